@@ -1,0 +1,87 @@
+"""Symbolic dims: sums of products of the symbols `n` and `m`, written like "n*4+1"."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import TypeAlias
+
+from generators.program import Dim, Inputs, Program, require
+
+Sizes: TypeAlias = Mapping[str, int]
+
+# A program is drawn at these sizes, and then they are replaced by the symbols. They are primes
+# that the generator otherwise avoids in such a program, so a multiple of one is no coincidence.
+DRAWN_SIZES = {"n": 7, "m": 11}
+
+_TERM = r"(?:[nm]|[1-9]\d{0,8})(?:\*(?:[nm]|[1-9]\d{0,8})){0,2}"
+_EXPRESSION = re.compile(rf"-?{_TERM}(?:[+-]{_TERM}){{0,3}}", re.ASCII)
+
+
+def size_of(dim: Dim, sizes: Sizes) -> int:
+    if not isinstance(dim, str):
+        return dim
+    require(_EXPRESSION.fullmatch(dim), f"{dim!r} is not a dim")
+    total = 0
+    for sign, term in re.findall(r"([+-]?)([^+-]+)", dim):
+        factors = term.split("*")
+        require(all(f.isdigit() or f in sizes for f in factors), f"no parameter defines {dim!r}")
+        product = math.prod(int(f) if f.isdigit() else sizes[f] for f in factors)
+        total += -product if sign == "-" else product
+    return total
+
+
+def expression(coefficients: Mapping[str, int]) -> Dim:
+    """Spell a polynomial, given as {"n*m": 2, "n": 0, "": 1}."""
+    terms = [
+        ("-" if factor < 0 else "+")
+        + "*".join(filter(None, [term, str(abs(factor)) if abs(factor) != 1 or not term else ""]))
+        for term, factor in coefficients.items()
+        if factor
+    ]
+    text = "".join(terms).lstrip("+")
+    return text if re.search("[nm]", text) else int(text or 0)
+
+
+def map_dims(program: Program, change: Callable[[Dim], Dim]) -> Program:
+    """Change each dim that a program states: in its parameters, and in `shape` attributes."""
+    return replace(
+        program,
+        params=tuple(replace(p, shape=tuple(map(change, p.shape))) for p in program.params),
+        calls=tuple(
+            replace(call, attrs={**call.attrs, "shape": tuple(map(change, call.attrs["shape"]))})
+            if isinstance(call.attrs.get("shape"), tuple)
+            else call
+            for call in program.calls
+        ),
+    )
+
+
+def specialise(program: Program, sizes: Sizes) -> Program:
+    return map_dims(program, lambda dim: size_of(dim, sizes))
+
+
+def generalise(program: Program, symbol: str, size: int) -> Program:
+    """Replace `size` and its multiples by a symbol. The result may be ill typed at other sizes."""
+
+    def change(dim: Dim) -> Dim:
+        if isinstance(dim, str):
+            head, _, factor = dim.partition("*")
+            if head.isalpha() and factor.isdigit() and int(factor) % size == 0:
+                return expression({"n*m": int(factor) // size})
+            return dim
+        return expression({symbol: dim // size}) if dim > 0 and dim % size == 0 else dim
+
+    return map_dims(program, change)
+
+
+def sizes_in(program: Program, inputs: Inputs) -> dict[str, int]:
+    """What an input set makes of each symbol."""
+    return {
+        dim: size
+        for param in reversed(program.params)
+        for dim, size in zip(param.shape, inputs[param.name].shape, strict=False)
+        if isinstance(dim, str) and dim.isalpha()
+    }
