@@ -54,7 +54,9 @@ class Builder(Chooser):
         # What later calls may use: not the leaves that were made for one operator's domain.
         self.values: list[Value] = []
         self._names = 0
-        self.symbols = self.sample(list(DRAWN_SIZES), self.choice((1, 1, 2))) if self.has("symbolic") else []
+        self.symbols = (
+            self.sample(list(DRAWN_SIZES), self.choice((1, 1, 2))) if self.has("symbolic") else []
+        )
         self._dims = [DRAWN_SIZES[symbol] for symbol in self.symbols]
 
     def has(self, feature: str) -> bool:
@@ -112,7 +114,9 @@ class Builder(Chooser):
         self.constants.append(constant)
         return Value(constant.value.shape, dtype, constant.name)
 
-    def fresh(self, shape: Shape, dtype: str, domain: Domain | None = None, kind: str = "") -> Value:
+    def fresh(
+        self, shape: Shape, dtype: str, domain: Domain | None = None, kind: str = ""
+    ) -> Value:
         """A new leaf. Its `kind` is "input", "weight" or "constant"; by default any of them."""
         shape = tuple(shape)
         fixed = any(dim and dim % DRAWN_SIZES[s] == 0 for s in self.symbols for dim in shape)
@@ -179,7 +183,9 @@ class Builder(Chooser):
     def operand(self, shape: Sequence[int], dtype: str, domain: Domain | None = None) -> Value:
         """A value of just this type."""
         wanted = tuple(shape)
-        found = self.existing(lambda v: (v.shape, v.dtype) == (wanted, dtype), 0.3 if domain else 0.6)
+        found = self.existing(
+            lambda v: (v.shape, v.dtype) == (wanted, dtype), 0.3 if domain else 0.6
+        )
         return self.guarded(found, domain) if found else self.fresh(wanted, dtype, domain)
 
     def broadcastable(

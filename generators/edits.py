@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from generators.inference import symbolic_shapes, infer
+from generators.inference import infer, symbolic_shapes
 from generators.program import Param, Program
 
 

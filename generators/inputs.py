@@ -32,7 +32,9 @@ def tensor(
     rng: np.random.Generator, style: str, shape: Shape, dtype: str, domain: Domain | None = None
 ) -> Array:
     if dtype == "bool":
-        return array_of(np.broadcast_to(rng.random(() if style == "equal" else shape) < 0.5, shape), dtype)
+        return array_of(
+            np.broadcast_to(rng.random(() if style == "equal" else shape) < 0.5, shape), dtype
+        )
     if style == "edge" and domain is None:
         # Few distinct values, so that a whole row can be infinite.
         pool = rng.choice(array_of(_edge_values(dtype), dtype), size=int(rng.integers(1, 5)))
@@ -76,7 +78,9 @@ def _sizes_to_run(program: Program, rng: np.random.Generator, count: int) -> lis
                 check_sizes(program, shapes, sizes)
             except IllTyped:
                 continue
-            if all(math.prod(size_of(d, sizes) for d in s) <= _MAX_RESIZED for s in shapes.values()):
+            if all(
+                math.prod(size_of(d, sizes) for d in s) <= _MAX_RESIZED for s in shapes.values()
+            ):
                 found[index] = sizes
     return found
 

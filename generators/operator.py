@@ -105,6 +105,8 @@ class Operator:
     relay: Spelling | None = None
     # The operands go in one tuple.
     variadic: bool = False
+    # TVM cannot infer the result's shape, so the source states it with `match_cast`.
+    dynamic: bool = False
     # Operators with one lowering share a kin, so that one fault in it is one finding.
     kin: str = ""
     aliases: tuple[str, ...] = ()

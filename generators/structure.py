@@ -58,7 +58,9 @@ def _nest(program: Program) -> list[Statement]:
         arg_places = [place] * len(call.args)
         if call.op == "if":
             then, otherwise = (*place, (index, 0)), (*place, (index, 1))
-            statement = Branch(call, (placed.setdefault(then, []), placed.setdefault(otherwise, [])))
+            statement = Branch(
+                call, (placed.setdefault(then, []), placed.setdefault(otherwise, []))
+            )
             arg_places = [place, then, otherwise]
         placed.setdefault(place, []).insert(0, statement)
         for arg, arg_place in zip(call.args, arg_places, strict=True):

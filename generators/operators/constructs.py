@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from generators.bounds import Bounded, WouldTrap
-from generators.operator import Drawn, Need, Operator, declare, same_type
-from generators.operator import OPERATORS
+from generators.operator import OPERATORS, Drawn, Need, Operator, declare, same_type
 from generators.program import TensorType, require
 
 if TYPE_CHECKING:
@@ -53,9 +52,7 @@ def _if(condition: Bounded, then: Bounded, otherwise: Bounded) -> Bounded:
 
 
 declare(
-    Operator(
-        "if", _infer_if, _if, first=None, draw=_draw_if_anywhere, relay="", construct=True
-    )
+    Operator("if", _infer_if, _if, first=None, draw=_draw_if_anywhere, relay="", construct=True)
 )
 
 declare(

@@ -49,7 +49,9 @@ def _binary(name: str, meaning: Callable[..., Bounded], **more: Any) -> None:
 _binary("add", arithmetic.add, weight=5)
 _binary("subtract", arithmetic.subtract, weight=3, aliases=("sub",))
 _binary("multiply", arithmetic.multiply, weight=4, aliases=("mul",))
-_binary("divide", arithmetic.divide, draw=draw_second(Domain(-4, 4, nonzero=True)), aliases=("div",))
+_binary(
+    "divide", arithmetic.divide, draw=draw_second(Domain(-4, 4, nonzero=True)), aliases=("div",)
+)
 _binary("maximum", arithmetic.maximum)
 _binary("minimum", arithmetic.minimum)
 

@@ -78,8 +78,15 @@ def _arg_extreme(name: str, find: Callable[..., Any]) -> None:
     choices = {"dtype": dtypes.INDICES}
     declare(
         Operator(
-            name, _infer_arg, meaning, _ORDERED, _draw_arg, attrs, choices,
-            relay=relay, kin="argmin/argmax",
+            name,
+            _infer_arg,
+            meaning,
+            _ORDERED,
+            _draw_arg,
+            attrs,
+            choices,
+            relay=relay,
+            kin="argmin/argmax",
         )
     )
 
