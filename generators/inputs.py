@@ -90,7 +90,7 @@ def input_sets(
 ) -> list[tuple[Inputs, Evaluation]]:
     """One input set a style, at several sizes, with its reference values. None of them traps."""
     rng = np.random.default_rng(seed)
-    found = []
+    found: list[tuple[Inputs, Evaluation]] = []
     weights: dict[str, Array] = {}
     for style, sizes in zip(styles, _sizes_to_run(program, rng, len(styles)), strict=True):
         inputs = {**input_set(program, rng, style, sizes), **weights}

@@ -118,12 +118,18 @@ class Operator:
 
 
 OPERATORS: dict[str, Operator] = {}
+# Relax operators that have a lowering and are not in the grammar, each with the reason.
+LEFT_OUT: dict[str, str] = {}
 
 
 def declare(operator: Operator) -> None:
     if operator.name in OPERATORS:
         raise ValueError(f"operator {operator.name} is declared twice")
     OPERATORS[operator.name] = operator
+
+
+def leave_out(name: str, reason: str) -> None:
+    LEFT_OUT[name] = reason
 
 
 def axis_of(axis: Any, rank: int) -> int:

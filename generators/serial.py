@@ -108,8 +108,8 @@ def _param_to_json(param: Param) -> dict[str, Any]:
 def _param_from_json(data: Any) -> Param:
     domain = None
     if stated := member(data, "domain", dict, {}):
-        low, high = stated.get("low"), stated.get("high")
-        numbers = all(type(end) in (int, float) and abs(end) < 2.0**63 for end in (low, high))
+        ends: list[Any] = [stated.get("low"), stated.get("high")]
+        numbers = all(type(end) in (int, float) and abs(end) < 2.0**63 for end in ends)
         require(numbers and stated["low"] <= stated["high"], "a domain is not a range of numbers")
         domain = Domain(stated["low"], stated["high"], member(stated, "nonzero", bool, False))
     shape = tuple(member(data, "shape", list))
