@@ -113,6 +113,8 @@ class Operator:
     weight: float = 1.0
     # A construct of the language, such as `if`, that the back ends write themselves.
     construct: bool = False
+    # Relax has no operator of this name, so `relax` spells it with others.
+    composite: bool = False
     # (operand types, attrs) to attrs that suit operands whose shapes the reducer has changed.
     refit: Callable[[Sequence[TensorType], Attrs], Attrs] | None = None
 

@@ -23,7 +23,8 @@ def keywords_of(op: str) -> Mapping[str, inspect.Parameter] | None:
 
 
 def spell(op: str, use: Use) -> str:
-    operator, keywords = OPERATORS[op], keywords_of(op)
+    operator = OPERATORS[op]
+    keywords = {} if operator.composite else keywords_of(op)
     if keywords is None:
         raise Unsupported(f"this TVM has no R.{op}")
     if spelling := operator.relax:
