@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from generators.bounds import (
+    UNKNOWN,
     Bounded,
     WouldTrap,
     accuracy,
@@ -19,6 +20,7 @@ from generators.bounds import (
     rounded,
     spread,
     whole,
+    working_dtype,
 )
 from generators.dtypes import is_float
 
@@ -110,13 +112,20 @@ def elementary(function: Callable[..., Any], *operands: Bounded, floor: float = 
     error = _FUNCTION_ERROR * epsilon(dtype) * (size + floor)
     error = error + accuracy.get().functions * np.maximum(size, 1.0)
     result = rounded(value, radius, dtype, error=error)
-    finite = np.logical_and.reduce([np.isfinite(x.value + 0 * radius) for x in operands])
-    return result.unknown_where(np.isinf(value) & finite)
+    finite, blurred = np.ones(value.shape, dtype=bool), np.zeros(value.shape, dtype=bool)
+    for x in operands:
+        finite, blurred = finite & np.isfinite(x.value), blurred | (x.radius != 0)
+    # An interval may span the function's whole domain and have both of its ends outside.
+    return result.unknown_where((np.isinf(value) & finite) | (np.isnan(value) & blurred))
+
+
+def exponent(x: Bounded) -> Bounded:
+    """`x` as the operand of exp: computing that as 2**(x * log2(e)) rounds it once more."""
+    return rounded(x.value, x.radius, x.dtype)
 
 
 def exp(x: Bounded) -> Bounded:
-    # Computing it as 2**(x * log2(e)) rounds the operand once more.
-    return elementary(np.exp, rounded(x.value, x.radius, x.dtype))
+    return elementary(np.exp, exponent(x))
 
 
 def log(x: Bounded) -> Bounded:
@@ -125,6 +134,18 @@ def log(x: Bounded) -> Bounded:
 
 def sqrt(x: Bounded) -> Bounded:
     return elementary(np.sqrt, x)
+
+
+def tanh(x: Bounded) -> Bounded:
+    return elementary(np.tanh, x, floor=1.0)
+
+
+def sigmoid(x: Bounded) -> Bounded:
+    return elementary(lambda a: 1 / (1 + np.exp(-a)), exponent(x))
+
+
+def erf(x: Bounded) -> Bounded:
+    return elementary(np.vectorize(math.erf, otypes=[np.float64]), x, floor=1.0)
 
 
 def stepwise(function: Callable[..., Any], x: Bounded) -> Bounded:
@@ -185,6 +206,41 @@ def total(x: Bounded, axis: Axes, keepdims: bool = True) -> Bounded:
 
 def mean(x: Bounded, axis: Axes, keepdims: bool = True) -> Bounded:
     return divide(total(x, axis, keepdims), count_along(x, axis))
+
+
+def variance(x: Bounded, axis: Axes, keepdims: bool = True) -> Bounded:
+    deviation = subtract(x, mean(x, axis))
+    return mean(multiply(deviation, deviation), axis, keepdims)
+
+
+def with_partial_products(
+    result: Bounded, function: Callable[..., Any], *operands: Bounded, roundings: int
+) -> Bounded:
+    """Allow for some of the factors, taken in any order, overflowing or underflowing together."""
+    sizes = (np.maximum(np.abs(x.value.astype(np.float64)) + x.radius, 1.0) for x in operands)
+    ceiling = np.asarray(function(*sizes))
+    if not is_float(result.dtype):
+        return result.undefined_where(ceiling > float(np.iinfo(result.dtype).max) * (1 - 2.0**-40))
+    limits = np.finfo(working_dtype(result.dtype))
+    lost = np.where(result.radius == 0, 0.0, roundings * float(limits.tiny) * ceiling)
+    fits = ceiling * math.exp(min(roundings * epsilon(result.dtype), 50.0)) <= float(limits.max)
+    return Bounded(result.value, np.where(fits, result.radius + lost, UNKNOWN), result.dtype)
+
+
+def product(function: Callable[..., Any], x: Bounded, factors: int) -> Bounded:
+    """Products of at most `factors` elements of `x`, multiplied in any order: prod, cumprod."""
+    if is_float(x.dtype):
+        value, size = np.asarray(function(x.value)), np.abs(x.value)
+        widest = function(size + x.radius)
+        fractional = (x.radius != 0) | ~whole(x.value, x.dtype)
+        exact = (function(1.0 - fractional) == 1) & whole(function(np.maximum(size, 1)), x.dtype)
+        error = math.expm1(min(factors * epsilon(x.dtype), 50.0)) * widest
+        result = rounded(value, widest - function(size), x.dtype, error=error, exact=exact)
+        return with_partial_products(result, function, x, roundings=factors)
+    known = Bounded.of(np.where(x.unknown, 1, x.value), x.dtype)
+    result = Bounded.of(np.asarray(function(known.value)).astype(x.dtype), x.dtype)
+    result = result.unknown_where(function(1.0 - x.unknown) == 0)
+    return with_partial_products(result, function, known, roundings=factors)
 
 
 def largest(x: Bounded, axis: Axes, keepdims: bool = True) -> Bounded:
