@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from generators import dtypes
-from generators.bounds import Bounded, linear
+from generators import arithmetic, dtypes
+from generators.bounds import Bounded, linear, moved
 from generators.operator import Drawn, Need, Operator, Use, broadcast_shape, declare, same_dtype
 from generators.program import TensorType, require
 
@@ -35,12 +35,14 @@ def accumulated(dtype: str, out_dtype: str | None) -> str:
 
 
 def _draw_matmul(g: Builder, x: Value) -> Drawn:
+    if g.ir == "relay" and x.rank not in (2, 3):
+        x = g.pick(Need(dtypes.NUMBERS, min_rank=2, max_rank=3))
     inner = x.shape[-1]
     columns = g.dim(min(g.room(*x.shape[:-1]), g.room(*x.shape[:-2], inner)), least=0)
     batch = x.shape[:-2][g.integer(0, max(x.rank - 2, 0)) :]
     shape = (*(1 if g.chance(0.2) else dim for dim in batch), inner, columns)
     if g.ir == "relay":
-        shape = (*x.shape[:-2], inner, columns)
+        shape = (*(1 if g.chance(0.2) else dim for dim in x.shape[:-2]), inner, columns)
     elif g.chance(0.15):
         shape = (inner,)
     elif len(batch) == max(x.rank - 2, 0) and x.rank < 4 and g.chance(0.1):
@@ -77,5 +79,72 @@ declare(
         attrs={"out_dtype": None},
         relay=_relay_matmul,
         weight=4,
+    )
+)
+
+
+def _draw_linear(g: Builder, x: Value) -> Drawn:
+    if g.ir == "relay" and x.rank != 2:
+        x = g.pick(Need(dtypes.NUMBERS, min_rank=2, max_rank=2))
+    units = g.dim(min(g.room(*x.shape[:-1]), g.room(x.shape[-1])), least=0)
+    out_dtype = draw_out_dtype(g, x)
+    operands = [x, g.operand((units, x.shape[-1]), x.dtype)]
+    if g.chance(0.6):
+        operands.append(g.operand((units,), out_dtype or x.dtype))
+    return operands, {"out_dtype": out_dtype}
+
+
+def _infer_linear(
+    x: TensorType, weight: TensorType, bias: TensorType | None = None, *, out_dtype: str | None
+) -> TensorType:
+    require(weight.rank == 2, "the weight is no matrix")
+    result = _infer_matmul(x, TensorType(weight.shape[::-1], weight.dtype), out_dtype)
+    require(bias in (None, TensorType(weight.shape[:1], result.dtype)), "the bias does not fit")
+    return result
+
+
+def _linear(
+    x: Bounded, weight: Bounded, bias: Bounded | None = None, *, out_dtype: str | None
+) -> Bounded:
+    result = _matmul(x, moved(np.transpose, weight), out_dtype)
+    return result if bias is None else arithmetic.add(result, bias)
+
+
+def _relay_linear(use: Use) -> str | None:
+    dense = "relay.nn.dense({0}, {1}, out_dtype={out})"
+    template = dense if len(use.args) == 2 else f"relay.nn.bias_add({dense}, {{2}})"
+    out = use.attrs["out_dtype"] or ""
+    return use.format(template, out=out) if use.types[0].rank == 2 else None
+
+
+declare(
+    Operator(
+        "linear",
+        _infer_linear,
+        _linear,
+        Need(dtypes.NUMBERS, min_rank=1),
+        _draw_linear,
+        attrs={"out_dtype": None},
+        relay=_relay_linear,
+        kin="matmul",
+        aliases=("dense",),
+        weight=1.5,
+    )
+)
+
+
+def _infer_outer(x: TensorType, y: TensorType) -> TensorType:
+    require(y.rank == 1, "an operand is no vector")
+    return TensorType(x.shape + y.shape, same_dtype(x, y))
+
+
+declare(
+    Operator(
+        "outer",
+        _infer_outer,
+        lambda x, y: arithmetic.multiply(moved(lambda a: a[:, None], x), y),
+        Need(dtypes.NUMBERS, min_rank=1, max_rank=1),
+        lambda g, x: ([x, g.operand((g.dim(g.room(*x.shape), least=0),), x.dtype)], {}),
+        weight=0.5,
     )
 )

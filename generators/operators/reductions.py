@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from generators import arithmetic, dtypes
+from generators.arithmetic import Axes
 from generators.bounds import Bounded, monotone
 from generators.operator import Drawn, Need, Operator, Use, axes_of, declare
-from generators.program import TensorType, require
+from generators.operators.elementwise import mostly
+from generators.program import Domain, TensorType, require
 
 if TYPE_CHECKING:
     from generators.builder import Builder, Value
@@ -27,25 +31,91 @@ def draw_axes(g: Builder, x: Value) -> Drawn:
     return [x], {"axis": g.axes(x.rank) if x.rank and g.chance(0.85) else None}
 
 
-def _reduction(name: str, meaning: Callable[..., Bounded], need: Need, **more: Any) -> None:
-    relay = f"relay.{name}({{0}}, axis={{axis}}, keepdims={{keepdims}})"
-    attrs = {"axis": None, "keepdims": False}
-    declare(Operator(name, infer_reduced, meaning, need, draw_axes, attrs, relay=relay, **more))
+def _reduction(name: str, meaning: Callable[..., Any], need: Need, **more: Any) -> None:
+    usual = {
+        "infer": infer_reduced,
+        "draw": draw_axes,
+        "attrs": {"axis": None, "keepdims": False},
+        "relay": f"relay.{name}({{0}}, axis={{axis}}, keepdims={{keepdims}})",
+    }
+    declare(Operator(name, meaning=meaning, first=need, **{**usual, **more}))
+
+
+def tamed_factors(g: Builder, x: Value, count: int) -> Value:
+    """Something like `x`, of which `count` elements can be multiplied without overflow."""
+    if dtypes.is_float(x.dtype):
+        bits = float(np.finfo(x.dtype).maxexp - 1)
+    else:
+        bits = float(np.iinfo(x.dtype).bits - 2)
+    if bits >= 4 * count:
+        return x
+    most = min(2 ** (bits / count), 4.0)
+    if dtypes.is_float(x.dtype):
+        step = 2.0 ** math.floor(math.log2(most - 1))
+        return g.guarded(x, Domain(1 - step / 2, 1 + step) if step < 1 else Domain(-2, 2))
+    return g.guarded(x, Domain(-int(most), int(most), nonzero=g.chance(0.5)))
+
+
+def _draw_prod(g: Builder, x: Value) -> Drawn:
+    _, attrs = draw_axes(g, x)
+    count = math.prod(x.shape[axis] for axis in axes_of(attrs["axis"], x.rank))
+    return [tamed_factors(g, x, count)], attrs
+
+
+def _prod(x: Bounded, axis: Axes, keepdims: bool) -> Bounded:
+    count = arithmetic.count_along(x, axis)
+    return arithmetic.product(lambda a: np.prod(a, axis, keepdims=keepdims), x, count)
+
+
+def _mean(x: Bounded, axis: Axes, keepdims: bool) -> Bounded:
+    if dtypes.is_float(x.dtype):
+        return arithmetic.mean(x, axis, keepdims)
+    # How a mean of integers is rounded is not documented.
+    total, count = arithmetic.total(x, axis, keepdims), arithmetic.count_along(x, axis)
+    if count > np.iinfo(x.dtype).max:
+        return total.undefined_where(np.ones(total.shape, dtype=bool))
+    return Bounded(total.value // count, total.radius, x.dtype).unknown_where(
+        total.value % count != 0
+    )
+
+
+def _std(x: Bounded, axis: Axes, keepdims: bool) -> Bounded:
+    # A sum of squares is never negative, however it is rounded.
+    variance = arithmetic.variance(x, axis, keepdims)
+    return arithmetic.elementary(lambda a: np.sqrt(np.maximum(a, 0)), variance)
+
+
+def _extreme(name: str, pick: Callable[..., Any], of_booleans: str) -> None:
+    def meaning(x: Bounded, axis: Axes, keepdims: bool) -> Bounded:
+        return monotone(lambda a: pick(a, axis, keepdims=keepdims), x)
+
+    def draw(g: Builder, x: Value) -> Drawn:
+        return draw_axes(g, x if g.ir == "relay" else mostly(g, x, _ORDERED, rate=0.2))
+
+    def relay(use: Use) -> str:
+        function = of_booleans if use.types[0].dtype == "bool" else name
+        return use.format(f"relay.{function}({{0}}, axis={{axis}}, keepdims={{keepdims}})")
+
+    _reduction(name, meaning, Need(nonempty=True), draw=draw, relay=relay, kin="min/max")
 
 
 _ORDERED = Need(dtypes.NUMBERS, nonempty=True)
+_SAMPLE = Need(dtypes.FLOATS, nonempty=True)
 
 _reduction("sum", arithmetic.total, Need(dtypes.NUMBERS), weight=2)
-_reduction("max", arithmetic.largest, _ORDERED, kin="min/max")
+_reduction("prod", _prod, Need(dtypes.NUMBERS), draw=_draw_prod)
+_reduction("mean", _mean, _ORDERED, draw=lambda g, x: draw_axes(g, mostly(g, x, _SAMPLE, rate=0.1)))
 _reduction(
-    "min",
-    lambda x, axis, keepdims: monotone(lambda a: np.min(a, axis, keepdims=keepdims), x),
-    _ORDERED,
-    kin="min/max",
+    "variance", arithmetic.variance, _SAMPLE, aliases=("var",), kin="variance/std", weight=0.6
 )
+_reduction("std", _std, _SAMPLE, kin="variance/std", weight=0.6)
+_extreme("max", np.max, "any")
+_extreme("min", np.min, "all")
 
 
 def _draw_arg(g: Builder, x: Value) -> Drawn:
+    if g.ir == "relay" and not x.rank:
+        x = g.pick(replace(_ORDERED, min_rank=1))
     axis = g.axis(x.rank) if x.rank and g.chance(0.8) else None
     return [x], {"axis": axis, "dtype": "int32" if g.ir == "relay" else "int64"}
 
@@ -71,7 +141,7 @@ def _arg_extreme(name: str, find: Callable[..., Any]) -> None:
 
     def relay(use: Use) -> str | None:
         template = f"relay.{name}({{0}}, axis={{axis}}, keepdims={{keepdims}})"
-        return use.format(template) if use.attrs["dtype"] == "int32" else None
+        return use.format(template) if use.attrs["dtype"] == "int32" and use.types[0].rank else None
 
     # The index type is int64 in Relax and int32 in Relay.
     attrs = {"axis": None, "keepdims": False, "dtype": "int64"}
