@@ -140,13 +140,27 @@ def symbolic_shapes(program: Program) -> SymbolicShapes:
     return shapes
 
 
+def restated(program: Program, shapes: SymbolicShapes) -> set[str]:
+    """The results whose shapes the source must state, because TVM cannot work them out."""
+    consumed = {arg for call in program.calls for arg in call.args}
+    names: set[str] = set()
+    for call in program.calls:
+        operator = OPERATORS[call.op]
+        if operator.dynamic:
+            names.update(call.results)
+        elif operator.clamps and any(isinstance(dim, str) for dim in shapes[call.args[0]]):
+            names.update(consumed.intersection(call.results))
+    return names
+
+
 def check_sizes(program: Program, shapes: SymbolicShapes, sizes: Sizes) -> None:
     """Raise `IllTyped` unless the program means at `sizes` what its source says."""
     types = infer(program, sizes)
     # Only these write the shape of an intermediate value into the source.
     annotated = any(c.region.is_function or OPERATORS[c.op].construct for c in program.calls)
+    stated = restated(program, shapes)
     for name, shape in shapes.items():
         require(len(shape) == types[name].rank, "a rank depends on a symbol")
-        if annotated:
+        if annotated or name in stated:
             fitted = tuple(size_of(dim, sizes) for dim in shape)
             require(fitted == types[name].shape, "a shape is no polynomial of the symbols")

@@ -107,6 +107,9 @@ class Operator:
     variadic: bool = False
     # TVM cannot infer the result's shape, so the source states it with `match_cast`.
     dynamic: bool = False
+    # Bounds are clamped to a dim. On a symbolic dim TVM gets a shape such as `min(n, 3)`, which it
+    # cannot match with any other, so there too the source states the shape.
+    clamps: bool = False
     # Operators with one lowering share a kin, so that one fault in it is one finding.
     kin: str = ""
     aliases: tuple[str, ...] = ()

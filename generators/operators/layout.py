@@ -14,6 +14,7 @@ from generators.operator import (
     Drawn,
     Need,
     Operator,
+    Use,
     axes_of,
     axis_of,
     declare,
@@ -73,8 +74,20 @@ def draw_reshaped(g: Builder, shape: Shape) -> Shape:
     return tuple(dims)
 
 
+def _misplaces_zero(old: Shape, new: Sequence[int]) -> bool:
+    """Relax reads a 0 as "the operand's dim at this place", so it cannot move an empty dim."""
+    return any(dim == 0 and old[at : at + 1] != (0,) for at, dim in enumerate(new))
+
+
+def _relax_reshape(use: Use) -> str | None:
+    misplaced = _misplaces_zero(use.types[0].shape, use.attrs["shape"])
+    return None if misplaced else use.format("R.reshape({0}, {shape})")
+
+
 def _draw_reshape(g: Builder, x: Value) -> Drawn:
     shape = list(draw_reshaped(g, x.shape))
+    if g.ir == "relax" and _misplaces_zero(x.shape, shape):
+        shape = [*x.shape[: x.shape.index(0) + 1], *g.shape(g.integer(0, 2), 16, least=1)]
     if shape and x.size and g.chance(0.2):
         shape[g.integer(0, len(shape) - 1)] = -1
     return [x], {"shape": tuple(shape)}
@@ -104,6 +117,7 @@ declare(
         lambda x, shape: moved(lambda a: np.reshape(a, shape), x),
         draw=_draw_reshape,
         attrs={"shape": REQUIRED},
+        relax=_relax_reshape,
         relay="relay.reshape({0}, {shape}, allowzero=True)",
         refit=_refit_reshape,
         weight=3,

@@ -6,9 +6,8 @@ import itertools
 import re
 from collections.abc import Sequence
 
-from generators.inference import infer, symbolic_shapes
+from generators.inference import infer, restated, symbolic_shapes
 from generators.operator import literal
-from generators.operators import OPERATORS
 from generators.program import Array, Call, Program
 from generators.structure import Branch, Group, Statement, calls_in, groups
 from oracles.backends.relax_calls import spell
@@ -33,6 +32,7 @@ class _Writer:
     def __init__(self, program: Program) -> None:
         self.program = program
         self.types, self.shapes = infer(program), symbolic_shapes(program)
+        self.restated = restated(program, self.shapes)
         self.constants = {constant.name: constant.value for constant in program.constants}
         self.arrays: dict[str, Array] = {}
         # Private functions, by their text with the names taken out: equal ones are shared.
@@ -123,7 +123,7 @@ class _Writer:
             name = self.temporary()
             lines, values = [f"{name} = {text}"], [f"{name}[{i}]" for i in range(len(call.results))]
         for result, value in zip(call.results, values, strict=True):
-            if OPERATORS[call.op].dynamic:
+            if result in self.restated:
                 value = f"R.match_cast({value}, {self.annotation(result)})"
             lines.append(f"{result} = {value}")
         return lines
