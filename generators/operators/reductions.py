@@ -31,12 +31,21 @@ def draw_axes(g: Builder, x: Value) -> Drawn:
     return [x], {"axis": g.axes(x.rank) if x.rank and g.chance(0.85) else None}
 
 
+def no_scalar_in_relay(g: Builder, x: Value, need: Need) -> Value:
+    """`x`, unless it has rank 0 in Relay, where several operators refuse that."""
+    return x if x.rank or g.ir != "relay" else g.pick(replace(need, min_rank=1))
+
+
+def _relay_template(name: str) -> str:
+    return f"relay.{name}({{0}}, axis={{axis}}, keepdims={{keepdims}})"
+
+
 def _reduction(name: str, meaning: Callable[..., Any], need: Need, **more: Any) -> None:
     usual = {
         "infer": infer_reduced,
         "draw": draw_axes,
         "attrs": {"axis": None, "keepdims": False},
-        "relay": f"relay.{name}({{0}}, axis={{axis}}, keepdims={{keepdims}})",
+        "relay": _relay_template(name),
     }
     declare(Operator(name, meaning=meaning, first=need, **{**usual, **more}))
 
@@ -85,6 +94,18 @@ def _std(x: Bounded, axis: Axes, keepdims: bool) -> Bounded:
     return arithmetic.elementary(lambda a: np.sqrt(np.maximum(a, 0)), variance)
 
 
+def _dispersion(name: str, meaning: Callable[..., Bounded], **more: Any) -> None:
+    def draw(g: Builder, x: Value) -> Drawn:
+        return draw_axes(g, no_scalar_in_relay(g, x, _SAMPLE))
+
+    def relay(use: Use) -> str | None:
+        return use.format(_relay_template(name)) if use.types[0].rank else None
+
+    _reduction(
+        name, meaning, _SAMPLE, draw=draw, relay=relay, kin="variance/std", weight=0.6, **more
+    )
+
+
 def _extreme(name: str, pick: Callable[..., Any], of_booleans: str) -> None:
     def meaning(x: Bounded, axis: Axes, keepdims: bool) -> Bounded:
         return monotone(lambda a: pick(a, axis, keepdims=keepdims), x)
@@ -94,7 +115,7 @@ def _extreme(name: str, pick: Callable[..., Any], of_booleans: str) -> None:
 
     def relay(use: Use) -> str:
         function = of_booleans if use.types[0].dtype == "bool" else name
-        return use.format(f"relay.{function}({{0}}, axis={{axis}}, keepdims={{keepdims}})")
+        return use.format(_relay_template(function))
 
     _reduction(name, meaning, Need(nonempty=True), draw=draw, relay=relay, kin="min/max")
 
@@ -105,17 +126,14 @@ _SAMPLE = Need(dtypes.FLOATS, nonempty=True)
 _reduction("sum", arithmetic.total, Need(dtypes.NUMBERS), weight=2)
 _reduction("prod", _prod, Need(dtypes.NUMBERS), draw=_draw_prod)
 _reduction("mean", _mean, _ORDERED, draw=lambda g, x: draw_axes(g, mostly(g, x, _SAMPLE, rate=0.1)))
-_reduction(
-    "variance", arithmetic.variance, _SAMPLE, aliases=("var",), kin="variance/std", weight=0.6
-)
-_reduction("std", _std, _SAMPLE, kin="variance/std", weight=0.6)
+_dispersion("variance", arithmetic.variance, aliases=("var",))
+_dispersion("std", _std)
 _extreme("max", np.max, "any")
 _extreme("min", np.min, "all")
 
 
 def _draw_arg(g: Builder, x: Value) -> Drawn:
-    if g.ir == "relay" and not x.rank:
-        x = g.pick(replace(_ORDERED, min_rank=1))
+    x = no_scalar_in_relay(g, x, _ORDERED)
     axis = g.axis(x.rank) if x.rank and g.chance(0.8) else None
     return [x], {"axis": axis, "dtype": "int32" if g.ir == "relay" else "int64"}
 
@@ -140,7 +158,7 @@ def _arg_extreme(name: str, find: Callable[..., Any]) -> None:
         return Bounded.of(index.reshape(shape), dtype).unknown_where(unsure.reshape(shape))
 
     def relay(use: Use) -> str | None:
-        template = f"relay.{name}({{0}}, axis={{axis}}, keepdims={{keepdims}})"
+        template = _relay_template(name)
         return use.format(template) if use.attrs["dtype"] == "int32" and use.types[0].rank else None
 
     # The index type is int64 in Relax and int32 in Relay.

@@ -10,9 +10,9 @@ import numpy as np
 
 from generators import arithmetic
 from generators.bounds import Bounded, linear
-from generators.operator import Drawn, Need, Operator, axis_of, declare
+from generators.operator import Drawn, Need, Operator, Use, axis_of, declare
 from generators.operators.linear_algebra import WIDER
-from generators.operators.reductions import tamed_factors
+from generators.operators.reductions import no_scalar_in_relay, tamed_factors
 from generators.program import Array, TensorType, require
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ def _accumulators(dtype: str) -> tuple[str, ...]:
 
 
 def _draw_scan(g: Builder, x: Value, multiplies: bool) -> Drawn:
+    x = no_scalar_in_relay(g, x, Need())
     axis = g.axis(x.rank) if x.rank and g.chance(0.85) else None
     dtype = g.dtype(_accumulators(x.dtype)) if x.dtype == "bool" or g.chance(0.25) else None
     if multiplies and x.dtype != "bool":
@@ -57,6 +58,10 @@ def _scan(name: str, step: np.ufunc, bound: Callable[[Any, Bounded, int], Bounde
             function, arithmetic.cast(x, dtype or x.dtype), arithmetic.count_along(x, axis)
         )
 
+    def relay(use: Use) -> str | None:
+        template = f"relay.{name}({{0}}, axis={{axis}}, dtype={{dtype}}, exclusive={{exclusive}})"
+        return use.format(template) if use.types[0].rank else None
+
     declare(
         Operator(
             name,
@@ -65,7 +70,7 @@ def _scan(name: str, step: np.ufunc, bound: Callable[[Any, Bounded, int], Bounde
             Need(),
             partial(_draw_scan, multiplies=step is np.multiply),
             attrs={"axis": None, "dtype": None, "exclusive": False},
-            relay=f"relay.{name}({{0}}, axis={{axis}}, dtype={{dtype}}, exclusive={{exclusive}})",
+            relay=relay,
             kin="cumsum/cumprod",
             weight=0.6 if step is np.multiply else 1,
         )

@@ -12,7 +12,7 @@ from generators import arithmetic, dtypes
 from generators.bounds import Bounded, monotone, moved
 from generators.operator import Drawn, Need, Operator, Use, axes_of, axis_of, declare, same_dtype
 from generators.operators.elementwise import mostly
-from generators.operators.reductions import infer_reduced
+from generators.operators.reductions import infer_reduced, no_scalar_in_relay
 from generators.program import Array, Attrs, TensorType, require
 
 if TYPE_CHECKING:
@@ -188,6 +188,8 @@ declare(
 
 
 def _draw_bucketize(g: Builder, x: Value) -> Drawn:
+    x = no_scalar_in_relay(g, x, _ROWS)
+    candidates: Array
     if dtypes.is_float(x.dtype):
         candidates = np.arange(-10, 11) / 2
     else:
@@ -213,7 +215,9 @@ def _bucketize(x: Bounded, boundaries: Bounded, out_int32: bool, right: bool) ->
     return result.undefined_where(np.full(x.shape, not rising))
 
 
-def _relay_bucketize(use: Use) -> str:
+def _relay_bucketize(use: Use) -> str | None:
+    if not use.types[0].rank:
+        return None
     dtype = "int32" if use.attrs["out_int32"] else "int64"
     return use.format("relay.searchsorted({1}, {0}, {right}, {dtype})", dtype=dtype)
 
