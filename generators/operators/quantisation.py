@@ -1,15 +1,17 @@
-"""Linear quantisation, of a whole tensor or along one axis."""
+"""Linear quantisation, of a whole tensor or along one axis.
+
+Relay's QNN operators do not build at level 0, which other levels are compared with.
+"""
 
 from __future__ import annotations
 
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from generators import arithmetic
 from generators.bounds import Bounded, epsilon, moved
-from generators.operator import Drawn, Need, Operator, Use, axis_of, declare
+from generators.operator import Drawn, Need, Operator, axis_of, declare
 from generators.program import Domain, TensorType, require
 
 if TYPE_CHECKING:
@@ -25,20 +27,12 @@ def _draw(g: Builder, x: Value, out_dtype: str) -> Drawn:
     shapes = ((), (), (1,), (x.shape[axis],), (x.shape[axis],)) if x.rank else ((),)
     shape = g.choice(shapes)
     real, quantised = (x.dtype, out_dtype) if x.dtype in _REAL else (out_dtype, x.dtype)
-    if g.ir == "relay":
-        real, quantised = "float32", "int32"
-    elif g.chance(0.25):
+    if g.chance(0.25):
         real, quantised = g.dtype(_REAL), g.dtype(_ZERO_POINTS)
     # The small scales make results saturate.
     scale = g.operand(shape, real, g.choice((Domain(0.25, 4), Domain(0.01, 0.1))))
     zero_point = g.operand(g.choice((shape, shape, ())), quantised, Domain(-100, 100))
     return [x, scale, zero_point], {"axis": axis, "out_dtype": out_dtype}
-
-
-def _draw_quantize(g: Builder, x: Value) -> Drawn:
-    if g.ir == "relay" and x.dtype != "float32":
-        x = g.pick(Need(("float32",), nonempty=True))
-    return _draw(g, x, g.choice(_QUANTISED))
 
 
 def _infer(
@@ -86,23 +80,15 @@ def _dequantize(
     return arithmetic.cast(clamped, out_dtype).undefined_where(np.isnan(steps.radius))
 
 
-def _relay(name: str, use: Use) -> str | None:
-    x, scale, zero_point = use.types
-    if x.dtype == "float16" or (scale.dtype, zero_point.dtype) != ("float32", "int32"):
-        return None
-    return use.format(f"relay.qnn.op.{name}({{args}}, axis={{axis}}, out_dtype={{out_dtype}})")
-
-
 declare(
     Operator(
         "quantize",
         _infer,
         _quantize,
         Need(_REAL, nonempty=True),
-        _draw_quantize,
+        lambda g, x: _draw(g, x, g.choice(_QUANTISED)),
         attrs={"axis": -1, "out_dtype": "int8"},
         choices={"out_dtype": _QUANTISED},
-        relay=partial(_relay, "quantize"),
         aliases=("quantise",),
         weight=0.7,
     )
@@ -116,7 +102,6 @@ declare(
         lambda g, x: _draw(g, x, g.dtype(_REAL)),
         attrs={"axis": -1, "out_dtype": "float32"},
         choices={"out_dtype": _REAL},
-        relay=partial(_relay, "dequantize"),
         aliases=("dequantise",),
         weight=0.7,
     )
