@@ -13,7 +13,7 @@ from generators.bounds import Bounded, linear, moved
 from generators.operator import Drawn, Need, Operator, declare, leave_out, same_dtype
 from generators.operators.normalisation import SINGLE_AND_HALF, attribute, softmax
 from generators.operators.windows import divisors
-from generators.program import TensorType, require
+from generators.program import Shape, TensorType, require
 
 if TYPE_CHECKING:
     from generators.builder import Builder, Value
@@ -25,7 +25,7 @@ def _draw(biased: bool, g: Builder, query: Value) -> Drawn:
     keys = length if length <= most and g.chance(0.4) else g.dim(most)
     shared = g.choice(divisors(heads)) if g.chance(0.1) else heads
     value_features = features if g.chance(0.6) else g.dim(g.room(batch, heads, max(length, keys)))
-    shapes = [(batch, keys, shared, features), (batch, keys, shared, value_features)]
+    shapes: list[Shape] = [(batch, keys, shared, last) for last in (features, value_features)]
     if biased:
         shapes.append((*(1 if g.chance(0.3) else dim for dim in (batch, heads, length)), keys))
     scale = g.choice((1.0, 0.125, 0.3, -0.5)) if g.chance(0.4) else None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -40,12 +40,16 @@ if TYPE_CHECKING:
 _MAX_PRODUCTS = 1 << 19
 
 
+def _last_dims(slices: Iterable[slice]) -> tuple[Any, ...]:
+    return (..., *slices)
+
+
 def _correlate(x: Array, weight: Array, windows: Sequence[Window], groups: int) -> Array:
     """Channels first, and an OI weight."""
     padded = np.pad(x, [(0, 0), (0, 0), *((w.before, w.after) for w in windows)])
-    view = sliding_window_view(padded, [w.extent for w in windows], tuple(range(2, x.ndim)))  # type: ignore[call-overload]
+    view = sliding_window_view(padded, [w.extent for w in windows], tuple(range(2, x.ndim)))
     steps = [w.stride for w in windows] + [w.dilation for w in windows]
-    view = view[(..., *(slice(None, None, step) for step in steps))]
+    view = view[_last_dims(slice(None, None, step) for step in steps)]
     sizes = view.shape[2 : x.ndim]
     columns = np.moveaxis(view, range(2, x.ndim), range(-len(sizes), 0))
     columns = columns.reshape(len(x), groups, -1, math.prod(sizes))
@@ -68,9 +72,9 @@ def _scatter(
             slice(t * w.dilation, t * w.dilation + span, w.stride)
             for t, w, span in zip(tap, windows, spans, strict=True)
         )
-        result[(..., *reached)] += (rows @ columns).reshape(len(x), outputs, *sizes)
+        result[_last_dims(reached)] += (rows @ columns).reshape(len(x), outputs, *sizes)
     kept = (slice(w.before, size - w.after) for w, size in zip(windows, full, strict=True))
-    return np.asarray(result[(..., *kept)])
+    return np.asarray(result[_last_dims(kept)])
 
 
 def _scattered_size(size: int, window: Window, extra: int) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -34,7 +35,7 @@ _MODES = (
     "tf_half_pixel_for_nn",
     _CROP,
 )
-_ROUNDINGS = {
+_ROUNDINGS: dict[str, Callable[[Array], Any]] = {
     "round": np.rint,
     "floor": np.floor,
     "ceil": np.ceil,
