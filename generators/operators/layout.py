@@ -159,3 +159,18 @@ declare(
         weight=2,
     )
 )
+
+# A reshape to another tensor's shape, taken as a value.
+declare(
+    Operator(
+        "reshape_like",
+        lambda x, like: _infer_reshape(x, like.shape),
+        lambda x, like: moved(lambda a: np.reshape(a, like.shape), x),
+        draw=lambda g, x: ([x, g.operand(draw_reshaped(g, x.shape), x.dtype)], {}),
+        relax="R.reshape({0}, R.shape_of({1}))",
+        relay="relay.reshape_like({0}, {1})",
+        dynamic=True,
+        composite=True,
+        weight=0.15,
+    )
+)

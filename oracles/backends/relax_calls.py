@@ -27,6 +27,9 @@ def spell(op: str, use: Use) -> str:
     keywords = {} if operator.composite else keywords_of(op)
     if keywords is None:
         raise Unsupported(f"this TVM has no R.{op}")
+    # 0.19 takes any word for a mode, and pads with a constant if it does not know it.
+    if op == "nn.pad" and use.attrs["pad_mode"] not in R.nn.pad.__doc__:
+        raise Unsupported(f"R.nn.pad of this TVM has no mode {use.attrs['pad_mode']}")
     if spelling := operator.relax:
         text = use.format(spelling) if isinstance(spelling, str) else spelling(use)
         if text is None:
