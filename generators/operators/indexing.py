@@ -138,7 +138,7 @@ def check_elements(x: TensorType, at: TensorType, axis: int) -> None:
 
 def element_positions(at: Array, axis: int) -> tuple[Array, ...]:
     """Each element's own position, but for `axis`, where it is the element's value."""
-    positions = list(np.indices(at.shape, sparse=True))
+    positions: list[Array] = list(np.indices(at.shape, sparse=True))
     positions[axis] = at
     return tuple(positions)
 
