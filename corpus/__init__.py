@@ -1,0 +1,1 @@
+"""Programs worth starting from."""

@@ -1,0 +1,75 @@
+"""Names what is to blame for a reduced trial, and signs it."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from fuzzer.signature import Signature, Symptom, marks_of
+from fuzzer.traits import patterns_of
+from generators.symbols import sizes_in
+from oracles import catalogue
+from oracles.bench import Trial, judge
+from oracles.config import Step
+from oracles.outcome import Failure
+from oracles.sandbox.runner import Runner
+
+# An error raised here is about whatever code some lowering produced, and does not name it.
+_SHARED_PLACE = re.compile(
+    r"^(tirx?|te|ir|arith|ffi|runtime|script|node|cython)/\S*$|tvm_ffi|\.pxi"
+)
+
+
+def _pipeline_pass(runner: Runner, trial: Trial) -> catalogue.Pass | None:
+    """A pass of the build's own pipeline without which the result is right."""
+    subject = trial.subject
+    for entry in catalogue.PASSES[subject.ir].values():
+        # A lone call's memory plan is trivial: changing it would only stir uninitialised memory.
+        if entry.optional and (subject.level or len(trial.program.calls) > 1):
+            without = replace(subject, disabled=(*subject.disabled, Step(entry.name)))
+            if judge(runner, replace(trial, subject=without)).failure is None:
+                return entry
+    return None
+
+
+def _culprit(runner: Runner, trial: Trial, failure: Failure) -> tuple[str, bool]:
+    """Its name, and whether it exposes so many faults that the operators must tell them apart."""
+    subject = trial.subject
+    if subject.passes:
+        entry = catalogue.entry_for(subject.ir, failure.culprit or subject.passes[-1].name)
+        return entry.name, entry.broad
+    if subject.schedule:
+        return " + ".join(sorted({step.name for step in subject.schedule})), False
+    if subject.executor:
+        return subject.executor, not trial.program.calls
+    if subject.options:
+        return subject.options[-1].name, True
+    if subject.disabled:
+        return f"no {subject.disabled[-1].name}", True
+    if subject.target != "llvm":
+        return "target", True
+    if failure.kind != "hang" and (found := _pipeline_pass(runner, trial)):
+        return found.name, found.broad
+    return "optimisation" if subject.level else "", True
+
+
+def sign(runner: Runner, trial: Trial, failure: Failure) -> tuple[str, Signature]:
+    """The blame in words, and the signature."""
+    culprit, broad = _culprit(runner, trial, failure)
+    symptom = Symptom.of(failure)
+    telling = bool(symptom.place) and not _SHARED_PLACE.search(symptom.place)
+    program = trial.program
+    signature = Signature(
+        trial.subject.ir,
+        failure.kind,
+        symptom,
+        culprit,
+        marks_of(trial.subject),
+        frozenset(patterns_of(program, sizes_in(program, trial.inputs[-1]))),
+        by_operators=broad and not telling,
+    )
+    kins = {pattern.kin for pattern in signature.essential}
+    calls = zip(program.operators, patterns_of(program), strict=True)
+    operators = " + ".join(dict.fromkeys(op for op, pattern in calls if pattern.kin in kins))
+    words = {"target": trial.subject.target, "optimisation": f"{operators} at level 4"}
+    return words.get(culprit, culprit) or operators or "the build", signature

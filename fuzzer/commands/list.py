@@ -1,0 +1,34 @@
+"""List the stored findings, the most severe first."""
+
+from __future__ import annotations
+
+import json
+from argparse import ArgumentParser, Namespace
+
+from fuzzer import options as shared
+from fuzzer.progress import summary_of
+from fuzzer.screen import findings_table
+from fuzzer.store import Store
+from fuzzer.terminal import complain, console, say
+from oracles.sandbox.runner import SetupError
+
+
+def configure(parser: ArgumentParser) -> None:
+    shared.add_out(parser)
+    shared.add_json(parser)
+
+
+def run(options: Namespace) -> int:
+    if not options.out.is_dir():
+        raise SetupError(f"{options.out}: no such folder")
+    store = Store(options.out)
+    findings = sorted(store.findings.values(), key=lambda finding: finding.rank)
+    if options.json:
+        print(json.dumps({"findings": [summary_of(f, store.folders[f.id]) for f in findings]}))
+    elif findings:
+        console().print(findings_table((f, f.status, f.hits) for f in findings))
+    else:
+        say(f"No findings in {store.crashes}. To look for some: python -m fuzzer --minutes 5")
+    for complaint in store.damaged.values():
+        complain(complaint)
+    return 2 if store.damaged else 0

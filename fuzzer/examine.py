@@ -1,0 +1,173 @@
+"""Puts one program before the oracles, and follows up whatever fails."""
+
+from __future__ import annotations
+
+import json
+import random
+import re
+import time
+import uuid
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from fuzzer.finding import trial_to_json
+from fuzzer.known import Known
+from fuzzer.messages import Event, Logged, Plan, Reducing
+from fuzzer.tally import Tally
+from fuzzer.traits import patterns_of
+from fuzzer.triage import NotConfirmed, Triage
+from generators.symbols import sizes_in
+from oracles.bench import Bench, Trial, Verdict
+from oracles.config import NUMPY, Config
+from oracles.oracle import Pair, oracle_named
+from oracles.outcome import INVALID, REFUSAL, WRONG_VALUES, Failure
+from oracles.sandbox.runner import Runner
+
+
+class Examiner:
+    def __init__(self, runner: Runner, plan: Plan, emit: Callable[[Event], None]) -> None:
+        self.runner, self.plan, self.emit = runner, plan, emit
+        self.known = Known()
+        self.tally = Tally()
+        self._usable: dict[Config, bool] = {}
+
+    def flush(self) -> None:
+        tally, self.tally = self.tally, Tally()
+        self.emit(tally)
+
+    def examine(self, oracle: str, bench: Bench, pairs: Iterable[Pair], rng: random.Random) -> None:
+        self._usable = {NUMPY: True}
+        self.tally.events["programs"] += 1
+        self.tally.operators.update(bench.program.operators)
+        patterns = patterns_of(bench.program)
+        for baseline, subject in pairs:
+            if not self.known.avoids(patterns, subject, rng):
+                self._compare(oracle, bench, baseline, subject)
+            if not self._usable.get(self.plan.scope.plain, True):
+                break
+
+    def _compare(self, oracle: str, bench: Bench, baseline: Config, subject: Config) -> None:
+        counts = self.tally.comparisons
+        if subject.passes != baseline.passes:
+            changed = bench.changes(subject)
+            if isinstance(changed, Failure):
+                if self._is_usable(oracle, bench, baseline):
+                    self._failed(oracle, bench, baseline, subject, Verdict(changed))
+                return
+            own = list(zip(subject.passes, changed, strict=True))[len(baseline.passes) :]
+            self.tally.passes.update((step.name, "applied") for step, _ in own)
+            self.tally.passes.update((step.name, "changed") for step, did in own if did)
+            if (
+                not any(did for _, did in own)
+                and replace(subject, passes=baseline.passes) == baseline
+            ):
+                counts[oracle, "vacuous"] += 1
+                return
+        if not self._is_usable(oracle, bench, baseline, subject):
+            return
+        verdict = self._verdict(bench, subject, baseline)
+        if verdict.vacuous or verdict.executed:
+            self.tally.comparisons[oracle, "vacuous" if verdict.vacuous else "compiled"] += 1
+        if verdict.failure:
+            self._failed(oracle, bench, baseline, subject, verdict)
+
+    def _verdict(self, bench: Bench, config: Config, rival: Config | None = None) -> Verdict:
+        first = not bench.has_run(config)
+        verdict = bench.verdict(config, rival)
+        if first and not verdict.vacuous:
+            built = not verdict.failure or verdict.failure.stage == "run"
+            self.tally.targets[config.target, "compiled"] += built
+            self.tally.targets[config.target, "executed"] += verdict.executed
+        return verdict
+
+    def _is_usable(
+        self, oracle: str, bench: Bench, config: Config, subject: Config | None = None
+    ) -> bool:
+        """Whether a baseline is right, on some input sets at least. If not, that is followed up."""
+        if config not in self._usable:
+            # A baseline with prerequisite passes is itself a subject, beside the one with fewer.
+            parent = replace(config, passes=config.passes[:-1]) if config.passes else NUMPY
+            self._usable[config] = self._is_usable(oracle, bench, parent) and self._check_baseline(
+                oracle, bench, parent, config, subject
+            )
+        return self._usable[config]
+
+    def _check_baseline(
+        self, oracle: str, bench: Bench, parent: Config, config: Config, subject: Config | None
+    ) -> bool:
+        verdict = self._verdict(bench, config)
+        judged = parent == NUMPY and "reference" in self.plan.oracles
+        self.tally.comparisons["reference", "compiled"] += judged and verdict.executed
+        if not (failure := verdict.failure):
+            return True
+        if judged or not failure.is_finding:
+            self._failed("reference", bench, NUMPY, config, verdict)
+        elif config.passes and not self.plan.scope.passes:
+            self._failed(oracle, bench, parent, config, verdict)
+        elif (
+            subject and oracle_named(oracle).symmetric and not self._verdict(bench, subject).failure
+        ):
+            self._failed(oracle, bench, subject, config, verdict)
+        else:
+            self.tally.events["blocked"] += 1
+        bench.spoiled |= verdict.wrong
+        return failure.kind == "edge-value"
+
+    def _failed(
+        self, oracle: str, bench: Bench, baseline: Config, subject: Config, verdict: Verdict
+    ) -> None:
+        assert verdict.failure
+        inputs = tuple(bench.inputs[: verdict.index + 1])
+        self.follow_up(Trial(oracle, bench.program, inputs, baseline, subject), verdict.failure)
+
+    def follow_up(self, trial: Trial, failure: Failure, key: str = "") -> None:
+        """Count a refusal, log a fault of ours, recognise a known finding or make a new one."""
+        if failure.kind == REFUSAL:
+            self.tally.refusals[re.sub(r"\b\d+\b", "N", failure.message)[:120]] += 1
+        elif failure.kind == INVALID:
+            self.tally.events["invalid"] += 1
+            self.log(f"invalid: {failure.detail or failure.message}", trial)
+        else:
+            start = time.monotonic()
+            if id_ := self.known.recognise(self.runner, trial, failure):
+                self.tally.hits[id_] += 1
+            new = not id_ and self._triage(trial, failure, key or uuid.uuid4().hex)
+            self.tally.seconds["new" if new else "known"] += time.monotonic() - start
+            if failure.stage == "run" and failure.kind not in WRONG_VALUES:
+                # Code that failed half way may have damaged the process.
+                self.runner.recycle()
+
+    def log(self, text: str, trial: Trial) -> None:
+        stored = trial_to_json(trial)
+        del stored["inputs"]
+        self.emit(Logged(f"{text}\n{json.dumps(stored)}\n"))
+
+    def _triage(self, trial: Trial, failure: Failure, key: str) -> bool:
+        """Whether it gave a new finding."""
+        steps = [trial]
+
+        def keep(smaller: Trial) -> None:
+            steps.append(smaller)
+            self.emit(Reducing(key, smaller))
+
+        self.flush()
+        self.emit(Reducing(key, trial))
+        try:
+            finding = Triage(self.runner, self.plan.seed, on_progress=keep).finding(trial, failure)
+        except NotConfirmed as reason:
+            self.emit(Reducing(key, None))
+            self.tally.events["unconfirmed"] += 1
+            self.log(f"unconfirmed {failure.kind}, because {reason}: {failure.message}", steps[-1])
+            return False
+        self.emit(finding)
+        self.emit(Reducing(key, None))
+        id_ = self.known.with_cause_of(finding.signature)
+        if id_ is None:
+            self.known.learn({finding.id: finding.signature})
+        # The calls as they were drawn, before their dtypes and attributes were made plain.
+        drawn = next(s for s in steps if len(s.program.calls) == len(finding.trial.program.calls))
+        kins = {pattern.kin for pattern in finding.signature.essential}
+        patterns = patterns_of(drawn.program, sizes_in(drawn.program, drawn.inputs[-1]))
+        if id_ and (own := frozenset(p for p in patterns if p.kin in kins)):
+            self.known.add_trigger(id_, own)
+        return id_ is None

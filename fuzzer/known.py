@@ -1,0 +1,148 @@
+"""What a campaign knows already: it is recognised without reducing it, and steered around."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from fuzzer.reducer import graph, values
+from fuzzer.signature import Signature, Symptom, all_found, marks_of
+from fuzzer.traits import Pattern, patterns_of
+from generators import edits
+from generators.bounds import WouldTrap
+from generators.evaluate import evaluate
+from generators.program import IllTyped, Program
+from generators.symbols import sizes_in
+from oracles.bench import Trial, judge
+from oracles.config import Config, Step
+from oracles.outcome import Failure
+from oracles.sandbox.runner import Runner
+
+# A trigger is avoided once more than this share of the programs that hold it have failed by it.
+_TOLERATED = 0.15
+# Even then this share is let through, so that the estimate can mend.
+_EXPLORED = 0.04
+
+
+@dataclass
+class Trigger:
+    """Calls that have led to a known finding, and how reliably they do."""
+
+    id: str
+    signature: Signature
+    patterns: frozenset[Pattern]
+    held: int = 0
+    failed: int = 0
+
+
+class Known:
+    def __init__(self) -> None:
+        self.signatures: dict[str, Signature] = {}
+        self._triggers: dict[tuple[str, frozenset[Pattern]], Trigger] = {}
+
+    def learn(self, signatures: Mapping[str, Signature]) -> None:
+        for id_, signature in signatures.items():
+            self.signatures[id_] = signature
+            self.add_trigger(id_, signature.essential)
+
+    def add_trigger(self, id_: str, patterns: frozenset[Pattern]) -> None:
+        """The same cause may come in a form that its reduced program does not cover."""
+        self._triggers.setdefault((id_, patterns), Trigger(id_, self.signatures[id_], patterns))
+
+    def with_cause_of(self, signature: Signature) -> str | None:
+        return next((i for i, s in self.signatures.items() if s.has_cause_of(signature)), None)
+
+    def _held_by(self, patterns: list[Pattern], config: Config) -> list[Trigger]:
+        marks = marks_of(config)
+        return [
+            trigger
+            for trigger in self._triggers.values()
+            if trigger.signature.marks <= marks and all_found(trigger.patterns, patterns)
+        ]
+
+    @staticmethod
+    def _avoids(trigger: Trigger, rng: random.Random) -> bool:
+        # Edge values spoil one input set, and the others are still judged.
+        harmful = trigger.signature.kind != "edge-value" and bool(trigger.patterns)
+        if (
+            harmful
+            and trigger.failed > _TOLERATED * (trigger.held + 4)
+            and rng.random() > _EXPLORED
+        ):
+            return True
+        trigger.held += 1
+        return False
+
+    def steered(self, program: Program, plain: Config, rng: random.Random) -> Program:
+        """The program without the calls that would most likely spoil its every build."""
+        patterns = patterns_of(program)
+        gone: set[int] = set()
+        for trigger in self._held_by(patterns, plain):
+            if self._avoids(trigger, rng):
+                # The pattern with the fewest calls costs the program least.
+                matches = (
+                    [index for index, other in enumerate(patterns) if pattern.covers(other)]
+                    for pattern in sorted(trigger.patterns, key=repr)
+                )
+                gone.update(min(matches, key=len))
+        if gone:
+            with suppress(IllTyped):
+                rest = graph.only(program, set(range(len(patterns))) - gone)
+                patterns_of(rest)
+                return edits.renamed(rest, edits.canonical_names(rest))
+        return program
+
+    def avoids(self, patterns: list[Pattern], config: Config, rng: random.Random) -> bool:
+        """Whether this configuration of a steered program would most likely fail as known."""
+        triggers = self._held_by(patterns, config)
+        return any(self._avoids(trigger, rng) for trigger in triggers if trigger.signature.marks)
+
+    def recognise(self, runner: Runner, trial: Trial, failure: Failure) -> str | None:
+        """The id of the known finding that this failure is, if that can be told cheaply."""
+        symptom, marks = Symptom.of(failure), marks_of(trial.subject)
+        patterns = patterns_of(trial.program, sizes_in(trial.program, trial.inputs[-1]))
+        triggers = [
+            t for t in self._held_by(patterns, trial.subject) if t.signature.symptom == symptom
+        ]
+        for id_, signature in self.signatures.items():
+            if signature.symptom == symptom and not signature.by_operators:
+                # A pass of the pipeline leaves no mark, so only an error's place can point to it.
+                if signature.marks <= marks and (symptom.place or _names_culprit(signature)):
+                    for trigger in triggers:
+                        trigger.failed += trigger.id == id_
+                    return id_
+        for trigger in triggers:
+            edge = "edge-value" in (failure.kind, trigger.signature.kind)
+            if (not edge or failure.kind == "edge-value") and (
+                symptom.kind != "wrong-result" or _fails_alone(runner, trial, patterns, trigger)
+            ):
+                trigger.failed += 1
+                return trigger.id
+        return None
+
+
+def _names_culprit(signature: Signature) -> bool:
+    return bool(signature.marks - {"optimised"})
+
+
+def _fails_alone(runner: Runner, trial: Trial, patterns: list[Pattern], trigger: Trigger) -> bool:
+    """Whether the calls that the trigger covers are to blame, and not their neighbours."""
+    signature = trigger.signature
+    if signature.culprit and not signature.by_operators:
+        disabled = replace(trial.subject, disabled=(Step(signature.culprit),))
+        return judge(runner, replace(trial, subject=disabled)).failure is None
+    wanted = trigger.patterns | signature.patterns
+    kept = [at for at, other in enumerate(patterns) if any(p.covers(other) for p in wanted)]
+    if len(kept) == len(patterns):
+        return True
+    program, inputs = trial.program, trial.inputs[-1]
+    try:
+        part = graph.only(program, kept)
+        known = values.concrete(evaluate(program, inputs)) | dict(inputs)
+        carried = values.carried_over(part, known, sizes_in(program, inputs))
+        patterns_of(part)
+        return judge(runner, replace(trial, program=part, inputs=(carried,))).failure is not None
+    except (IllTyped, WouldTrap):
+        return False

@@ -1,0 +1,40 @@
+"""Finds the findings that a path or an id on the command line stands for."""
+
+from __future__ import annotations
+
+import difflib
+from pathlib import Path
+
+from fuzzer.finding import FILE_NAME
+from fuzzer.store import finding_folders
+from oracles.sandbox.runner import SetupError
+
+
+def locate(text: str, out: Path) -> list[Path]:
+    """A finding's folder or file, a folder of findings, or an id or a part of one in `out`."""
+    path = Path(text).expanduser()
+    if not path.exists():
+        return [_by_id(text, out / "crashes")]
+    if not path.is_dir() or any((path / name).exists() for name in (FILE_NAME, "repro.py")):
+        return [path]
+    return finding_folders(path / "crashes" if (path / "crashes").is_dir() else path)
+
+
+def locate_one(text: str, out: Path) -> Path:
+    if len(found := locate(text, out)) != 1:
+        raise SetupError(f"{text} holds {len(found)} findings; name one")
+    return found[0]
+
+
+def _by_id(text: str, crashes: Path) -> Path:
+    folders = {folder.name: folder for folder in finding_folders(crashes)}
+    matches = [text] if text in folders else [name for name in folders if text.lower() in name]
+    if len(matches) == 1:
+        return folders[matches[0]]
+    if matches:
+        raise SetupError(f"{text} could be any of: {', '.join(matches)}")
+    near = " or ".join(difflib.get_close_matches(text, folders))
+    raise SetupError(
+        f"{text}: no such file, nor such a finding in {crashes}"
+        + (f"; did you mean {near}?" if near else "")
+    )

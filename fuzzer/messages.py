@@ -1,0 +1,72 @@
+"""What passes between the coordinator and its workers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from fuzzer.finding import Finding
+from fuzzer.signature import Signature
+from fuzzer.tally import Tally
+from generators.profile import Profile
+from oracles.bench import Trial
+from oracles.oracle import Scope
+from oracles.outcome import Build
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a campaign tests."""
+
+    seed: int
+    scope: Scope
+    profile: Profile
+    oracles: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Programs for one oracle, from one varied profile. The plan and `number` decide them."""
+
+    plan: Plan
+    number: int
+    oracle: str
+    count: int
+    known: Mapping[str, Signature]
+    # Failures that an earlier campaign had not finished reducing, by key.
+    unfinished: Mapping[str, Trial]
+
+
+@dataclass(frozen=True)
+class Ready:
+    build: Build
+
+
+@dataclass(frozen=True)
+class Broken:
+    """The worker cannot go on."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Reducing:
+    """The best form so far of a failure. None once that has been settled."""
+
+    key: str
+    trial: Trial | None
+
+
+@dataclass(frozen=True)
+class Logged:
+    text: str
+
+
+@dataclass(frozen=True)
+class Finished:
+    batch: int
+    seconds: float
+
+
+Event: TypeAlias = Ready | Broken | Tally | Reducing | Finding | Logged | Finished

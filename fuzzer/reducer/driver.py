@@ -1,0 +1,190 @@
+"""Tries candidates until none is both smaller and fails the same way, or the time is spent.
+
+Invariants: `best` is well typed, its subject fails with the first symptom, and its baseline does
+not fail. Once it is free of undefined behaviour, or of edge values, it stays so.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import replace
+
+import numpy as np
+
+from fuzzer.reducer import configs, graph, language, tensors, values
+from fuzzer.reducer.order import size_of_program
+from fuzzer.signature import Symptom
+from generators import edits
+from generators.bounds import WouldTrap
+from generators.evaluate import Evaluation, evaluate
+from generators.inference import check_sizes, symbolic_shapes
+from generators.program import IllTyped, Inputs, Program
+from generators.symbols import Sizes, sizes_in
+from oracles import catalogue
+from oracles.bench import Bench, Trial
+from oracles.outcome import Failure
+from oracles.sandbox.runner import Runner
+
+
+class Reducer:
+    def __init__(
+        self,
+        runner: Runner,
+        trial: Trial,
+        failure: Failure,
+        seconds: float,
+        *,
+        repeats: int = 1,
+        stock: bool = False,
+        on_progress: Callable[[Trial], None] = lambda _trial: None,
+    ) -> None:
+        """Each input set is run `repeats` times. With `stock`, every build is in a new process."""
+        self.runner, self.repeats, self.stock = runner, repeats, stock
+        self.failure, self._symptom = failure, Symptom.of(failure)
+        self._deadline = time.monotonic() + seconds
+        self._on_progress = on_progress
+        self._tried: set[str] = set()
+        self._accept(trial, evaluate(trial.program, trial.inputs[-1]))
+
+    def run(self) -> Trial:
+        reductions: list[Callable[[], Iterable[Trial]]] = [
+            lambda: configs.plainer_configs(self.best),
+            *(
+                self._of_programs(propose)
+                for propose in (
+                    graph.fewer_outputs,
+                    lambda program: language.static_shapes(program, self._sizes),
+                    graph.fewer_calls,
+                    graph.bypassed_calls,
+                    language.plainer_regions,
+                    language.plainer_leaves,
+                    tensors.plainer_dtypes,
+                    tensors.smaller_shapes,
+                    tensors.plainer_attributes,
+                    graph.plainer_operators,
+                    graph.fewer_operands,
+                )
+            ),
+        ]
+        with suppress(TimeoutError):
+            before = None
+            while before is not self.best:
+                before = self.best
+                for reduction in reductions:
+                    while any(map(self._try_smaller, reduction())):
+                        pass
+            self._simplify_inputs()
+            if default := configs.at_default_level(self.best):
+                self._try(default, [self.best.inputs[-1]])
+        return _with_canonical_names(self.best)
+
+    def _of_programs(
+        self, propose: Callable[[Program], Iterable[Program]]
+    ) -> Callable[[], Iterator[Trial]]:
+        return lambda: (replace(self.best, program=p) for p in propose(self.best.program))
+
+    def _accept(self, trial: Trial, evaluation: Evaluation) -> None:
+        self.best, self.undefined = trial, evaluation.undefined
+        self._size = _size(trial)
+        self._sizes = sizes_in(trial.program, trial.inputs[-1])
+        self._values = values.concrete(evaluation) | dict(trial.inputs[-1])
+
+    def _try_smaller(self, candidate: Trial) -> bool:
+        if time.monotonic() > self._deadline:
+            raise TimeoutError
+        program = candidate.program
+        sizes = {symbol: self._sizes[symbol] for symbol in program.symbols}
+        try:
+            if _size(candidate) >= self._size or (key := _key(candidate)) in self._tried:
+                return False
+            self._tried.add(key)
+            if sizes:
+                check_sizes(program, symbolic_shapes(program), sizes)
+        except IllTyped:
+            return False
+        if not catalogue.is_legal(program, candidate.subject):
+            return False
+        carried = values.carried_over(program, self._values, sizes)
+        return self._try(candidate, [carried, *self._stand_ins(program, carried, sizes)])
+
+    @staticmethod
+    def _stand_ins(program: Program, carried: Inputs, sizes: Sizes) -> list[Inputs]:
+        weights = {weight.name: carried[weight.name] for weight in program.weights}
+        return [{**inputs, **weights} for inputs in values.stand_ins(program, sizes)]
+
+    def _try(self, candidate: Trial, input_sets: Sequence[Inputs]) -> bool:
+        """Accept the candidate, with the first of these input sets on which it fails."""
+        runs = []
+        for inputs in input_sets:
+            with suppress(WouldTrap):
+                evaluation = evaluate(candidate.program, inputs)
+                if self.undefined or not evaluation.undefined:
+                    runs.append((inputs, evaluation))
+        if not runs:
+            return False
+        runs.sort(key=lambda run: run[1].undefined)
+        # A failure that needs an earlier run gets one before every input set.
+        stateful = len(candidate.inputs) > 1
+        runs = (runs[-1:] if stateful else []) + runs * self.repeats
+        inputs, evaluations = zip(*runs, strict=True)
+        bench = Bench(self.runner, candidate.program, inputs, evaluations, self.stock)
+        with self.runner.fresh() if self.stock else nullcontext():
+            verdict = bench.verdict(candidate.subject)
+            if not (failure := verdict.failure) or Symptom.of(failure) != self._symptom:
+                return False
+            if (self.failure.kind, failure.kind) == ("wrong-result", "edge-value"):
+                return False
+            at = verdict.index
+            bench.spoiled = set(range(len(runs))) - {at}
+            if bench.verdict(candidate.baseline).failure:
+                return False
+        self.failure = failure
+        kept = (inputs[at - 1], inputs[at]) if stateful else (inputs[at],)
+        self._accept(replace(candidate, inputs=kept), evaluations[at])
+        self._on_progress(self.best)
+        return True
+
+    def _simplify_inputs(self) -> None:
+        if len(self.best.inputs) > 1:
+            return
+        program = self.best.program
+        for size in (2, 3) if program.symbols else ():
+            with suppress(IllTyped):
+                check_sizes(
+                    program, symbolic_shapes(program), sizes := dict.fromkeys(self._sizes, size)
+                )
+                if self._try(self.best, [values.carried_over(program, self._values, sizes)]):
+                    break
+        for param in program.params:
+            if time.monotonic() > self._deadline:
+                raise TimeoutError
+            inputs = self.best.inputs[-1]
+            plainer = [{**inputs, param.name: a} for a in values.plainer_arrays(inputs[param.name])]
+            # A pass may have built the weights in, so each needs a build of its own.
+            batches = [[one] for one in plainer] if param.weight else [plainer]
+            any(self._try(self.best, batch) for batch in batches)
+        for at, constant in enumerate(program.constants):
+            for array in values.plainer_arrays(constant.value):
+                constants = list(self.best.program.constants)
+                constants[at] = replace(constant, value=array)
+                other = replace(self.best, program=replace(program, constants=tuple(constants)))
+                if np.array_equal(array, constant.value) or self._try(other, self.best.inputs):
+                    break
+
+
+def _size(trial: Trial) -> tuple[float, ...]:
+    return (configs.size_of_config(trial.subject), *size_of_program(trial.program))
+
+
+def _key(trial: Trial) -> str:
+    program = trial.program
+    constants = [(constant.name, constant.type) for constant in program.constants]
+    return repr((replace(program, constants=()), constants, trial.subject))
+
+
+def _with_canonical_names(trial: Trial) -> Trial:
+    names = edits.canonical_names(trial.program)
+    inputs = tuple({names[name]: array for name, array in one.items()} for one in trial.inputs)
+    return replace(trial, program=edits.renamed(trial.program, names), inputs=inputs)

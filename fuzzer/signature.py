@@ -1,0 +1,132 @@
+"""When two failures have one cause."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from fuzzer.traits import Pattern
+from generators.serial import member, strings
+from oracles.config import Config
+from oracles.outcome import WRONG_VALUES, Failure
+
+# What the reducer puts in place of any operator that a bug does not need in particular.
+FILLERS = ("negative", "add")
+_CONDITION = re.compile(r"Check failed: (.+?)(?: \([^()]* vs\. .*| is false\b.*| ?: .*)?$")
+_BRACKETED = re.compile(r"\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}|\"[^\"]*\"|`[^`]*`|(?<!\w)'[^']*'")
+# Further on, messages quote the program.
+_WORDS = 8
+
+
+def error_text(message: str) -> str:
+    """An error's text without its numbers and names."""
+    if (check := _CONDITION.search(message)) and re.search(
+        "[a-z]{2}", check[1].replace("false", "")
+    ):
+        return check[1]
+    while (shorter := _BRACKETED.sub(" ", message)) != message:
+        message = shorter
+    parts = (word.strip(".,:;!") for word in message.split())
+    plain = [word for word in parts if word.isalpha() and word not in ("bool", "lv", "gv")]
+    return " ".join(plain[:_WORDS])
+
+
+@dataclass(frozen=True)
+class Symptom:
+    """What a failure shows before it is reduced."""
+
+    kind: str
+    place: str = ""
+    text: str = ""
+
+    @staticmethod
+    def of(failure: Failure) -> Symptom:
+        if failure.kind in WRONG_VALUES:
+            return Symptom(WRONG_VALUES[0])
+        if failure.kind in ("crash", "hang"):
+            # Which signal comes of a wild access is chance.
+            return Symptom(failure.kind, failure.place, failure.stage)
+        return Symptom(failure.kind, failure.place, error_text(failure.message))
+
+
+def marks_of(config: Config) -> frozenset[str]:
+    """The parts of a configuration that a bug may need, without their arguments."""
+    marks = set()
+    for name, value in config.departures().items():
+        if isinstance(value, tuple):
+            marks |= {f"{name}:{step.name}" for step in value}
+        elif name == "target":
+            # GPU targets share their schedules, and so most of their bugs.
+            marks.add("target")
+        elif name != "level":
+            marks.add(f"{name}:{value}")
+    return frozenset(marks | ({"optimised"} if config.level else set()))
+
+
+@dataclass(frozen=True)
+class Signature:
+    ir: str
+    kind: str
+    symptom: Symptom
+    # The pass, target or the like that is to blame. Empty where the operators' own lowering is.
+    culprit: str
+    # What the reduced configuration and program still hold.
+    marks: frozenset[str]
+    patterns: frozenset[Pattern]
+    # The symptom and the culprit are too common to tell one cause from another.
+    by_operators: bool
+
+    @property
+    def essential(self) -> frozenset[Pattern]:
+        return frozenset(p for p in self.patterns if p.kin not in FILLERS) or self.patterns
+
+    def has_cause_of(self, other: Signature) -> bool:
+        if (self.ir, self.symptom) != (other.ir, other.symptom):
+            return False
+        if self.symptom.place and not (self.by_operators or other.by_operators):
+            # A pass that only brings about what fails without it too is no second cause.
+            return self.culprit == other.culprit or not (self.culprit and other.culprit)
+        if self.culprit != other.culprit:
+            return False
+        if not (self.by_operators or other.by_operators):
+            return True
+        ours, theirs = self.essential, other.essential
+        if {pattern.kin for pattern in ours} != {pattern.kin for pattern in theirs}:
+            return False
+        if "edge-value" in (self.kind, other.kind):
+            return self.kind == other.kind
+        return all_found(ours, theirs) or all_found(theirs, ours)
+
+
+def all_found(wanted: Iterable[Pattern], present: Iterable[Pattern]) -> bool:
+    return all(any(pattern.covers(other) for other in present) for pattern in wanted)
+
+
+def signature_to_json(signature: Signature) -> dict[str, Any]:
+    patterns = sorted((p.kin, sorted(p.traits)) for p in signature.patterns)
+    return {
+        "symptom": signature.symptom.kind,
+        "place": signature.symptom.place,
+        "text": signature.symptom.text,
+        "culprit": signature.culprit,
+        "marks": sorted(signature.marks),
+        "patterns": [{"kin": kin, "traits": traits} for kin, traits in patterns],
+        "by_operators": signature.by_operators,
+    }
+
+
+def signature_from_json(data: Any, ir: str, kind: str) -> Signature:
+    return Signature(
+        ir,
+        kind,
+        Symptom(*(member(data, key, str) for key in ("symptom", "place", "text"))),
+        member(data, "culprit", str),
+        frozenset(strings(data, "marks")),
+        frozenset(
+            Pattern(member(pattern, "kin", str), frozenset(strings(pattern, "traits")))
+            for pattern in member(data, "patterns", list)
+        ),
+        member(data, "by_operators", bool),
+    )

@@ -1,0 +1,35 @@
+"""The counts of a campaign. Workers send theirs, and the coordinator adds them up."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field, fields
+
+COMPARISONS = ("compiled", "screened", "vacuous")
+
+
+@dataclass
+class Tally:
+    # "programs", "invalid" and the like.
+    events: Counter[str] = field(default_factory=Counter)
+    # By (oracle, one of `COMPARISONS`).
+    comparisons: Counter[tuple[str, str]] = field(default_factory=Counter)
+    operators: Counter[str] = field(default_factory=Counter)
+    # By (pass, "applied" or "changed").
+    passes: Counter[tuple[str, str]] = field(default_factory=Counter)
+    # By (target, "compiled" or "executed").
+    targets: Counter[tuple[str, str]] = field(default_factory=Counter)
+    # By TVM's words, without numbers and names.
+    refusals: Counter[str] = field(default_factory=Counter)
+    # By a known finding's id.
+    hits: Counter[str] = field(default_factory=Counter)
+    # The workers' time, by what it went on: "testing", "new" findings and "known" ones.
+    seconds: dict[str, float] = field(default_factory=Counter)
+
+    def add(self, other: Tally) -> None:
+        for counter in fields(self):
+            getattr(self, counter.name).update(getattr(other, counter.name))
+
+    @property
+    def verdicts(self) -> int:
+        return sum(n for (_, how), n in self.comparisons.items() if how != "vacuous")

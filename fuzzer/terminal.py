@@ -1,0 +1,48 @@
+"""Printing. Whatever came from a file or from TVM stays text: no markup, no control codes."""
+
+from __future__ import annotations
+
+import re
+
+from rich.console import Console
+from rich.text import Text
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+KIND_STYLES = {"wrong-result": "bold red", "data-race": "bold red", "edge-value": "dim"}
+
+
+def printable(text: object) -> str:
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(text))
+
+
+def one_line(text: object) -> str:
+    return " ".join(printable(text).split("\n"))
+
+
+def plain(text: object, style: str = "") -> Text:
+    return Text(one_line(text), style)
+
+
+def console(stderr: bool = False) -> Console:
+    """Through a pipe, lines are not cut to fit."""
+    made = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    if not made.is_terminal:
+        made.width = 200
+    return made
+
+
+def say(text: object, *, stderr: bool = False, style: str = "") -> None:
+    console(stderr).print(Text(printable(text), style), soft_wrap=True)
+
+
+def complain(text: object) -> None:
+    say(f"error: {one_line(text)}", stderr=True, style="red")
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(int(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

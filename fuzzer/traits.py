@@ -1,0 +1,50 @@
+"""What is unusual about a call. The traits that survive reduction are those that a bug needs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from generators.dtypes import family
+from generators.inference import infer, symbolic_shapes
+from generators.operator import REQUIRED
+from generators.operators import OPERATORS
+from generators.program import Program
+from generators.symbols import Sizes
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """Calls of one kin of operators that have at least these traits."""
+
+    kin: str
+    traits: frozenset[str]
+
+    def covers(self, other: Pattern) -> bool:
+        return self.kin == other.kin and self.traits <= other.traits
+
+
+def patterns_of(program: Program, sizes: Sizes | None = None) -> list[Pattern]:
+    """One for each call."""
+    types = infer(program, sizes)
+    shapes = symbolic_shapes(program) if program.symbols else {}
+    constants = {constant.name for constant in program.constants}
+    found = []
+    for call in program.calls:
+        operator, names = OPERATORS[call.op], (*call.args, *call.results)
+        main = types[names[1 if call.op == "if" else 0]]
+        flags = {
+            family(main.dtype): main.dtype != "float32",
+            "empty": any(types[name].size == 0 for name in names),
+            "scalar": bool(call.args) and main.rank == 0,
+            "symbolic": any(isinstance(d, str) for name in names for d in shapes.get(name, ())),
+            "constant": not constants.isdisjoint(call.args),
+            call.region.kind: call.region.is_function,
+        }
+        for name, value in call.attrs.items():
+            if name in operator.choices:
+                flags[f"{name}={value}"] = value != operator.attrs[name]
+            elif name not in ("axis", "axes") and operator.attrs[name] is not REQUIRED:
+                flags[name] = value != operator.attrs[name]
+        traits = frozenset(name for name, present in flags.items() if present)
+        found.append(Pattern(operator.kin or call.op, traits))
+    return found

@@ -1,0 +1,142 @@
+"""From a failure to a finding: confirm it, reduce it, confirm it again, and sign it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import datetime, timezone
+
+import numpy as np
+
+from fuzzer.blame import sign
+from fuzzer.finding import Finding, make_id
+from fuzzer.reducer.driver import Reducer
+from fuzzer.signature import Symptom
+from generators.program import array_of
+from oracles.bench import Bench, Trial, Verdict, as_written, judge
+from oracles.config import NUMPY
+from oracles.outcome import WRONG_VALUES, Failed, Failure, Script
+from oracles.sandbox.runner import Runner
+
+REDUCTION_SECONDS = 40.0
+# A hang is believed only after this long, but each candidate gets far less.
+HANG_SECONDS = 20.0
+_CANDIDATE_HANG_SECONDS = 1.0
+# Runs that give a failure that comes only sometimes its chance.
+REPEATS = 25
+_SURE_RUNS = 2
+_COUNTED_RUNS = 10
+
+
+class NotConfirmed(Exception):
+    """The failure is not reported. The message says why."""
+
+
+@dataclass(frozen=True)
+class Triage:
+    runner: Runner
+    seed: int = 0
+    seconds: float = REDUCTION_SECONDS
+    # Told of each smaller trial, so that an interrupted reduction is not lost.
+    on_progress: Callable[[Trial], None] = lambda _trial: None
+
+    def afresh(self, trial: Trial, repeats: int = 1) -> Verdict:
+        """In a new process, through TVM's stock build."""
+        with self.runner.fresh(), self.runner.waiting(HANG_SECONDS):
+            return judge(self.runner, replace(trial, inputs=trial.inputs * repeats), stock=True)
+
+    def finding(self, trial: Trial, failure: Failure) -> Finding:
+        """Raises `NotConfirmed`."""
+        repeats = 1
+        if failure.kind != "hang":
+            trial, failure, repeats = self._confirm(trial)
+        # Whatever depends on the state of a process can only be reduced in new ones.
+        for stock in (False, True) if failure.kind != "hang" else (False,):
+            reduced, reduced_failure = self._reduce(trial, failure, repeats, stock)
+            if verdicts := self._count_failures(reduced, reduced_failure, repeats):
+                return self._describe(reduced, verdicts, repeats)
+        raise NotConfirmed("once reduced, it did not fail again in a new process")
+
+    def _confirm(self, trial: Trial) -> tuple[Trial, Failure, int]:
+        alone = replace(trial, inputs=trial.inputs[-1:])
+        ways = [(alone, 1), (alone, REPEATS)]
+        if len(trial.inputs) > 1:
+            ways += [
+                (replace(trial, inputs=(one, *alone.inputs)), 1) for one in trial.inputs[-2::-1]
+            ]
+        for way, repeats in ways:
+            if (failure := self.afresh(way, repeats).failure) and failure.is_finding:
+                return way, failure, repeats
+        raise NotConfirmed("it did not fail again in a new process, through the stock build")
+
+    def _reduce(
+        self, trial: Trial, failure: Failure, repeats: int, stock: bool
+    ) -> tuple[Trial, Failure]:
+        reducer = Reducer(
+            self.runner,
+            trial,
+            failure,
+            self.seconds,
+            repeats=repeats,
+            stock=stock,
+            on_progress=self.on_progress,
+        )
+        hangs = failure.kind == "hang"
+        with self.runner.waiting(_CANDIDATE_HANG_SECONDS if hangs else self.runner.patience):
+            reduced = reducer.run()
+        if reducer.undefined:
+            raise NotConfirmed("it could not be separated from undefined behaviour")
+        if reduced.baseline == NUMPY:
+            reduced = replace(reduced, oracle="reference")
+        return reduced, reducer.failure
+
+    def _count_failures(self, trial: Trial, failure: Failure, repeats: int) -> list[Verdict | None]:
+        """One entry a run: its verdict if it failed in the same way. Empty if none did."""
+        runs: list[Verdict | None] = []
+        sure = 1 if failure.kind == "hang" else _SURE_RUNS
+        while len(runs) < (sure if all(runs) or sure == 1 else _COUNTED_RUNS):
+            verdict = self.afresh(trial, repeats)
+            same = verdict.failure and Symptom.of(verdict.failure) == Symptom.of(failure)
+            runs.append(verdict if same else None)
+        return runs if any(runs) else []
+
+    def _describe(self, trial: Trial, runs: list[Verdict | None], repeats: int) -> Finding:
+        failed = [verdict for verdict in runs if verdict]
+        verdict, failure = failed[0], failed[0].failure
+        assert failure
+        # A process that ran several times failed at `index`, after that many good runs.
+        tried = sum(repeats if v is None else v.index // len(trial.inputs) + 1 for v in runs)
+        bench = Bench(self.runner, trial.program, trial.inputs[-1:])
+        expected = bench.reference(0, trial.subject).outputs
+        loops = 1 if tried == len(failed) or failure.kind not in WRONG_VALUES else 10 * REPEATS
+        program = as_written(trial.program, trial.subject)
+        script: Script = self.runner.call(
+            "script.write", program, trial.subject, trial.inputs, expected, failure, loops
+        )
+        if failure.kind != "hang" and tried == len(failed) and not self._script_fails(script):
+            raise NotConfirmed("its script does not fail")
+        blame, signature = sign(self.runner, trial, failure)
+        with np.errstate(all="ignore"):
+            right = tuple(array_of(np.where(x.unknown, False, x.value), x.dtype) for x in expected)
+        return Finding(
+            make_id(blame, signature),
+            trial,
+            failure,
+            blame,
+            signature,
+            right,
+            tuple(verdict.observed),
+            script,
+            self.runner.build.environment,
+            self.seed,
+            datetime.now(timezone.utc).isoformat(timespec="seconds"),
+            self.runner.installation.plugin or "",
+            (len(failed), tried),
+        )
+
+    def _script_fails(self, script: Script) -> bool:
+        with self.runner.fresh(), self.runner.waiting(HANG_SECONDS):
+            try:
+                return bool(self.runner.call("script.fails", script.text()))
+            except Failed as failed:
+                return failed.failure.is_finding

@@ -1,0 +1,84 @@
+"""Draws the programs of a batch, and has each examined."""
+
+from __future__ import annotations
+
+import random
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from fuzzer.examine import Examiner
+from fuzzer.messages import Batch, Event, Finished, Logged, Reducing
+from generators import strategies
+from generators.choices import Chooser
+from generators.inputs import input_sets
+from generators.profile import vary
+from generators.program import Program
+from generators.serial import program_to_json
+from oracles.bench import Bench, Trial, judge
+from oracles.oracle import oracle_named
+from oracles.sandbox.runner import Installation, Runner, SetupError
+
+_FLUSH_SECONDS = 0.5
+
+
+class Worker:
+    def __init__(self, installation: Installation, emit: Callable[[Event], None]) -> None:
+        """Raises `SetupError`."""
+        self.emit = emit
+        self.runner = Runner(installation, lambda text: emit(Logged(text)))
+        self._examiner: Examiner | None = None
+
+    def run(self, batch: Batch) -> None:
+        start = flushed = time.monotonic()
+        plan, oracle = batch.plan, oracle_named(batch.oracle)
+        examiner = self._examiner = self._examiner or Examiner(self.runner, plan, self.emit)
+        examiner.known.learn(batch.known)
+        for key, trial in batch.unfinished.items():
+            with self._own_faults(examiner, trial.program):
+                self._resume(examiner, key, trial)
+            self.emit(Reducing(key, None))
+        rng = random.Random(f"{plan.seed} {batch.number}")
+        choose = Chooser(rng.randint)
+        profile = oracle.lean(plan.scope, vary(plan.profile, choose), choose)
+        examples = strategies.examples(strategies.programs(profile), choose.seed())
+        # A generator for each program, so that what one consumes cannot change the next.
+        seeds = [choose.seed() for _ in range(batch.count)]
+        for seed in seeds:
+            with self._own_faults(examiner, None):
+                program = next(examples)
+                with self._own_faults(examiner, program):
+                    self._test(examiner, batch.oracle, program, seed)
+            self.runner.recycle_if_large()
+            if time.monotonic() - flushed > _FLUSH_SECONDS:
+                examiner.flush()
+                flushed = time.monotonic()
+        examiner.flush()
+        self.emit(Finished(batch.number, time.monotonic() - start))
+
+    def _test(self, examiner: Examiner, oracle: str, program: Program, seed: int) -> None:
+        scope, steering = examiner.plan.scope, random.Random(-seed)
+        program = examiner.known.steered(program, scope.plain, steering)
+        if not (runs := input_sets(program, seed)):
+            examiner.tally.events.update(("programs", "trapping"))
+            return
+        bench = Bench(self.runner, program, *zip(*runs, strict=True))
+        pairs = oracle_named(oracle).propose(scope, bench, Chooser(random.Random(seed).randint))
+        examiner.examine(oracle, bench, pairs, steering)
+
+    def _resume(self, examiner: Examiner, key: str, trial: Trial) -> None:
+        if failure := judge(self.runner, trial).failure:
+            examiner.follow_up(trial, failure, key)
+
+    @contextmanager
+    def _own_faults(self, examiner: Examiner, program: Program | None) -> Iterator[None]:
+        """A fault of ours costs one program, and is never blamed on TVM."""
+        try:
+            yield
+        except (SetupError, BrokenPipeError):
+            raise
+        except Exception:
+            examiner.tally.events["invalid"] += 1
+            shown = program_to_json(program) if program else "(while drawing a program)"
+            self.emit(Logged(f"invalid: {traceback.format_exc()}{shown}\n"))

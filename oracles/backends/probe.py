@@ -1,0 +1,65 @@
+"""Finds out what this TVM is, what it has, and whether it works at all."""
+
+from __future__ import annotations
+
+import os
+import platform
+from contextlib import suppress
+
+import numpy as np
+import tvm
+
+from generators.program import Call, Param, Program
+from oracles.backends import plugin, session, versions
+from oracles.backends.errors import message_of
+from oracles.backends.recipe import backend
+from oracles.config import Config
+from oracles.outcome import Build
+
+_IRS = ("relax", "relay") if versions.HAS_RELAY else ("relax",)
+_SUM = Program((Param("x0", (2,), "float32"),), (), (Call(("v0",), "add", ("x0", "x0")),), ("v0",))
+
+
+def preload() -> None:
+    """Import what TVM imports on first use, so that no child has to."""
+    for ir in _IRS:
+        # The self-test says what is wrong.
+        with suppress(Exception):
+            session.transformed(_SUM, Config(ir), {})
+
+
+def self_test() -> None:
+    inputs = {"x0": np.array([1, 2], "float32")}
+    outcome = session.execute(_SUM, Config(level=0), [inputs], stock=True, rival=None)
+    if outcome.failure:
+        raise RuntimeError(outcome.failure.message)
+    if (result := outcome.outputs[0][0].tolist()) != [2, 4]:
+        raise RuntimeError(f"[1, 2] added to itself gave {result}")
+
+
+def abort() -> None:
+    """Die, to show that a crash would be seen."""
+    os.abort()
+
+
+def describe() -> Build:
+    codegen = tvm.target.codegen
+    try:
+        llvm, cpu = str(codegen.llvm_version_major()), str(codegen.llvm_get_system_cpu())
+    except Exception as error:
+        llvm = cpu = f"unknown ({message_of(error)})"
+    environment = {
+        "tvm": tvm.__version__,
+        "llvm": llvm,
+        "python": platform.python_version(),
+        "numpy": np.__version__,
+        "cpu": f"{platform.machine()} {cpu}",
+        "system": platform.system(),
+    }
+    return Build(
+        environment,
+        {ir: backend(ir).passes() for ir in _IRS},
+        {ir: backend(ir).lacking_operators() for ir in _IRS},
+        tuple(map(str, tvm.transform.PassContext.list_configs())),
+        tuple(plugin.PASSES),
+    )

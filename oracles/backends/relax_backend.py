@@ -1,0 +1,104 @@
+"""How a Relax module is loaded, built and called."""
+
+from __future__ import annotations
+
+import inspect
+from functools import cache
+from typing import Any
+
+import tvm
+import tvm.script
+from tvm import relax
+
+from generators.operators import OPERATORS
+from generators.program import Program
+from generators.symbols import DRAWN_SIZES, specialise
+from oracles.backends import versions
+from oracles.backends.recipe import Namespace, Recipe, convention_lines, in_context, output_paths
+from oracles.backends.relax_calls import keywords_of
+from oracles.backends.relax_source import relax_source
+from oracles.backends.source import ModuleSource, Unsupported
+from oracles.backends.targets import target_lines
+from oracles.config import Config
+
+IMPORTS = (
+    "import numpy as np",
+    "import tvm",
+    "from tvm import relax",
+    f"from tvm.script import ir as I, relax as R, {versions.TIR} as T",
+)
+ASSERT_WELL_FORMED = versions.ASSERT_WELL_FORMED
+
+source = relax_source
+
+
+def load(source: ModuleSource, namespace: Namespace) -> Any:
+    return tvm.script.from_source(
+        source.text, {name: namespace[name] for name in "IRT"} | source.arrays
+    )
+
+
+def lacks_rejected(program: Program) -> bool:
+    if not versions.IS_GRAMMARS_RELAX:
+        return True
+    if not program.symbols:
+        return False
+    exec("\n".join(IMPORTS), namespace := {})
+    try:
+        load(source(specialise(program, DRAWN_SIZES)), namespace)
+    except Exception:
+        return False
+    return True
+
+
+def _leaves(type_: Any) -> list[Any]:
+    if hasattr(type_, "fields"):
+        return [leaf for field in type_.fields for leaf in _leaves(field)]
+    return [type_]
+
+
+def result_types(module: Any) -> list[tuple[str, tuple[int | None, ...] | None]]:
+    """The dtype and shape of each output of `main`. What is not static is None."""
+    found = []
+    for leaf in _leaves(versions.result_type(module["main"])):
+        dims = getattr(getattr(leaf, "shape", None), "values", None)
+        shape = None if dims is None else tuple(getattr(dim, "value", None) for dim in dims)
+        found.append((versions.dtype_of(leaf) if hasattr(leaf, "dtype") else "", shape))
+    return found
+
+
+def recipe(program: Program, config: Config, stock: bool) -> Recipe:
+    if config.executor or config.schedule:
+        raise Unsupported(f"cannot run {config}")
+    words = ["mod", "target"]
+    if config.level:
+        words.append(f"{versions.PIPELINE_KEYWORD}={versions.FUSING_PIPELINE}")
+    builder = "relax.build" if stock else "build_with_cached_kernels"
+    build = [
+        *target_lines(config),
+        *in_context(config, [f"executable = {builder}({', '.join(words)})"]),
+        "vm = relax.VirtualMachine(executable, device)",
+    ]
+    call = [
+        f"args = [{versions.TENSOR}(array, device) for array in inputs]",
+        *convention_lines(program, config),
+        'result = vm["main"](*args)',
+        f"outputs = [{', '.join(f'result{path}.numpy()' for path in output_paths(program))}]",
+    ]
+    return Recipe(build, call)
+
+
+@cache
+def passes() -> tuple[str, ...]:
+    def is_pass(name: str, member: Any) -> bool:
+        if inspect.isclass(member):
+            return issubclass(member, tvm.transform.Pass) and not name.endswith("Pass")
+        return name[0].isupper() and inspect.isfunction(member)
+
+    members = {**vars(relax.transform), **vars(relax.backend)}
+    return tuple(sorted(name for name, member in members.items() if is_pass(name, member)))
+
+
+def lacking_operators() -> tuple[str, ...]:
+    named = (name for name, op in OPERATORS.items() if not op.construct)
+    return tuple(name for name in named if keywords_of(name) is None)

@@ -1,0 +1,157 @@
+"""Executes recipes, stage by stage, and says in which stage one failed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, lru_cache
+from types import CodeType
+from typing import Any
+
+from generators.program import Array, Inputs, Program
+from oracles.backends import kernel_cache, plugin, versions
+from oracles.backends.errors import SCRIPT_NAME, failure_of, message_of
+from oracles.backends.recipe import Namespace, backend, pass_line
+from oracles.backends.source import Unsupported
+from oracles.config import Config, Step
+from oracles.outcome import Failed, Failure, Outcome
+from oracles.sandbox import progress
+
+
+class _SameCode(Exception):
+    """The two sides lowered to the same thing, so compiling would tell nothing."""
+
+
+@dataclass
+class _Work:
+    """What has been made of one program so far, for its configurations to share."""
+
+    weights: list[bytes] = field(default_factory=list)
+    # The module after each list of passes.
+    modules: dict[tuple[Step, ...], Any] = field(default_factory=dict)
+    lowered: dict[Config, kernel_cache.Lowered] = field(default_factory=dict)
+
+
+@lru_cache(maxsize=2)
+def _work_on(_program: Program, _ir: str) -> _Work:
+    return _Work()
+
+
+@lru_cache(maxsize=512)
+def _compiled(text: str) -> CodeType:
+    return compile(text, SCRIPT_NAME, "exec")
+
+
+def run_lines(lines: Sequence[str], namespace: Namespace) -> None:
+    exec(_compiled("\n".join(lines)), namespace)
+
+
+@cache
+def _imported(ir: str) -> Namespace:
+    namespace: Namespace = {"PASSES": plugin.PASSES}
+    run_lines(backend(ir).IMPORTS, namespace)
+    return namespace
+
+
+def _construct(program: Program, ir: str) -> Any:
+    progress.enter("construct")
+    source = backend(ir).source(program)
+    try:
+        return backend(ir).load(source, dict(_imported(ir)))
+    except Exception as error:
+        if backend(ir).lacks_rejected(program):
+            raise Unsupported(f"this TVM rejects it: {message_of(error)}") from None
+        raise
+
+
+def _check_pass(ir: str, name: str, before: Any, namespace: Namespace) -> None:
+    try:
+        run_lines([backend(ir).ASSERT_WELL_FORMED], namespace)
+        old, new = backend(ir).result_types(before), backend(ir).result_types(namespace["mod"])
+    except Exception as error:
+        raise Failed(replace(failure_of(error, "pass", name), kind="invalid-ir")) from None
+    # A pass may learn or forget a size. It may not state another.
+    kept = len(old) == len(new) and all(
+        dtype == other_dtype and (shape is None or other is None or _may_be_equal(shape, other))
+        for (dtype, shape), (other_dtype, other) in zip(old, new, strict=True)
+    )
+    if not kept:
+        message = f"the type of the result changed: from {old} to {new}"
+        raise Failed(Failure("invalid-ir", message, "pass", name))
+
+
+def _may_be_equal(first: Sequence[int | None], second: Sequence[int | None]) -> bool:
+    pairs = zip(first, second, strict=False)
+    return len(first) == len(second) and all(a is None or b is None or a == b for a, b in pairs)
+
+
+def transformed(program: Program, config: Config, inputs: Inputs) -> tuple[Namespace, list[bool]]:
+    """A namespace whose `mod` has been through the passes, and whether each one changed it."""
+    work = _work_on(program, config.ir)
+    weights = {weight.name: inputs[weight.name] for weight in program.weights}
+    if work.weights != (data := [array.tobytes() for array in weights.values()]):
+        work.weights, work.modules, work.lowered = data, {}, {}
+    if not work.modules:
+        work.modules[()] = _construct(program, config.ir)
+    namespace = {**_imported(config.ir), **weights, "mod": work.modules[()]}
+    changed = []
+    for count, step in enumerate(config.passes, 1):
+        before, done = namespace["mod"], config.passes[:count]
+        if done not in work.modules:
+            progress.enter("pass", step.name)
+            # A pass written in Python may change its argument in place.
+            namespace["mod"] = before.clone()
+            run_lines([pass_line(program, config.ir, step)], namespace)
+            if versions.structural_equal(before, namespace["mod"]):
+                namespace["mod"] = before
+            else:
+                _check_pass(config.ir, step.name, before, namespace)
+            work.modules[done] = namespace["mod"]
+        namespace["mod"] = work.modules[done]
+        changed.append(namespace["mod"] is not before)
+    return namespace, changed
+
+
+def apply_passes(program: Program, config: Config, inputs: Inputs) -> list[bool] | Failure:
+    """Whether each pass changes the program. Nothing is compiled."""
+    try:
+        return transformed(program, config, inputs)[1]
+    except Exception as error:
+        return failure_of(error, *progress.current)
+
+
+def execute(
+    program: Program,
+    config: Config,
+    input_sets: Sequence[Inputs],
+    stock: bool,
+    rival: Config | None,
+) -> Outcome:
+    """Build and run. Unless `stock`, kernels are cached, and the code of `rival` is not built again."""
+    outputs: list[list[Array]] = []
+
+    def build_with_cached_kernels(module: Any, target: Any, **keywords: Any) -> Any:
+        known = _work_on(program, config.ir).lowered
+        lowered = known[config] = kernel_cache.lower(module, target, **keywords)
+        if rival in known and lowered.is_same_code(known[rival]):
+            raise _SameCode
+        return kernel_cache.link(lowered, target)
+
+    try:
+        namespace, _ = transformed(program, config, input_sets[0])
+        namespace["mod"] = namespace["mod"].clone()
+        namespace["build_with_cached_kernels"] = build_with_cached_kernels
+        progress.enter("build")
+        recipe = backend(config.ir).recipe(program, config, stock)
+        run_lines(recipe.preamble, namespace)
+        run_lines(recipe.build, namespace)
+        progress.enter("run")
+        for inputs in input_sets if recipe.call else ():
+            namespace["inputs"] = [inputs[param.name].copy() for param in program.params]
+            run_lines(recipe.call, namespace)
+            outputs.append(namespace["outputs"])
+    except _SameCode:
+        return Outcome(vacuous=True)
+    except Exception as error:
+        return Outcome(outputs, failure_of(error, *progress.current))
+    return Outcome(outputs)

@@ -1,0 +1,56 @@
+"""Every difference between TVM's releases, each found by probing and not by version number."""
+
+from __future__ import annotations
+
+import importlib.util
+import inspect
+from typing import Any
+
+import tvm
+from tvm import relax
+
+HAS_RELAY = importlib.util.find_spec("tvm.relay") is not None
+# The package of the loop-level IR, which also prefixes its `PassContext` options.
+TIR = "tirx" if hasattr(tvm, "tirx") else "tir"
+
+# Source for what the scripts need.
+TENSOR = "tvm.runtime.tensor" if hasattr(tvm.runtime, "tensor") else "tvm.nd.array"
+PIPELINE_KEYWORD = (
+    "relax_pipeline"
+    if "relax_pipeline" in inspect.signature(relax.build).parameters
+    else "pipeline"
+)
+FUSING_PIPELINE = (
+    "relax.get_default_pipeline(target)"
+    if hasattr(relax, "get_default_pipeline")
+    else "tvm.transform.Sequential([relax.backend.DispatchSortScan(), "
+    'relax.get_pipeline("zero"), relax.get_pipeline("default_build")])'
+)
+# Newer releases raise and say why. Older ones only answer.
+ASSERT_WELL_FORMED = (
+    "relax.analysis.well_formed(mod)"
+    if hasattr(relax.analysis, "check_well_formed")
+    else 'assert relax.analysis.well_formed(mod), "the module is not well formed"'
+)
+
+# The grammar's typing rules are those of the newest Relax. What an older one rejects, it lacks.
+IS_GRAMMARS_RELAX = not hasattr(relax, "Constant")
+
+_ffi: Any = tvm._ffi if hasattr(tvm, "_ffi") else importlib.import_module("tvm_ffi")
+register_function = getattr(_ffi, "register_global_func", None) or _ffi.register_func
+structural_equal = getattr(tvm.ir, "structural_equal", None) or _ffi.structural_equal
+structural_hash = getattr(tvm.ir, "structural_hash", None) or _ffi.structural_hash
+PrimFunc = getattr(tvm, TIR).PrimFunc
+
+
+def result_type(function: Any) -> Any:
+    return function.ret_ty if hasattr(function, "ret_ty") else function.ret_struct_info
+
+
+def dtype_of(tensor_type: Any) -> str:
+    dtype = tensor_type.dtype
+    return str(getattr(dtype, "dtype", dtype))
+
+
+def build_kernels(module: Any, target: Any) -> Any:
+    return getattr(getattr(tvm, TIR), "build", tvm.build)(module, target=target)

@@ -1,0 +1,138 @@
+"""Runs one program in several configurations, and judges each against the reference.
+
+Two sides agree when both lie within the reference's bounds. That also says which one is wrong.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from generators.bounds import STRICT, Accuracy, WouldTrap
+from generators.evaluate import Evaluation, evaluate, meets_edge_values
+from generators.program import Array, Inputs, Program
+from oracles.allowance import allowance
+from oracles.compare import difference
+from oracles.config import NUMPY, Config
+from oracles.outcome import WRONG_VALUES, Failed, Failure, Outcome
+from oracles.sandbox.runner import Runner
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A program and two ways of running it. Where it failed, `subject` did, on the last inputs."""
+
+    oracle: str
+    program: Program
+    # Run in turn by one executor.
+    inputs: tuple[Inputs, ...]
+    baseline: Config
+    subject: Config
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    """On one configuration."""
+
+    failure: Failure | None = None
+    # The input set on which it failed, and what it gave there.
+    index: int = 0
+    observed: Sequence[Array] = ()
+    # Every input set on which it gave wrong values.
+    wrong: frozenset[int] = frozenset()
+    # It is the same code as the other side, and was not compiled.
+    vacuous: bool = False
+    # Its machine code ran.
+    executed: bool = False
+
+
+def as_written(program: Program, config: Config) -> Program:
+    """The program that TVM is given."""
+    return program
+
+
+class Bench:
+    def __init__(
+        self,
+        runner: Runner,
+        program: Program,
+        inputs: Sequence[Inputs],
+        evaluations: Sequence[Evaluation] = (),
+        stock: bool = False,
+    ) -> None:
+        """No input set may trap. With `stock`, every build is TVM's own, from start to end."""
+        self.runner, self.program, self.inputs, self.stock = runner, program, list(inputs), stock
+        self._evaluations: dict[tuple[int, Accuracy], Evaluation] = {
+            (index, STRICT): evaluation for index, evaluation in enumerate(evaluations)
+        }
+        self._verdicts: dict[Config, Verdict] = {NUMPY: Verdict()}
+        # Input sets on which a baseline is wrong already. They tell nothing about its rivals.
+        self.spoiled: set[int] = set()
+
+    def reference(self, index: int, config: Config = NUMPY) -> Evaluation:
+        """What `config` should give on an input set. Raises `WouldTrap`."""
+        key = (index, STRICT if config == NUMPY else allowance(config))
+        if key not in self._evaluations:
+            self._evaluations[key] = evaluate(self.program, self.inputs[index], key[1])
+        return self._evaluations[key]
+
+    def has_run(self, config: Config) -> bool:
+        return config in self._verdicts
+
+    def changes(self, config: Config) -> list[bool] | Failure:
+        """Whether each of the configuration's passes changes the program."""
+        program = as_written(self.program, config)
+        try:
+            return self.runner.call("session.apply_passes", program, config, self.inputs[0])  # type: ignore[no-any-return]
+        except Failed as failed:
+            return failed.failure
+
+    def verdict(self, config: Config, rival: Config | None = None) -> Verdict:
+        """Build and run, unless it lowers to the same code as `rival`, which has been run."""
+        if config not in self._verdicts:
+            verdict = self._judge(config, rival)
+            if verdict.vacuous:
+                return verdict
+            self._verdicts[config] = verdict
+        return self._verdicts[config]
+
+    def _safe_indices(self, config: Config) -> list[int]:
+        safe = []
+        for index in range(len(self.inputs)):
+            try:
+                # With a wider allowance an index may no longer be known.
+                self.reference(index, config)
+            except WouldTrap:
+                continue
+            safe.append(index)
+        return [index for index in safe if index not in self.spoiled]
+
+    def _judge(self, config: Config, rival: Config | None) -> Verdict:
+        if not (indices := self._safe_indices(config)):
+            return Verdict(vacuous=True)
+        program, inputs = as_written(self.program, config), [self.inputs[i] for i in indices]
+        try:
+            outcome = self.runner.call(
+                "session.execute", program, config, inputs, self.stock, rival
+            )
+        except Failed as failed:
+            outcome = Outcome(failure=failed.failure)
+        verdict = Verdict(vacuous=outcome.vacuous, executed=bool(outcome.outputs))
+        wrong = []
+        for index, outputs in zip(indices, outcome.outputs, strict=False):
+            reference = self.reference(index, config)
+            if message := difference(outputs, reference.outputs):
+                edge = meets_edge_values(self.program, self.inputs[index], reference)
+                failure = Failure(WRONG_VALUES[edge], message, "run")
+                wrong.append(replace(verdict, failure=failure, index=index, observed=outputs))
+        if outcome.failure:
+            at = indices[min(len(outcome.outputs), len(indices) - 1)]
+            return replace(verdict, failure=outcome.failure, index=at)
+        ordinary = (v for v in wrong if v.failure and v.failure.kind == "wrong-result")
+        worst = next(ordinary, wrong[0] if wrong else verdict)
+        return replace(worst, wrong=frozenset(v.index for v in wrong))
+
+
+def judge(runner: Runner, trial: Trial, stock: bool = False) -> Verdict:
+    """The verdict on a trial's subject."""
+    return Bench(runner, trial.program, trial.inputs, stock=stock).verdict(trial.subject)

@@ -1,0 +1,11 @@
+"""How each pass is used, by its own documentation. Every module here is loaded."""
+
+import importlib
+import pkgutil
+
+from oracles.catalogue.entry import LEFT_OUT, PASSES, Pass, entry_for, is_legal
+
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")
+
+__all__ = ["LEFT_OUT", "PASSES", "Pass", "entry_for", "is_legal"]

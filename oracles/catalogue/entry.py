@@ -1,0 +1,67 @@
+"""What it takes to declare a pass."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from generators.bounds import STRICT, Accuracy
+from generators.program import Program
+from oracles.config import IRS, Config
+
+
+@dataclass(frozen=True)
+class Pass:
+    name: str
+    ir: str = "relax"
+    # Source for the pass. It may use `{args}`, each argument by name, and `{weights}`, a dict of
+    # the weights' values. By default `<ir>.transform.<name>({args})`.
+    source: str = ""
+    # The values to draw for each argument. A stored finding may name no others.
+    choices: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    # Passes that must have run before it, in this order.
+    needs: tuple[str, ...] = ()
+    # Passes after which it may not run.
+    not_after: tuple[str, ...] = ()
+    applies: Callable[[Program], bool] = lambda _program: True
+    # If the function is called differently afterwards: a line that adapts the list `args`, whose
+    # first `{inputs}` items are not weights.
+    convention: str = ""
+    accuracy: Accuracy = STRICT
+    # It is part of the build's own pipeline, and the build still works without it.
+    optional: bool = False
+    # It exposes faults of any operator's lowering, so one fault of it is told from another by the
+    # operators involved.
+    broad: bool = False
+
+
+PASSES: dict[str, dict[str, Pass]] = {ir: {} for ir in IRS}
+# The passes that are not exercised, each with the reason.
+LEFT_OUT: dict[str, dict[str, str]] = {ir: {} for ir in IRS}
+
+# A plugin's pass may simplify algebra as TVM's own do, so it gets what they get.
+_PLUGIN_ACCURACY = Accuracy(rounding=4, regroups=True, finite_only=True)
+
+
+def declare(entry: Pass) -> None:
+    if entry.name in PASSES[entry.ir]:
+        raise ValueError(f"pass {entry.name} is declared twice")
+    PASSES[entry.ir][entry.name] = entry
+
+
+def entry_for(ir: str, name: str) -> Pass:
+    """A pass of the catalogue. Any other name stands for a pass of the plugin."""
+    return PASSES[ir].get(name) or Pass(name, ir, accuracy=_PLUGIN_ACCURACY)
+
+
+def is_legal(program: Program, config: Config) -> bool:
+    """Whether each pass of the configuration is used as its documentation says."""
+    before: list[str] = []
+    entries = [entry_for(config.ir, step.name) for step in config.passes]
+    for entry in entries:
+        ordered = set(entry.needs) <= set(before) and set(entry.not_after).isdisjoint(before)
+        if not ordered or not entry.applies(program):
+            return False
+        before.append(entry.name)
+    return sum(bool(entry.convention) for entry in entries) <= 1

@@ -1,0 +1,55 @@
+"""What it takes to declare an oracle. An oracle only proposes pairs of configurations."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from generators.choices import Chooser
+from generators.profile import Profile
+from oracles.bench import Bench
+from oracles.config import Config
+from oracles.outcome import Build
+
+NAMES = ("reference", "opt-level", "passes")
+
+# The baseline, and the subject that should agree with it.
+Pair: TypeAlias = tuple[Config, Config]
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What the TVM under test has, and what the user asked for."""
+
+    build: Build
+    ir: str = "relax"
+    # Empty for all that there are.
+    passes: tuple[str, ...] = ()
+    targets: tuple[str, ...] = ()
+
+    @property
+    def plain(self) -> Config:
+        """The cheapest build, and so the usual baseline."""
+        return Config(self.ir, level=0)
+
+
+@dataclass(frozen=True)
+class Oracle:
+    summary: str
+    propose: Callable[[Scope, Bench, Chooser], Iterable[Pair]]
+    # Its part of a campaign's time, relative to the others.
+    share: float = 1.0
+    # Why it cannot run here, if it cannot.
+    obstacle: Callable[[Scope], str | None] = lambda _scope: None
+    # Leans a batch's profile towards the programs that it does well on.
+    lean: Callable[[Scope, Profile, Chooser], Profile] = lambda _scope, profile, _choose: profile
+    # Neither side is the trusted one, so a wrong baseline beside a right subject is its finding.
+    symmetric: bool = False
+
+
+def oracle_named(name: str) -> Oracle:
+    """The `ORACLE` of the module of that name."""
+    oracle: Oracle = importlib.import_module(f"oracles.{name.replace('-', '_')}").ORACLE
+    return oracle

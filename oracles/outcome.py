@@ -1,0 +1,87 @@
+"""What comes back from the process that holds TVM."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from generators.program import Array
+
+# From the most severe to the least.
+KINDS = ("wrong-result", "data-race", "crash", "hang", "invalid-ir", "internal-error", "edge-value")
+WRONG_VALUES = ("wrong-result", "edge-value")
+# TVM declined, clearly and on purpose, or lacks something. It is listed, and is no finding.
+REFUSAL = "refusal"
+# A fault of ours.
+INVALID = "invalid"
+
+
+@dataclass(frozen=True)
+class Failure:
+    kind: str
+    message: str
+    # "construct", "pass", "build" or "run".
+    stage: str = ""
+    # The pass that was running.
+    culprit: str = ""
+    # Where in TVM it was raised, as "file:function", with the operator's lowering if that matters.
+    place: str = ""
+    # The end of the traceback, or of what the process printed.
+    detail: str = ""
+
+    @property
+    def is_finding(self) -> bool:
+        return self.kind in KINDS
+
+
+class Failed(Exception):
+    """Carries a failure out of the code that met it."""
+
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure)
+        self.failure = failure
+
+
+@dataclass(frozen=True)
+class Outcome:
+    # The outputs for each input set that ran. Empty where the code was only compiled.
+    outputs: list[list[Array]] = field(default_factory=list)
+    # What stopped it: before any run, or on the input set after the last of `outputs`.
+    failure: Failure | None = None
+    # It lowered to the very code of the configuration that it is compared with.
+    vacuous: bool = False
+
+
+@dataclass(frozen=True)
+class Build:
+    """A TVM, as found by probing it."""
+
+    # Versions of TVM, LLVM and Python, and the CPU.
+    environment: Mapping[str, str]
+    # For each IR that it has, the names of its passes.
+    passes: Mapping[str, tuple[str, ...]]
+    # For each IR that it has, the operators of the grammar that it lacks.
+    lacks: Mapping[str, tuple[str, ...]]
+    options: tuple[str, ...]
+    plugin_passes: tuple[str, ...]
+
+    @property
+    def irs(self) -> tuple[str, ...]:
+        return tuple(self.passes)
+
+
+@dataclass(frozen=True)
+class Script:
+    """The parts of a script that fails while a bug is there."""
+
+    imports: str
+    preamble: str
+    # Defines `Module`.
+    module: str
+    # Builds it, runs it and checks the outputs.
+    body: str
+
+    def text(self, setup: str = "") -> str:
+        """The whole script, with `setup` run after the imports."""
+        head = "\n\n".join(filter(None, [self.imports, setup, self.preamble]))
+        return f"{head}\n\n\n{self.module}\n\n\n{self.body}\n"

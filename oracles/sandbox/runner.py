@@ -1,0 +1,226 @@
+"""Calls the functions of `oracles.backends` in a child process of the TVM under test."""
+
+from __future__ import annotations
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from multiprocessing.reduction import send_handle
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from oracles.outcome import INVALID, Build, Failed, Failure
+from oracles.sandbox import wire
+from oracles.sandbox.watch import MAX_MEMORY, Watch, cause_of_death, place_of_death
+
+# Seconds without an answer that raise the suspicion of a hang. A build takes well under one.
+PATIENCE = 6.0
+_START_SECONDS = 180.0
+_POLL_SECONDS = 0.1
+# JIT-compiled code is never freed, so a child is replaced when it has grown this large.
+_RECYCLE_MEMORY = 650 << 20
+_MAX_OUTPUT = 16 << 10
+_ENVIRONMENT = {
+    # Two threads let a race show. Idle ones must not spin, nor sit on another worker's core.
+    "TVM_NUM_THREADS": "2",
+    "TVM_BIND_THREADS": "0",
+    "TVM_THREAD_POOL_SPIN_COUNT": "0",
+    "OPENBLAS_NUM_THREADS": "1",
+}
+
+
+class SetupError(Exception):
+    """The call, a file or the set-up is wrong. The message says how, and what to do."""
+
+
+@dataclass(frozen=True)
+class Installation:
+    """The TVM under test."""
+
+    python: str = sys.executable
+    plugin: str | None = None
+
+
+@dataclass(frozen=True)
+class _Child:
+    connection: Connection
+    process: psutil.Process
+
+
+class Runner:
+    def __init__(
+        self, installation: Installation, log: Callable[[str], None] | None = None
+    ) -> None:
+        """Start TVM, and test it. What it prints goes to `log`. Raises `SetupError`."""
+        self.installation = installation
+        self.patience = PATIENCE
+        self._log = log
+        self._child: _Child | None = None
+        self._output = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        ours, theirs = socket.socketpair()
+        self._control = Connection(ours.detach())
+        try:
+            with theirs:
+                self._zygote = subprocess.Popen(
+                    [
+                        installation.python,
+                        Path(__file__).with_name("launch.py"),
+                        str(theirs.fileno()),
+                    ],
+                    stdin=subprocess.DEVNULL,
+                    stdout=self._output,
+                    stderr=self._output,
+                    pass_fds=[theirs.fileno()],
+                    env={**_ENVIRONMENT, **os.environ, "TOPHUB_LOCATION": "NONE"},
+                    start_new_session=True,
+                )
+        except OSError as error:
+            raise SetupError(f"cannot run {installation.python}: {error.strerror}") from None
+        try:
+            self.build = self._start()
+        except BaseException:
+            self.close()
+            raise
+
+    def _start(self) -> Build:
+        python, plugin = self.installation.python, self.installation.plugin
+        self._reply(f"cannot use the TVM of {python}")
+        try:
+            # Before the plugin, whose faults are findings and no sign of a broken TVM.
+            with self.fresh(), self.waiting(_START_SECONDS):
+                self.call("probe.self_test")
+            if plugin:
+                wire.send(self._control, ("plugin", plugin))
+                if complaint := self._reply(f"the plugin {plugin} failed"):
+                    raise SetupError(f"the plugin {plugin} failed: {complaint}")
+            build: Build = self.call("probe.describe")
+        except Failed as failed:
+            raise SetupError(
+                f"the TVM of {python} cannot build and run a tiny program: {failed.failure.message}"
+            ) from None
+        return build
+
+    def __enter__(self) -> Runner:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._zygote.pid, signal.SIGKILL)
+        self._zygote.wait()
+        if self._child:
+            self._child.connection.close()
+        self._control.close()
+        self._output.close()
+
+    @contextmanager
+    def fresh(self) -> Iterator[None]:
+        """Calls inside go to a new process, which has built nothing yet."""
+        warm, self._child = self._child, None
+        try:
+            yield
+        finally:
+            self.recycle()
+            self._child = warm
+
+    @contextmanager
+    def waiting(self, seconds: float) -> Iterator[None]:
+        usual, self.patience = self.patience, seconds
+        try:
+            yield
+        finally:
+            self.patience = usual
+
+    def recycle(self) -> int:
+        """End the present child, and give its exit status. The next call starts another."""
+        child, self._child = self._child, None
+        if child is None:
+            return 0
+        status: int = self._command("reap", child.process.pid)
+        child.connection.close()
+        return status
+
+    def recycle_if_large(self) -> None:
+        with suppress(psutil.Error):
+            if self._child and self._child.process.memory_info().rss > _RECYCLE_MEMORY:
+                self.recycle()
+
+    def call(self, function: str, *args: Any) -> Any:
+        """Call `oracles.backends.<function>`. Raises `Failed` if the child dies or hangs."""
+        self._take_output()
+        child = self._child = self._child or self._fork()
+        watch, stage = Watch(child.process), ("", "")
+        try:
+            wire.send(child.connection, (function, args))
+            while True:
+                while not child.connection.poll(_POLL_SECONDS):
+                    self._check(watch, stage)
+                tag, value = wire.receive(child.connection)
+                if tag == "result":
+                    return value
+                if tag == "fault":
+                    raise Failed(Failure(INVALID, value.strip().splitlines()[-1], detail=value))
+                stage = value
+        except (EOFError, OSError):
+            message, output = cause_of_death(self.recycle()), self._take_output()
+            failure = Failure("crash", message, *stage, place_of_death(output), output[:3000])
+            raise Failed(failure) from None
+        except KeyboardInterrupt:
+            self.recycle()
+            raise
+
+    def _check(self, watch: Watch, stage: tuple[str, str]) -> None:
+        with suppress(psutil.Error):
+            if watch.ran_away():
+                self.recycle()
+                message = f"runaway allocation: the process grew past {MAX_MEMORY >> 30} GiB"
+                raise Failed(Failure("crash", message, *stage))
+            if watch.seconds() > self.patience:
+                self.recycle()
+                raise Failed(Failure("hang", f"no end after {self.patience:g} s", *stage))
+
+    def _fork(self) -> _Child:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            pid = self._command("fork", None, theirs.fileno())
+        return _Child(Connection(ours.detach()), psutil.Process(pid))
+
+    def _command(self, command: str, argument: Any, descriptor: int | None = None) -> Any:
+        with suppress(OSError):
+            wire.send(self._control, (command, argument))
+            if descriptor is not None:
+                send_handle(self._control, descriptor, self._zygote.pid)
+        return self._reply("the process that holds TVM ended")
+
+    def _reply(self, complaint: str) -> Any:
+        try:
+            if self._control.poll(_START_SECONDS):
+                return wire.receive(self._control)
+            reason = f"no answer in {_START_SECONDS:g} s"
+        except (EOFError, OSError):
+            status = self._zygote.wait()
+            lines = self._take_output().strip().splitlines()
+            reason = lines[-1] if lines and status > 0 else cause_of_death(status)
+        raise SetupError(f"{complaint}: {reason}")
+
+    def _take_output(self) -> str:
+        descriptor = self._output.fileno()
+        if not (size := os.fstat(descriptor).st_size):
+            return ""
+        data = os.pread(descriptor, _MAX_OUTPUT, max(0, size - _MAX_OUTPUT))
+        os.ftruncate(descriptor, 0)
+        text = data.decode(errors="replace")
+        if self._log:
+            self._log(text)
+        return text

@@ -1,0 +1,56 @@
+"""Decides when a busy child has hung or run away, and reads the last words of a dead one."""
+
+from __future__ import annotations
+
+import re
+import signal
+import time
+
+import psutil
+
+# A worker needs a fifth of this.
+MAX_MEMORY = 4 << 30
+
+_NATIVE_FRAME = re.compile(
+    r"line \d+, in (?:[\w:<>, *&]+ )?(tvm::[\w:]+)|^ +\d+: (tvm::[\w:]+)", re.M
+)
+_PLUMBING = re.compile(r"::ffi::|Backtrace|backtrace|::Object|PackedFunc|::detail|::Array|::Map")
+
+
+class Watch:
+    """Counts the time that a process computes or sleeps, but not the time that it waits for a
+    core, so that a loaded machine raises no false hang."""
+
+    def __init__(self, process: psutil.Process) -> None:
+        self._process = process
+        self._start: float | None = None
+        self._last = time.monotonic()
+        self._asleep = 0.0
+
+    def seconds(self) -> float:
+        family = [self._process, *self._process.children(recursive=True)]
+        cpu = sum(sum(member.cpu_times()[:4]) for member in family)
+        now = time.monotonic()
+        if self._start is None:
+            self._start = self._cpu = cpu
+        elif cpu == self._cpu and all(m.status() == psutil.STATUS_SLEEPING for m in family):
+            # Capped, because the whole campaign may have been suspended meanwhile.
+            self._asleep += min(now - self._last, 1.0)
+        self._last, self._cpu = now, cpu
+        return cpu - self._start + self._asleep
+
+    def ran_away(self) -> bool:
+        return bool(self._process.memory_info().rss > MAX_MEMORY)
+
+
+def cause_of_death(status: int) -> str:
+    if status >= 0:
+        return f"the process exited with status {status}"
+    known = -status in signal.Signals._value2member_map_
+    return f"the process died of {signal.Signals(-status).name if known else f'signal {-status}'}"
+
+
+def place_of_death(output: str) -> str:
+    """The innermost function of TVM in a native backtrace."""
+    names = (first or second for first, second in _NATIVE_FRAME.findall(output))
+    return next((name for name in names if not _PLUMBING.search(name)), "")

@@ -1,0 +1,66 @@
+"""Imports TVM once, and forks a child whenever one is wanted. It never builds or runs anything
+itself: forking is unsafe once TVM's thread pool or a GPU driver has started."""
+
+from __future__ import annotations
+
+import faulthandler
+import gc
+import importlib
+import os
+import resource
+import signal
+import traceback
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from multiprocessing.reduction import recv_handle
+
+from oracles.sandbox import progress, wire
+
+
+def serve(descriptor: int) -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    control = Connection(descriptor)
+    importlib.import_module("oracles.backends.probe").preload()
+    # Children then leave the pages of everything imported so far shared.
+    gc.freeze()
+    with suppress(EOFError, OSError):
+        wire.send(control, "ready")
+        while True:
+            command, argument = wire.receive(control)
+            handler = {"fork": _fork, "reap": _reap, "plugin": _load_plugin}[command]
+            wire.send(control, handler(control, argument))
+    # Whoever started us is gone. We lead our own process group, so this ends every descendant.
+    os.killpg(0, signal.SIGKILL)
+
+
+def _load_plugin(_control: Connection, path: str) -> str | None:
+    return importlib.import_module("oracles.backends.plugin").load(path)  # type: ignore[no-any-return]
+
+
+def _reap(_control: Connection, pid: int) -> int:
+    os.kill(pid, signal.SIGKILL)
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+
+
+def _fork(control: Connection, _argument: None) -> int:
+    with Connection(recv_handle(control)) as connection:
+        if pid := os.fork():
+            return pid
+        try:
+            control.close()
+            faulthandler.enable(all_threads=False)
+            _answer(connection)
+        finally:
+            os._exit(0)
+
+
+def _answer(connection: Connection) -> None:
+    progress.listener = lambda stage: wire.send(connection, ("stage", stage))
+    while True:
+        name, args = wire.receive(connection)
+        module, function = name.rsplit(".", 1)
+        try:
+            handler = getattr(importlib.import_module(f"oracles.backends.{module}"), function)
+            wire.send(connection, ("result", handler(*args)))
+        except Exception:
+            wire.send(connection, ("fault", traceback.format_exc()))
