@@ -23,6 +23,7 @@ COMMANDS = (
     "doctor",
 )
 BAD_CALL = 2
+_OWN_FLAGS = ("-h", "--help", "--version")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -50,7 +51,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        if not words or (words[0].startswith("-") and words[0] not in ("-h", "--help", "--version")):
+        if not words or (words[0].startswith("-") and words[0] not in _OWN_FLAGS):
             words.insert(0, "run")
         elif not words[0].startswith("-"):
             words[:1] = resolve("command", words[:1], COMMANDS)

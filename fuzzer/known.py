@@ -107,12 +107,13 @@ class Known:
             t for t in self._held_by(patterns, trial.subject) if t.signature.symptom == symptom
         ]
         for id_, signature in self.signatures.items():
-            if signature.symptom == symptom and not signature.by_operators:
-                # A pass of the pipeline leaves no mark, so only an error's place can point to it.
-                if signature.marks <= marks and (symptom.place or _names_culprit(signature)):
-                    for trigger in triggers:
-                        trigger.failed += trigger.id == id_
-                    return id_
+            alike = signature.symptom == symptom and signature.marks <= marks
+            # A pass of the pipeline leaves no mark, so only an error's place can point to it.
+            telling = symptom.place or signature.marks - {"optimised"}
+            if alike and telling and not signature.by_operators:
+                for trigger in triggers:
+                    trigger.failed += trigger.id == id_
+                return id_
         for trigger in triggers:
             edge = "edge-value" in (failure.kind, trigger.signature.kind)
             if (not edge or failure.kind == "edge-value") and (
@@ -121,10 +122,6 @@ class Known:
                 trigger.failed += 1
                 return trigger.id
         return None
-
-
-def _names_culprit(signature: Signature) -> bool:
-    return bool(signature.marks - {"optimised"})
 
 
 def _fails_alone(runner: Runner, trial: Trial, patterns: list[Pattern], trigger: Trigger) -> bool:

@@ -1,4 +1,4 @@
-"""The campaign's log: TVM's chatter, and our own faults with their programs. Its size is bounded."""
+"""A log of bounded size: TVM's chatter, and our own faults with their programs."""
 
 from __future__ import annotations
 

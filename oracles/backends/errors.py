@@ -14,7 +14,7 @@ _OUR_FOLDERS = tuple(str(Path(__file__).parents[2] / name) for name in ("oracles
 
 _REFUSES = re.compile(
     r"\b(not|n't|cannot|only)( \w+){0,2} (support|implement)|\bunsupport|\bunimplement"
-    r"|\bsupports? only\b|cannot handle this intrinsic",
+    r"|\bsupports? only\b|cannot (handle this intrinsic|emit this Relax operator)",
     re.I,
 )
 # Before 0.20 the native backtrace is part of the message, outermost frame first.

@@ -74,7 +74,10 @@ def recipe(program: Program, config: Config, stock: bool) -> Recipe:
     if config.level:
         words.append(f"{versions.PIPELINE_KEYWORD}={versions.FUSING_PIPELINE}")
     builder = "relax.build" if stock else "build_with_cached_kernels"
+    # TVM asks for this before it builds a local function.
+    nested = any(call.region.kind in ("local", "closure") for call in program.calls)
     build = [
+        *(["mod = relax.transform.LambdaLift()(mod)"] if nested else []),
         *target_lines(config),
         *in_context(config, [f"executable = {builder}({', '.join(words)})"]),
         "vm = relax.VirtualMachine(executable, device)",
@@ -100,5 +103,5 @@ def passes() -> tuple[str, ...]:
 
 
 def lacking_operators() -> tuple[str, ...]:
-    named = (name for name, op in OPERATORS.items() if not op.construct)
+    named = (name for name, op in OPERATORS.items() if not (op.construct or op.composite))
     return tuple(name for name in named if keywords_of(name) is None)

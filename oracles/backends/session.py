@@ -127,7 +127,7 @@ def execute(
     stock: bool,
     rival: Config | None,
 ) -> Outcome:
-    """Build and run. Unless `stock`, kernels are cached, and the code of `rival` is not built again."""
+    """Build and run. Unless `stock`, kernels are cached, and `rival`'s code is not built again."""
     outputs: list[list[Array]] = []
 
     def build_with_cached_kernels(module: Any, target: Any, **keywords: Any) -> Any:

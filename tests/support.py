@@ -1,0 +1,50 @@
+"""Ways to state a program, and to call the command line."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from generators.operators import OPERATORS
+from generators.program import Call, Param, Program
+from oracles.bench import Trial
+from oracles.config import NUMPY, Config
+
+ROOT = Path(__file__).parents[1]
+PLUGINS = ROOT / "tests" / "plugins"
+ENVIRONMENT = {
+    **os.environ,
+    "PYTHONPATH": os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")]).rstrip(os.pathsep),
+}
+
+
+def call(results, op, *args, **attrs):
+    return Call(tuple(results.split()), op, args, {**OPERATORS[op].attrs, **attrs})
+
+
+def trial(inputs, *calls, subject=None, baseline=NUMPY, outputs=None, constants=()):
+    """Parameters take their types from `inputs`. Those named w0, w1 and so on are weights."""
+    inputs = {name: np.asarray(array) for name, array in inputs.items()}
+    params = tuple(Param(n, a.shape, a.dtype.name, weight=n[0] == "w") for n, a in inputs.items())
+    program = Program(params, tuple(constants), calls, outputs or calls[-1].results)
+    return Trial("reference", program, (inputs,), baseline, subject or Config())
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "fuzzer", *map(str, arguments)]
+
+
+def fuzzer(*arguments, cwd=None):
+    return subprocess.run(
+        command(*arguments), cwd=cwd, env=ENVIRONMENT, capture_output=True, text=True, timeout=600
+    )
+
+
+def campaign(out, *arguments):
+    """The exit status and the JSON of a seeded campaign with one worker."""
+    done = fuzzer("--out", out, "--jobs", 1, "--seed", 1, "--json", *arguments)
+    assert done.stdout, done.stderr
+    return done.returncode, json.loads(done.stdout)
