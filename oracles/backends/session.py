@@ -155,3 +155,11 @@ def execute(
     except Exception as error:
         return Outcome(outputs, failure_of(error, *progress.current))
     return Outcome(outputs)
+
+
+def result_types(program: Program, config: Config) -> list[tuple[str, Any]] | Failure:
+    """The dtype and shape that TVM infers for each output."""
+    try:
+        return backend(config.ir).result_types(_construct(program, config.ir))
+    except Exception as error:
+        return failure_of(error, *progress.current)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fcntl
 import os
 import signal
 import socket
@@ -66,6 +67,8 @@ class Runner:
         self._log = log
         self._child: _Child | None = None
         self._output = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        # So that writers go on from the start once it has been emptied.
+        fcntl.fcntl(self._output, fcntl.F_SETFL, os.O_APPEND)
         ours, theirs = socket.socketpair()
         self._control = Connection(ours.detach())
         try:
