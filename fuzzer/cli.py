@@ -21,6 +21,7 @@ COMMANDS = (
     "list",
     "show",
     "doctor",
+    "env",
 )
 BAD_CALL = 2
 _OWN_FLAGS = ("-h", "--help", "--version")

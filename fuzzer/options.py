@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import importlib.util
 import math
 import os
 import re
 import shutil
-import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
+from fuzzer import environments
+from fuzzer.releases import RELEASES
 from oracles.config import IRS
 from oracles.oracle import NAMES
 from oracles.sandbox.runner import Installation, SetupError
@@ -94,16 +96,35 @@ def add_selection(parser: ArgumentParser) -> None:
         )
 
 
+def _interpreter(text: str) -> str:
+    path = os.path.expanduser(text)
+    # A virtual environment stands for its interpreter.
+    if found := shutil.which(path) or shutil.which(os.path.join(path, "bin", "python")):
+        return os.path.abspath(found)
+    raise SetupError(f"--tvm {text}: neither an interpreter nor one of {', '.join(RELEASES)}")
+
+
+def _has_own(ir: str) -> bool:
+    """Whether this interpreter's TVM has the IR. Importing it here would take seconds."""
+    spec = importlib.util.find_spec("tvm")
+    folders = spec and spec.submodule_search_locations
+    return any(Path(folder, ir, "__init__.py").exists() for folder in folders or ())
+
+
 def installation(options: Namespace, ir: str = IRS[0]) -> Installation:
     """The TVM that the options name, for work on `ir`. Raises `SetupError`."""
-    python = sys.executable
-    if options.tvm:
-        if not (found := shutil.which(os.path.expanduser(options.tvm))):
-            raise SetupError(f"--tvm {options.tvm}: no such interpreter")
-        python = os.path.abspath(found)
     plugin = None
     if options.plugin is not None:
         plugin = os.path.abspath(os.path.expanduser(options.plugin))
         if not os.path.isfile(plugin):
             raise SetupError(f"--plugin {options.plugin}: no such file")
-    return Installation(python, plugin)
+    if options.tvm in RELEASES:
+        return environments.named(options.tvm).installation(plugin)
+    if options.tvm is not None:
+        return Installation(_interpreter(options.tvm), plugin)
+    if ir == IRS[0] or _has_own(ir):
+        return Installation(plugin=plugin)
+    if (environment := environments.with_ir(ir)).state != environments.READY:
+        command = environments.how_to_add(environment.release.name)
+        raise SetupError(f"this TVM has no {ir.capitalize()}; get one that has with: {command}")
+    return environment.installation(plugin)

@@ -6,6 +6,7 @@ import random
 from argparse import Namespace
 from dataclasses import replace
 
+from fuzzer import environments
 from fuzzer.messages import Plan
 from fuzzer.names import resolve, resolve_operators
 from generators import dtypes
@@ -42,7 +43,11 @@ class Request:
     def _scope(self, build: Build) -> Scope:
         ir = self.options.ir
         if ir not in build.irs:
-            raise SetupError(f"TVM {build.environment['tvm']} has no {ir.capitalize()}")
+            name = environments.with_ir(ir).release.name
+            raise SetupError(
+                f"TVM {build.environment['tvm']} has no {ir.capitalize()}; "
+                f"give --tvm {name}, after: {environments.how_to_add(name)}"
+            )
         scope = Scope(build, ir, targets=tuple(self.options.targets))
         left_out = catalogue.LEFT_OUT[ir]
         named = resolve("pass", self.options.passes, [*passes.available(scope), *left_out])

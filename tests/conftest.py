@@ -1,5 +1,6 @@
 import pytest
 
+from fuzzer import environments
 from oracles.sandbox.runner import Installation, Runner
 
 
@@ -7,4 +8,19 @@ from oracles.sandbox.runner import Installation, Runner
 def runner():
     """The installed TVM, in its sandbox."""
     with Runner(Installation()) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def python_019():
+    """The interpreter of the 0.19 environment, which is added to the user's cache if need be."""
+    environment = environments.named("0.19")
+    environment.add(print)
+    return environment.python
+
+
+@pytest.fixture(scope="session")
+def relay_runner(python_019):
+    """TVM 0.19, which has Relay, Relax and te, in its sandbox."""
+    with Runner(Installation(python_019, isolated=True)) as started:
         yield started

@@ -49,6 +49,12 @@ class Installation:
 
     python: str = sys.executable
     plugin: str | None = None
+    # The interpreter's own TVM is meant, whichever other one the user's variables point to.
+    isolated: bool = False
+
+    def variables(self) -> dict[str, str]:
+        hidden = ("PYTHONPATH", "PYTHONHOME", "TVM_LIBRARY_PATH") if self.isolated else ()
+        return {name: value for name, value in os.environ.items() if name not in hidden}
 
 
 @dataclass(frozen=True)
@@ -83,7 +89,7 @@ class Runner:
                     stdout=self._output,
                     stderr=self._output,
                     pass_fds=[theirs.fileno()],
-                    env={**_ENVIRONMENT, **os.environ, "TOPHUB_LOCATION": "NONE"},
+                    env={**_ENVIRONMENT, **installation.variables(), "TOPHUB_LOCATION": "NONE"},
                     start_new_session=True,
                 )
         except OSError as error:
