@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from fuzzer import __version__
+from fuzzer.pass_view import PassView, view_from_json, view_to_json
 from fuzzer.signature import Signature, signature_from_json, signature_to_json
 from generators import serial
 from generators.inference import check_sizes, symbolic_shapes
@@ -56,6 +57,7 @@ class Finding:
     link: str = ""
     # Whether it fails, for each other TVM that it has been tried on.
     releases: Mapping[str, str] = field(default_factory=dict)
+    pass_view: PassView | None = None
 
     @property
     def kind(self) -> str:
@@ -135,6 +137,7 @@ def finding_to_json(finding: Finding) -> dict[str, Any]:
         "failure": {key: getattr(failure, key) for key in ("stage", "culprit", "place", "detail")},
         "signature": signature_to_json(finding.signature),
         "script": {key: text.split("\n") for key, text in vars(finding.script).items()},
+        "blamed_pass": view_to_json(finding.pass_view),
     }
 
 
@@ -175,6 +178,7 @@ def finding_from_json(data: Any) -> Finding:
         status,
         member(data, "link", str),
         _texts(data, "releases"),
+        pass_view=view_from_json(member(data, "blamed_pass", dict, {})),
     )
 
 

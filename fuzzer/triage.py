@@ -10,6 +10,7 @@ import numpy as np
 
 from fuzzer.blame import sign
 from fuzzer.finding import Finding, make_id
+from fuzzer.pass_view import view_pass
 from fuzzer.reducer.driver import Reducer
 from fuzzer.signature import Symptom
 from generators.program import array_of
@@ -108,11 +109,7 @@ class Triage:
         tried = sum(repeats if v is None else v.index // len(trial.inputs) + 1 for v in runs)
         bench = Bench(self.runner, trial.program, trial.inputs[-1:])
         expected = bench.reference(0, trial.subject).outputs
-        loops = 1 if tried == len(failed) or failure.kind not in WRONG_VALUES else 10 * REPEATS
-        program = as_written(trial.program, trial.subject)
-        script: Script = self.runner.call(
-            "script.write", program, trial.subject, trial.inputs, expected, failure, loops
-        )
+        script = self.script(trial, failure, sometimes=tried != len(failed))
         if failure.kind != "hang" and tried == len(failed) and not self._script_fails(script):
             raise NotConfirmed("its script does not fail")
         blame, signature = sign(self.runner, trial, failure)
@@ -132,7 +129,19 @@ class Triage:
             datetime.now(timezone.utc).isoformat(timespec="seconds"),
             self.runner.installation.plugin or "",
             (len(failed), tried),
+            pass_view=view_pass(self.runner, trial, signature.culprit),
         )
+
+    def script(self, trial: Trial, failure: Failure, sometimes: bool) -> Script:
+        """Written from the trial alone, and not run. Raises `Failed`."""
+        bench = Bench(self.runner, trial.program, trial.inputs[-1:])
+        expected = bench.reference(0, trial.subject).outputs
+        loops = 10 * REPEATS if sometimes and failure.kind in WRONG_VALUES else 1
+        program = as_written(trial.program, trial.subject)
+        script: Script = self.runner.call(
+            "script.write", program, trial.subject, trial.inputs, expected, failure, loops
+        )
+        return script
 
     def _script_fails(self, script: Script) -> bool:
         with self.runner.fresh(), self.runner.waiting(HANG_SECONDS):
