@@ -10,6 +10,8 @@ from oracles.backends.source import Unsupported
 from oracles.outcome import INVALID, REFUSAL, Failed, Failure
 
 SCRIPT_NAME = "<script>"
+# How a recipe's own assertion starts, when it finds that TVM wrote to memory of the caller's.
+RUN_CHANGED = "the run changed"
 _OUR_FOLDERS = tuple(str(Path(__file__).parents[2] / name) for name in ("oracles", "generators"))
 
 _REFUSES = re.compile(
@@ -66,6 +68,8 @@ def failure_of(error: Exception, stage: str, culprit: str) -> Failure:
         return error.failure
     if isinstance(error, Unsupported):
         return Failure(REFUSAL, str(error), stage)
+    if isinstance(error, AssertionError) and str(error).startswith(RUN_CHANGED):
+        return Failure("wrong-result", str(error), stage)
     frames = list(traceback.extract_tb(error.__traceback__))
     theirs = [frame for frame in frames if not _is_ours(frame)]
     message = message_of(error)

@@ -16,6 +16,7 @@ from generators.symbols import DRAWN_SIZES, specialise
 from oracles.backends import versions
 from oracles.backends.recipe import Namespace, Recipe, convention_lines, in_context, output_paths
 from oracles.backends.relax_calls import keywords_of
+from oracles.backends.relax_executors import executor_of
 from oracles.backends.relax_source import relax_source
 from oracles.backends.source import ModuleSource, Unsupported
 from oracles.backends.targets import target_lines
@@ -68,27 +69,30 @@ def result_types(module: Any) -> list[tuple[str, tuple[int | None, ...] | None]]
 
 
 def recipe(program: Program, config: Config, stock: bool) -> Recipe:
-    if config.executor or config.schedule:
+    if config.schedule:
         raise Unsupported(f"cannot run {config}")
-    words = ["mod", "target"]
+    executor = executor_of(program, config)
+    words = ["mod", "target", *executor.keywords]
     if config.level:
         words.append(f"{versions.PIPELINE_KEYWORD}={versions.FUSING_PIPELINE}")
-    builder = "relax.build" if stock else "build_with_cached_kernels"
+    builder = "relax.build" if stock or executor.needs_stock else "build_with_cached_kernels"
     # TVM asks for this before it builds a local function.
     nested = any(call.region.kind in ("local", "closure") for call in program.calls)
     build = [
         *(["mod = relax.transform.LambdaLift()(mod)"] if nested else []),
         *target_lines(config),
         *in_context(config, [f"executable = {builder}({', '.join(words)})"]),
+        *executor.after_build,
         "vm = relax.VirtualMachine(executable, device)",
     ]
     call = [
-        f"args = [{versions.TENSOR}(array, device) for array in inputs]",
+        f"args = [{executor.tensor} for array in inputs]",
         *convention_lines(program, config),
-        'result = vm["main"](*args)',
+        *executor.invoke,
         f"outputs = [{', '.join(f'result{path}.numpy()' for path in output_paths(program))}]",
+        *executor.checks,
     ]
-    return Recipe(build, call)
+    return Recipe(build, call, executor.preamble)
 
 
 @cache

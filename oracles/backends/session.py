@@ -133,7 +133,7 @@ def execute(
     def build_with_cached_kernels(module: Any, target: Any, **keywords: Any) -> Any:
         known = _work_on(program, config.ir).lowered
         lowered = known[config] = kernel_cache.lower(module, target, **keywords)
-        if rival in known and lowered.is_same_code(known[rival]):
+        if rival in known and not config.executor and lowered.is_same_code(known[rival]):
             raise _SameCode
         return kernel_cache.link(lowered, target)
 

@@ -15,6 +15,7 @@ TIR = "tirx" if hasattr(tvm, "tirx") else "tir"
 
 # Source for what the scripts need.
 TENSOR = "tvm.runtime.tensor" if hasattr(tvm.runtime, "tensor") else "tvm.nd.array"
+FROM_DLPACK = f"{TENSOR.rpartition('.')[0]}.from_dlpack"
 PIPELINE_KEYWORD = (
     "relax_pipeline"
     if "relax_pipeline" in inspect.signature(relax.build).parameters
