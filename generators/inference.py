@@ -23,7 +23,7 @@ from generators.program import (
     TensorType,
     require,
 )
-from generators.symbols import DRAWN_SIZES, Sizes, expression, size_of, specialise
+from generators.symbols import DRAWN_SIZES, Sizes, fitted, size_of, specialise
 
 Types: TypeAlias = dict[str, TensorType]
 SymbolicShapes: TypeAlias = dict[str, tuple[Dim, ...]]
@@ -126,17 +126,11 @@ def symbolic_shapes(program: Program) -> SymbolicShapes:
         sizes = {"n": n + i, "m": m + j}
         at[i, j] = at.get(key) or infer(program, {name: sizes[name] for name in symbols})
 
-    def fit(base: int, more_m: int, more_n: int, more_both: int) -> Dim:
-        nm = more_both - more_n - more_m + base
-        per_n, per_m = more_n - base - nm * m, more_m - base - nm * n
-        rest = base - nm * n * m - per_n * n - per_m * m
-        return expression({"n*m": nm, "n": per_n, "m": per_m, "": rest})
-
     shapes = {}
     for name in at[0, 0]:
         samples = [types[name].shape for types in at.values()]
         require(len(set(map(len, samples))) == 1, "a rank depends on a symbol")
-        shapes[name] = tuple(itertools.starmap(fit, zip(*samples, strict=True)))
+        shapes[name] = tuple(itertools.starmap(fitted, zip(*samples, strict=True)))
     return shapes
 
 
@@ -162,5 +156,5 @@ def check_sizes(program: Program, shapes: SymbolicShapes, sizes: Sizes) -> None:
     for name, shape in shapes.items():
         require(len(shape) == types[name].rank, "a rank depends on a symbol")
         if annotated or name in stated:
-            fitted = tuple(size_of(dim, sizes) for dim in shape)
-            require(fitted == types[name].shape, "a shape is no polynomial of the symbols")
+            sized = tuple(size_of(dim, sizes) for dim in shape)
+            require(sized == types[name].shape, "a shape is no polynomial of the symbols")

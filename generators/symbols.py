@@ -45,6 +45,15 @@ def expression(coefficients: Mapping[str, int]) -> Dim:
     return text if re.search("[nm]", text) else int(text or 0)
 
 
+def fitted(base: int, more_m: int, more_n: int, more_both: int) -> Dim:
+    """The dim that has these values at the drawn sizes, and with either or both one larger."""
+    n, m = DRAWN_SIZES["n"], DRAWN_SIZES["m"]
+    nm = more_both - more_n - more_m + base
+    per_n, per_m = more_n - base - nm * m, more_m - base - nm * n
+    rest = base - nm * n * m - per_n * n - per_m * m
+    return expression({"n*m": nm, "n": per_n, "m": per_m, "": rest})
+
+
 def map_dims(program: Program, change: Callable[[Dim], Dim]) -> Program:
     """Change each dim that a program states: in its parameters, and in `shape` attributes."""
     return replace(

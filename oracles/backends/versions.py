@@ -41,11 +41,21 @@ _ffi: Any = tvm._ffi if hasattr(tvm, "_ffi") else importlib.import_module("tvm_f
 register_function = getattr(_ffi, "register_global_func", None) or _ffi.register_func
 structural_equal = getattr(tvm.ir, "structural_equal", None) or _ffi.structural_equal
 structural_hash = getattr(tvm.ir, "structural_hash", None) or _ffi.structural_hash
+_HAS_STRUCT_INFO = hasattr(relax, "TensorStructInfo")
 PrimFunc = getattr(tvm, TIR).PrimFunc
 
 
 def result_type(function: Any) -> Any:
     return function.ret_ty if hasattr(function, "ret_ty") else function.ret_struct_info
+
+
+def type_of(node: Any) -> Any:
+    """The type of a Relax expression, or the one that a `MatchCast` states."""
+    return node.struct_info if _HAS_STRUCT_INFO else node.ty
+
+
+def dtype_of_scalar(expression: Any) -> str:
+    return dtype_of(expression if _HAS_STRUCT_INFO else expression.ty)
 
 
 def dtype_of(tensor_type: Any) -> str:

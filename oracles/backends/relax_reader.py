@@ -1,0 +1,341 @@
+"""Reads a Relax module back into a program, with its functions inlined.
+
+The reader runs the module at given sizes, on names in place of tensors. Every type that the module
+states is checked on the way, so what is read is also what the module claims to be.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from generators import edits
+from generators.inference import infer
+from generators.operators import OPERATORS
+from generators.program import MAX_CALLS, Dim, IllTyped, Program, Shape, TensorType
+from generators.symbols import DRAWN_SIZES, fitted, specialise
+from oracles.backends import versions
+from oracles.backends.reading import Graph, Unreadable, leaves
+from oracles.backends.relax_attrs import ARITHMETIC, attributes, fields_of, kind, layout_of, plain
+
+# A tensor's name, a number, a `_Shape`, a function, or a tuple of values.
+Value: TypeAlias = Any
+# By the hash of a variable, which is its address. Symbolic dims are among them.
+Scope: TypeAlias = dict[int, Value]
+
+_MAX_DEPTH = 40
+_VARIABLES = ("Var", "DataflowVar", "SizeVar")
+
+
+@dataclass(frozen=True)
+class _Shape:
+    dims: Shape
+    # The tensor that it was taken from.
+    of: str | None = None
+
+
+class Reader:
+    def __init__(self, module: Any) -> None:
+        self.module = module
+        self.graph = Graph()
+        self._depth = 0
+
+    def __getitem__(self, name: str) -> Callable[..., Value]:
+        """A function of the module, to be called as a virtual machine's would be."""
+        try:
+            function = self.module[name]
+        except Exception:
+            raise Unreadable(f"the module has no function {name}") from None
+        return self._function(function, {})
+
+    def _function(self, function: Any, outer: Scope) -> Callable[..., Value]:
+        if kind(function) != "Function":
+            raise Unreadable(f"a call of a {kind(function)}")
+
+        def apply(*args: Value) -> Value:
+            params, scope = list(function.params), dict(outer)
+            if len(params) != len(args):
+                raise Unreadable("a call with the wrong number of arguments")
+            if self._depth > _MAX_DEPTH:
+                raise Unreadable("a recursive function")
+            types = [versions.type_of(param) for param in params]
+            self._match(types, args, scope)
+            scope.update(zip(map(hash, params), map(_tuples, args), strict=True))
+            self._depth += 1
+            result = self.value(function.body, scope)
+            self._depth -= 1
+            self._match([versions.result_type(function)], [result], scope)
+            return result
+
+        return apply
+
+    def _match(self, types: Sequence[Any], values: Sequence[Value], scope: Scope) -> None:
+        """Check values against stated types, whose new symbols are defined by that."""
+        pairs = [pair for t, v in zip(types, values, strict=True) for pair in self._dims(t, v)]
+        for dim, size in pairs:
+            if kind(dim) in _VARIABLES:
+                scope.setdefault(hash(dim), size)
+        for dim, size in pairs:
+            if (stated := self.value(dim, scope)) != size:
+                raise Unreadable(f"a dim that is stated as {stated} and is {size}")
+
+    def _dims(self, type_: Any, value: Value) -> list[tuple[Any, int]]:
+        """Each stated dim, beside the real one."""
+        name = kind(type_)
+        if name.startswith("Tuple"):
+            fields = list(type_.fields)
+            if not isinstance(value, tuple | list) or len(value) != len(fields):
+                raise Unreadable("a value that is not the tuple that it is stated to be")
+            return [pair for t, v in zip(fields, value, strict=True) for pair in self._dims(t, v)]
+        if name.startswith("Tensor"):
+            if not isinstance(value, str):
+                raise Unreadable("a value that is not the tensor that it is stated to be")
+            tensor = self.graph.types[value]
+            dtype = versions.dtype_of(type_)
+            if dtype not in (tensor.dtype, "", "void", "None"):
+                raise Unreadable(f"a tensor that is stated as {dtype} and is {tensor.dtype}")
+            sizes, dims = tensor.shape, _stated_dims(type_)
+        elif name.startswith("Shape") and isinstance(value, _Shape):
+            sizes, dims = value.dims, type_.values
+        else:
+            return []
+        if type_.ndim not in (-1, len(sizes)):
+            raise Unreadable(f"a rank that is stated as {type_.ndim} and is {len(sizes)}")
+        return [] if dims is None else list(zip(dims, sizes, strict=True))
+
+    def value(self, node: Any, scope: Scope) -> Value:
+        name = kind(node)
+        if name in ("IntImm", "FloatImm"):
+            return node.value
+        if name in _VARIABLES:
+            if hash(node) not in scope:
+                raise Unreadable(f"the variable {node}, which nothing defines")
+            return scope[hash(node)]
+        match name:
+            case "Call":
+                return self.call(node, scope)
+            case "Tuple":
+                return tuple(self.value(field, scope) for field in node.fields)
+            case "TupleGetItem":
+                fields = self.value(node.tuple_value, scope)
+                # TVM gives some single results in a tuple, where a call of ours gives them bare.
+                return fields[node.index] if isinstance(fields, tuple) else fields
+            case "Constant" | "GenericConst":
+                return self._constant(node.data if name == "Constant" else node.value)
+            case "SeqExpr":
+                return self._sequence(node, scope)
+            case "If":
+                return self._branch(node, scope)
+            case "ShapeExpr":
+                return _Shape(tuple(self.value(dim, scope) for dim in node.values))
+            case "Function":
+                return self._function(node, scope)
+            case "GlobalVar":
+                return self[node.name_hint]
+            case "PrimValue":
+                return self.value(node.value, scope)
+            case "Cast" if versions.dtype_of_scalar(node) == "int64":
+                return int(self.value(node.value, scope))
+            case "Select":
+                taken = node.true_value if self.value(node.condition, scope) else node.false_value
+                return self.value(taken, scope)
+        if name in ARITHMETIC:
+            return ARITHMETIC[name](self.value(node.a, scope), self.value(node.b, scope))
+        raise Unreadable(f"an expression of the kind {name}")
+
+    def _constant(self, data: Any) -> str:
+        if not hasattr(data, "numpy"):
+            raise Unreadable("a constant that is no tensor")
+        return self.graph.constant(data.numpy())
+
+    def _sequence(self, node: Any, scope: Scope) -> Value:
+        for block in node.blocks:
+            for binding in block.bindings:
+                variable, value = binding.var, self.value(binding.value, scope)
+                stated = versions.type_of(variable)
+                if kind(binding) == "MatchCast":
+                    value = self._cast(versions.type_of(binding), value, scope)
+                self._match([stated], [value], scope)
+                scope[hash(variable)] = value
+        return self.value(node.body, scope)
+
+    def _cast(self, type_: Any, value: Value, scope: Scope) -> Value:
+        known = len(scope)
+        self._match([type_], [value], scope)
+        if not isinstance(value, str) or not kind(type_).startswith("Tensor"):
+            return value
+        through = "symbols" if len(scope) > known else "same"
+        if _stated_dims(type_) is None:
+            through = "unknown-rank" if type_.ndim == -1 else "unknown-shape"
+        return self.graph.call("match_cast", [value], {"through": through})[0]
+
+    def _branch(self, node: Any, scope: Scope) -> Value:
+        condition = self.value(node.cond, scope)
+
+        def either(then: Value, otherwise: Value) -> Value:
+            if all(isinstance(value, str) for value in (condition, then, otherwise)):
+                return self.graph.call("if", [condition, then, otherwise], {})[0]
+            if type(then) is type(otherwise) is tuple and len(then) == len(otherwise):
+                return tuple(map(either, then, otherwise))
+            raise Unreadable("an `if` whose condition or arms are not tensors")
+
+        return either(*(self.value(a, dict(scope)) for a in (node.true_branch, node.false_branch)))
+
+    def call(self, node: Any, scope: Scope) -> Value:
+        """Read one call, of a function or of an operator."""
+        if len(self.graph.calls) > MAX_CALLS:
+            raise Unreadable(f"more than {MAX_CALLS} calls")
+        callee = node.op
+        if kind(callee) != "Op":
+            function = self.value(callee, scope)
+            if not callable(function):
+                raise Unreadable("a call of something that is no function")
+            return function(*(self.value(arg, scope) for arg in node.args))
+        op = str(callee.name).removeprefix("relax.")
+        if op not in OPERATORS and op not in _BUILT_IN:
+            raise Unreadable(f"the operator {op}")
+        args = [self.value(arg, scope) for arg in node.args]
+        if op in _BUILT_IN:
+            return _BUILT_IN[op](self.graph, *args)
+        tensors = [leaf for leaf in leaves(args) if isinstance(leaf, str)]
+        values = [
+            arg.dims if isinstance(arg, _Shape) else arg
+            for arg in args
+            if not any(isinstance(leaf, str) for leaf in leaves(arg))
+        ]
+        fields = fields_of(op, node.attrs)
+        if op == "layout_transform":
+            fields.update(layout_of(fields.pop("index_map")))
+        elif op == "one_hot":
+            fields["dtype"] = versions.dtype_of(versions.type_of(node))
+        elif op == "dynamic_strided_slice":
+            values = [tuple(self.graph.value_of(name).tolist()) for name in tensors[1:]]
+            tensors = tensors[:1]
+        elif op == "nn.pad" and len(tensors) == 2:
+            fields["pad_value"] = float(self.graph.value_of(tensors.pop()).item())
+        results = self.graph.call(op, tensors, attributes(OPERATORS[op], fields, values))
+        return results if kind(versions.type_of(node)).startswith("Tuple") else results[0]
+
+
+def _tuples(value: Value) -> Value:
+    return tuple(map(_tuples, value)) if isinstance(value, list | tuple) else value
+
+
+def _stated_dims(tensor_type: Any) -> Any:
+    shape = tensor_type.shape
+    return shape.values if kind(shape) == "ShapeExpr" else None
+
+
+def _shape_to_tensor(graph: Graph, shape: _Shape) -> str:
+    if shape.of is None:
+        return graph.constant(np.array(shape.dims, "int64"))
+    return graph.call("shape_to_tensor", [shape.of], {})[0]
+
+
+def _closure(_graph: Graph, function: Callable[..., Value], captured: Sequence[Value]) -> Value:
+    return lambda *args: function(*args, *captured)
+
+
+# Operators that handle shapes and functions, which our programs have no values for.
+_BUILT_IN: dict[str, Callable[..., Value]] = {
+    "shape_of": lambda graph, x: _Shape(graph.types[x].shape, x),
+    "shape_to_tensor": _shape_to_tensor,
+    "make_closure": _closure,
+    "invoke_closure": lambda _graph, closure, args: closure(*args),
+    "invoke_pure_closure": lambda _graph, closure, args: closure(*args),
+}
+
+
+def _tensor_types(type_: Any) -> Any:
+    """The type of a parameter, as a tensor's type or tuples of them."""
+    if kind(type_).startswith("Tuple"):
+        return tuple(map(_tensor_types, type_.fields))
+    if not kind(type_).startswith("Tensor") or _stated_dims(type_) is None:
+        raise Unreadable("a parameter that is not a tensor of stated shape")
+    return type_
+
+
+def _read_at(module: Any, sizes: Scope) -> Program:
+    reader, main = Reader(module), module["main"]
+    inputs = plain(main.attrs.get("num_input")) if main.attrs else None
+
+    def argument(type_: Any, weight: bool) -> Value:
+        if isinstance(type_, tuple):
+            return tuple(argument(field, weight) for field in type_)
+        shape = tuple(reader.value(dim, sizes) for dim in _stated_dims(type_))
+        return reader.graph.param(TensorType(shape, versions.dtype_of(type_)), weight)
+
+    args = [
+        argument(_tensor_types(versions.type_of(param)), inputs is not None and index >= inputs)
+        for index, param in enumerate(main.params)
+    ]
+    return reader.graph.program(reader["main"](*args))
+
+
+def _symbols(main: Any) -> dict[int, str]:
+    """Our symbol for each of the function's. One that has the name of one of ours keeps it."""
+    types = leaves([_tensor_types(versions.type_of(param)) for param in main.params])
+    dims = (dim for type_ in types for dim in _stated_dims(type_))
+    names = {hash(dim): str(dim.name) for dim in dims if kind(dim) in _VARIABLES}
+    if len(names) > len(DRAWN_SIZES):
+        raise Unreadable(f"more than {len(DRAWN_SIZES)} symbolic dims")
+    if len(set(names.values()) & set(DRAWN_SIZES)) == len(names):
+        return names
+    return dict(zip(names, DRAWN_SIZES, strict=False))
+
+
+def _generalised(samples: Sequence[Program]) -> Program:
+    """The program whose stated dims fit those of the samples."""
+
+    def fit(shapes: Sequence[Sequence[Dim]]) -> tuple[Dim, ...]:
+        return tuple(fitted(*dims) for dims in zip(*shapes, strict=True))  # type: ignore[arg-type]
+
+    params = [
+        replace(alike[0], shape=fit([param.shape for param in alike]))
+        for alike in zip(*(sample.params for sample in samples), strict=True)
+    ]
+    calls = [
+        replace(call, attrs={**call.attrs, "shape": fit([c.attrs["shape"] for c in alike])})
+        if isinstance((call := alike[0]).attrs.get("shape"), tuple)
+        else call
+        for alike in zip(*(sample.calls for sample in samples), strict=True)
+    ]
+    return replace(samples[0], params=tuple(params), calls=tuple(calls))
+
+
+def _is_same(first: Program, second: Program) -> bool:
+    pairs = zip(first.constants, second.constants, strict=True)
+    return (first.params, first.calls) == (second.params, second.calls) and all(
+        a.value.tobytes() == b.value.tobytes() for a, b in pairs
+    )
+
+
+def read(module: Any) -> Program:
+    """The program that `main` computes, with its parameters in order. Raises `Unreadable`."""
+    Reader(module)["main"]
+    symbols = _symbols(module["main"])
+
+    def sizes(more_n: int, more_m: int) -> dict[str, int]:
+        return {"n": DRAWN_SIZES["n"] + more_n, "m": DRAWN_SIZES["m"] + more_m}
+
+    def sample(*more: int) -> Program:
+        return _read_at(module, {key: sizes(*more)[name] for key, name in symbols.items()})
+
+    try:
+        if symbols:
+            program = _generalised([sample(*more) for more in itertools.product((0, 1), repeat=2)])
+            if not _is_same(specialise(program, sizes(6, 6)), sample(6, 6)):
+                raise Unreadable("a use of symbolic dims other than in sums of their products")
+        else:
+            program = sample(0, 0)
+        used = edits.used_names(program)
+        program = replace(program, constants=tuple(c for c in program.constants if c.name in used))
+        program = edits.renamed(program, edits.canonical_names(program))
+        infer(program)
+    except IllTyped as error:
+        raise Unreadable(f"a form outside the grammar: {error}") from None
+    return program
