@@ -63,6 +63,13 @@ class Examiner:
             ):
                 counts[oracle, "vacuous"] += 1
                 return
+        if subject.ir == "relay" and baseline.disabled and not subject.disabled:
+            did = bench.is_changed_by_disabling(subject, baseline)
+            self.tally.passes.update((step.name, "applied") for step in baseline.disabled)
+            if not did:
+                counts[oracle, "vacuous"] += 1
+                return
+            self.tally.passes.update((step.name, "changed") for step in baseline.disabled)
         if not self._is_usable(oracle, bench, baseline, subject):
             return
         verdict = self._verdict(bench, subject, baseline)

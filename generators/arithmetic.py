@@ -112,6 +112,9 @@ def elementary(function: Callable[..., Any], *operands: Bounded, floor: float = 
     error = _FUNCTION_ERROR * epsilon(dtype) * (size + floor)
     error = error + accuracy.get().functions * np.maximum(size, 1.0)
     result = rounded(value, radius, dtype, error=error)
+    if accuracy.get().functions and dtype == "float32":
+        # An approximation that builds its result's exponent saturates in the last binade.
+        result = result.unknown_where(size > 2.0**127)
     finite, blurred = np.ones(value.shape, dtype=bool), np.zeros(value.shape, dtype=bool)
     for x in operands:
         finite, blurred = finite & np.isfinite(x.value), blurred | (x.radius != 0)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from generators import edits
+from generators.any_dims import call_without_any
 from generators.builder import Builder
 from generators.inference import check_sizes, symbolic_shapes
 from generators.operator import Need
@@ -74,7 +75,9 @@ def finish_program(g: Builder) -> Program:
         program = replace(program, nested_outputs=True)
     program = _draw_regions(g, program)
     for symbol in g.symbols:
-        program = made_symbolic(program, symbol, DRAWN_SIZES[symbol]) or program
+        general = made_symbolic(program, symbol, DRAWN_SIZES[symbol])
+        if general and not (g.ir == "relay" and call_without_any(general)):
+            program = general
     return edits.renamed(program, edits.canonical_names(program))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from generators import dtypes
+from generators.any_dims import TAKE_ANY
 from generators.choices import Chooser
 from generators.operators import OPERATORS
 
@@ -67,6 +68,8 @@ def vary(profile: Profile, choose: Chooser) -> Profile:
         for feature in FEATURES
         if feature in profile.features and choose.chance(_FEATURE_RATES.get(feature, _USUAL_RATE))
     ]
+    if profile.ir == "relay" and "symbolic" in features:
+        names = [name for name in names if name in TAKE_ANY] or names
     longest = choose.weighted((3, 6, 12, 30), (3, 4, 3, 1))
     return replace(
         profile,

@@ -71,7 +71,7 @@ class Bench:
 
     def reference(self, index: int, config: Config = NUMPY) -> Evaluation:
         """What `config` should give on an input set. Raises `WouldTrap`."""
-        key = (index, STRICT if config == NUMPY else allowance(config))
+        key = (index, STRICT if config == NUMPY else allowance(self.program, config))
         if key not in self._evaluations:
             self._evaluations[key] = evaluate(self.program, self.inputs[index], key[1])
         return self._evaluations[key]
@@ -86,6 +86,14 @@ class Bench:
             return self.runner.call("session.apply_passes", program, config, self.inputs[0])  # type: ignore[no-any-return]
         except Failed as failed:
             return failed.failure
+
+    def is_changed_by_disabling(self, whole: Config, without: Config) -> bool:
+        """Whether Relay's pipeline gives another module without the passes, or fails."""
+        program, name = as_written(self.program, whole), "relay_optimised.is_same_code"
+        try:
+            return not self.runner.call(name, program, whole, without, self.inputs[0])
+        except Failed:
+            return True
 
     def verdict(self, config: Config, rival: Config | None = None) -> Verdict:
         """Build and run, unless it lowers to the same code as `rival`, which has been run."""

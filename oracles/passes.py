@@ -10,6 +10,7 @@ from oracles import catalogue
 from oracles.bench import Bench
 from oracles.config import Step
 from oracles.oracle import Oracle, Pair, Scope
+from oracles.relay_pipeline import pipeline_pairs
 
 
 def available(scope: Scope) -> list[str]:
@@ -24,6 +25,7 @@ def _draw_step(entry: catalogue.Pass, choose: Chooser) -> Step:
 
 
 def _propose(scope: Scope, bench: Bench, choose: Chooser) -> Iterator[Pair]:
+    yield from pipeline_pairs(scope, bench, choose)
     for name in scope.passes or available(scope):
         entry = catalogue.entry_for(scope.ir, name)
         without = replace(scope.plain, passes=tuple(map(Step, entry.needs)))

@@ -71,7 +71,8 @@ def pass_line(program: Program, ir: str, step: Step) -> str:
         weights="{" + ", ".join(f'"{w.name}": {w.name}' for w in program.weights) + "}",
         **{name: literal(values[0]) for name, values in entry.choices.items()} | args,
     )
-    return f"mod = {source}(mod)"
+    under = f"with tvm.transform.PassContext({entry.context}):\n    " if entry.context else ""
+    return f"{under}mod = {source}(mod)"
 
 
 def convention_lines(program: Program, config: Config) -> list[str]:

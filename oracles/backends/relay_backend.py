@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 from tvm import relay
 
 from generators.program import Program
-from oracles.backends.recipe import Namespace, Recipe, in_context
+from generators.symbols import DRAWN_SIZES, specialise
+from oracles.backends.recipe import Namespace, Recipe, in_context, output_paths
 from oracles.backends.relay_source import relay_source
 from oracles.backends.source import ModuleSource, Unsupported
 from oracles.backends.targets import target_lines
-from oracles.config import Config
+from oracles.catalogue.relay_passes import needs_vm, pipeline_name
+from oracles.config import Config, Step
 
 IMPORTS = (
     "import os",
@@ -25,42 +29,92 @@ IMPORTS = (
     "from tvm import relay",
     "from tvm.contrib import graph_executor",
 )
-ASSERT_WELL_FORMED = "mod = relay.transform.InferType()(mod)"
+ASSERT_WELL_FORMED = "relay.transform.InferType()(mod)"
 
 source = relay_source
 
 
 def load(source: ModuleSource, namespace: Namespace) -> Any:
     exec(source.text, scope := namespace | source.arrays)
-    return relay.transform.InferType()(scope["Module"])
+    return scope["Module"]
 
 
-def lacks_rejected(_program: Program) -> bool:
-    return False
+def lacks_rejected(program: Program) -> bool:
+    """Many of Relay's typing rules need a size that `Any` does not give."""
+    if not program.symbols:
+        return False
+    exec("\n".join(IMPORTS), namespace := {})
+    try:
+        load(source(specialise(program, DRAWN_SIZES)), namespace)
+    except Exception:
+        return False
+    return True
+
+
+def _leaves(type_: Any) -> list[Any]:
+    if isinstance(type_, relay.TupleType):
+        return [leaf for field in type_.fields for leaf in _leaves(field)]
+    return [type_]
 
 
 def result_types(module: Any) -> list[tuple[str, tuple[int | None, ...] | None]]:
-    result = module["main"].checked_type.ret_type
+    result = relay.transform.InferType()(module)["main"].checked_type.ret_type
     return [
         (leaf.dtype, tuple(getattr(dim, "value", None) for dim in leaf.shape))
-        for leaf in getattr(result, "fields", [result])
+        for leaf in _leaves(result)
     ]
+
+
+def build_arguments(program: Program, config: Config) -> str:
+    """Weights are inputs at level 0. Above it they are bound, as a deployed model's are."""
+    weights = ", ".join(f'"{weight.name}": {weight.name}' for weight in program.weights)
+    return f"mod, target, params={{{weights}}}" if weights and config.level != 0 else "mod, target"
+
+
+def in_pipeline(config: Config, lines: Sequence[str], vm: bool) -> list[str]:
+    """Put lines under the `PassContext`. The VM's compiler needs its passes of level 1."""
+    disabled = tuple(Step(pipeline_name(step.name)) for step in config.disabled)
+    level = 1 if vm and config.level == 0 else config.level
+    return in_context(replace(config, level=level, disabled=disabled), lines)
+
+
+def named_inputs(program: Program) -> str:
+    """Both executors pass over a name that the build has dropped or bound."""
+    return f"dict(zip({[param.name for param in program.params]}, inputs))".replace("'", '"')
+
+
+def graph_recipe(program: Program, config: Config) -> Recipe:
+    building = f"library = relay.build({build_arguments(program, config)})"
+    build = [
+        *target_lines(config),
+        *in_pipeline(config, [building], vm=False),
+        'executor = graph_executor.GraphModule(library["default"](device))',
+    ]
+    call = [
+        f"executor.run(**{named_inputs(program)})",
+        "outputs = [executor.get_output(i).numpy() for i in range(executor.get_num_outputs())]",
+    ]
+    return Recipe(build, call)
+
+
+def vm_recipe(program: Program, config: Config) -> Recipe:
+    building = f"executable = relay.vm.compile({build_arguments(program, config)})"
+    build = [
+        *target_lines(config),
+        *in_pipeline(config, [building], vm=True),
+        "vm = tvm.runtime.vm.VirtualMachine(executable, device)",
+    ]
+    call = [
+        f"result = vm.run(**{named_inputs(program)})",
+        f"outputs = [{', '.join(f'result{path}.numpy()' for path in output_paths(program))}]",
+    ]
+    return Recipe(build, call)
 
 
 def recipe(program: Program, config: Config, stock: bool) -> Recipe:
-    if config.executor or config.schedule or "if" in program.operators:
+    if config.executor or config.schedule:
         raise Unsupported(f"cannot run {config}")
-    build = [
-        *target_lines(config),
-        *in_context(config, ["library = relay.build(mod, target)"]),
-        'executor = graph_executor.GraphModule(library["default"](device))',
-    ]
-    names = [param.name for param in program.params]
-    call = [
-        f"executor.run(**dict(zip({names}, inputs)))",
-        f"outputs = [executor.get_output(i).numpy() for i in range({len(program.outputs)})]",
-    ]
-    return Recipe(build, call)
+    return (vm_recipe if needs_vm(program) else graph_recipe)(program, config)
 
 
 @cache

@@ -139,6 +139,11 @@ def execute(
 
     try:
         namespace, _ = transformed(program, config, input_sets[0])
+        if rival and not stock and config.ir == "relay":
+            from oracles.backends.relay_optimised import is_same_code
+
+            if is_same_code(program, config, rival, input_sets[0]):
+                raise _SameCode
         namespace["mod"] = namespace["mod"].clone()
         namespace["build_with_cached_kernels"] = build_with_cached_kernels
         progress.enter("build")

@@ -18,6 +18,8 @@ class Pass:
     # Source for the pass. It may use `{args}`, each argument by name, and `{weights}`, a dict of
     # the weights' values. By default `<ir>.transform.<name>({args})`.
     source: str = ""
+    # Arguments of a `PassContext` that it needs to run under.
+    context: str = ""
     # The values to draw for each argument. A stored finding may name no others.
     choices: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     # Passes that must have run before it, in this order.

@@ -1,0 +1,80 @@
+"""What Relay's pipeline makes of a module, short of compiling it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+import tvm
+
+from generators.program import Inputs, Program
+from oracles.backends import session, versions
+from oracles.backends.relay_backend import build_arguments, in_pipeline
+from oracles.backends.targets import target_lines
+from oracles.catalogue.relay_passes import needs_vm, pipeline_name
+from oracles.config import Config
+from oracles.sandbox import progress
+
+
+@dataclass(frozen=True)
+class _Optimised:
+    module: Any
+    # The passes that gave something other than they were given, by the pipeline's names for them.
+    active: frozenset[str]
+
+
+@tvm.instrument.pass_instrument
+class _Watcher:
+    def __init__(self) -> None:
+        self.given: list[Any] = []
+        self.active: set[str] = set()
+
+    def run_before_pass(self, module: Any, _info: Any) -> None:
+        self.given.append(module.clone())
+
+    def run_after_pass(self, module: Any, info: Any) -> None:
+        before, name = self.given.pop(), str(info.name)
+        if name != "InferType" and not versions.structural_equal(before, module):
+            self.active.add(name)
+
+
+@lru_cache(maxsize=2)
+def _made_of(_program: Program, _weights: tuple[bytes, ...]) -> dict[Config, _Optimised | None]:
+    return {}
+
+
+def _optimised(program: Program, config: Config, inputs: Inputs) -> _Optimised | None:
+    """None if it fails. The build will then fail too, and say why."""
+    known = _made_of(program, tuple(inputs[weight.name].tobytes() for weight in program.weights))
+    if config not in known:
+        known[config], watcher = None, _Watcher()
+        lines = [
+            "tvm.transform.PassContext.current().override_instruments([watcher])",
+            f"mod, _ = relay.optimize({build_arguments(program, config)})",
+        ]
+        # A level of its own, so that the watcher is never left on the default context.
+        stated = replace(config, level=2 if config.level is None else config.level)
+        try:
+            namespace, _ = session.transformed(program, config, inputs)
+            namespace.update(mod=namespace["mod"].clone(), watcher=watcher)
+            progress.enter("build")
+            lines = [*target_lines(config), *in_pipeline(stated, lines, needs_vm(program))]
+            session.run_lines(lines, namespace)
+        except Exception:
+            return None
+        known[config] = _Optimised(namespace["mod"], frozenset(watcher.active))
+    return known[config]
+
+
+def is_same_code(program: Program, config: Config, other: Config, inputs: Inputs) -> bool:
+    """Whether the two differ only in passes, and those make no difference in the end."""
+    if replace(config, passes=other.passes, disabled=other.disabled) != other:
+        return False
+    if not (ours := _optimised(program, config, inputs)):
+        return False
+    dropped = {pipeline_name(step.name) for step in other.disabled}
+    if config == replace(other, disabled=()) and ours.active.isdisjoint(dropped):
+        return True
+    theirs = _optimised(program, other, inputs)
+    return theirs is not None and bool(versions.structural_equal(ours.module, theirs.module))

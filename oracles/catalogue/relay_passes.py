@@ -1,0 +1,170 @@
+"""Relay's passes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from generators.bounds import Accuracy
+from generators.inference import infer
+from generators.program import Program
+from oracles.catalogue.entry import LEFT_OUT, Pass, declare
+from oracles.config import Config
+
+DEFAULT_LEVEL = 2
+# The passes of the build's own pipeline that it can do without, each with its lowest level.
+PIPELINE = {
+    "Legalize": 1,
+    "EliminateCommonSubexpr": 3,
+    "CombineParallelConv2D": 4,
+    "CombineParallelDense": 4,
+    "CombineParallelBatchMatmul": 4,
+    "FoldScaleAxis": 3,
+    "SimplifyExpr": 0,
+    "CanonicalizeCast": 3,
+    "CanonicalizeOps": 3,
+    "FlattenAtrousConv": 0,
+    "AlterOpLayout": 3,
+    "FastMath": 4,
+    "FoldConstant": 2,
+}
+_PIPELINE_NAMES = {"CombineParallelConv2D": "CombineParallelConv2d"}
+_SCALE_FOLDING = ("FoldScaleAxis", "ForwardFoldScaleAxis", "BackwardFoldScaleAxis")
+
+
+def pipeline_name(name: str) -> str:
+    """What `disabled_pass` calls it."""
+    return _PIPELINE_NAMES.get(name, name)
+
+
+def runs(config: Config, name: str) -> bool:
+    """Whether a pass is applied, by being added or as part of the pipeline."""
+    family = _SCALE_FOLDING if name in _SCALE_FOLDING else (name,)
+    if any(step.name in family for step in config.passes):
+        return True
+    level = DEFAULT_LEVEL if config.level is None else config.level
+    return PIPELINE[name] <= level and all(step.name != name for step in config.disabled)
+
+
+def needs_vm(program: Program) -> bool:
+    """The graph executor runs one function of static shapes, with flat tuples and no branch."""
+    return bool(program.symbols or program.nested_outputs) or any(
+        call.op == "if" or call.region.is_function or (call.op == "tuple" and call.attrs["nested"])
+        for call in program.calls
+    )
+
+
+def _uses(*operators: str) -> Callable[[Program], bool]:
+    return lambda program: not set(operators).isdisjoint(program.operators)
+
+
+def _has_functions(program: Program) -> bool:
+    return any(call.region.is_function for call in program.calls)
+
+
+def _is_float32(program: Program) -> bool:
+    dtypes = {tensor.dtype for tensor in infer(program).values()}
+    return {dtype for dtype in dtypes if dtype.startswith("float")} == {"float32"}
+
+
+def _declare(name: str, **details: Any) -> None:
+    declare(Pass(name, "relay", optional=name in PIPELINE, **details))
+
+
+def _declare_untyped(name: str, **details: Any) -> None:
+    """A pass that leaves its output without types, which the next one would need."""
+    passes = f"[relay.transform.{name}({{args}}), relay.transform.InferType()]"
+    _declare(name, source=f"tvm.transform.Sequential({passes})", **details)
+
+
+_BRANCHES: Mapping[str, tuple[int, ...]] = {"min_num_branches": (2, 2, 3)}
+
+# The pipeline's. What they may trade away depends on the program: see `relay_allowance`.
+_declare("EliminateCommonSubexpr")
+_declare("CombineParallelConv2D", choices=_BRANCHES)
+_declare("CombineParallelDense", choices={**_BRANCHES, "to_batch": (True, False)})
+_declare("CombineParallelBatchMatmul", choices=_BRANCHES)
+_declare("FoldScaleAxis", context="opt_level=3")
+_declare("SimplifyExpr", broad=True)
+_declare("CanonicalizeCast")
+_declare("CanonicalizeOps")
+_declare("FlattenAtrousConv")
+# These two ask the target what it wants, so they run only inside a build.
+_declare("Legalize", applies=lambda _program: False, broad=True)
+_declare("AlterOpLayout", applies=lambda _program: False, broad=True)
+_declare("FastMath", broad=True)
+_declare("FoldConstant", broad=True)
+
+# The build needs these, so they are only ever added.
+_declare("SimplifyInference", broad=True)
+_declare_untyped("ToBasicBlockNormalForm")
+_declare_untyped("RemoveUnusedFunctions")
+_declare_untyped("Inline")
+# No pass looks inside a fused function, so what has no lowering of its own must be gone.
+_declare("FuseOps", choices={"fuse_opt_level": (2, 0)}, needs=("SimplifyInference",), broad=True)
+_declare("SplitArgs", choices={"max_function_args": (4, 3, 8)})
+
+_declare("DefuseOps", needs=("SimplifyInference", "FuseOps"))
+_declare("ForwardFoldScaleAxis")
+_declare("BackwardFoldScaleAxis")
+_declare("BatchingOps", context="opt_level=4")
+_declare("FoldExplicitPadding")
+_declare("DivToMul")
+_declare("DynamicToStatic", broad=True)
+_declare_untyped("ToANormalForm", broad=True)
+_declare("ToGraphNormalForm")
+_declare_untyped("DeadCodeElimination", choices={"inline_once": (False, True)})
+_declare_untyped("PartialEvaluate", broad=True)
+_declare_untyped("LambdaLift", applies=_has_functions, not_after=("FuseOps",))
+_declare_untyped("EtaExpand", choices={"expand_global_var": (True,)})
+_declare(
+    "ConvertLayout",
+    source='relay.transform.ConvertLayout({{{operator}: [{layout}, "default"]}})',
+    choices={"operator": ("nn.conv2d",), "layout": ("NHWC", "NCHW")},
+    needs=("CanonicalizeOps",),
+    applies=_uses("nn.conv2d"),
+    broad=True,
+)
+_declare(
+    "ToMixedPrecision",
+    source='relay.transform.ToMixedPrecision("float16", missing_op_mode=2)',
+    context='config={"relay.ToMixedPrecision.keep_orig_output_dtype": True}',
+    applies=_is_float32,
+    accuracy=Accuracy(rounding=2, precision="float16", finite_only=True),
+    broad=True,
+)
+
+for _reason, _names in {
+    "it checks the output of every other pass": ("InferType",),
+    "it takes an expression, not a module": (
+        "InferTypeLocal",
+        "FoldConstantExpr",
+        "ToANormalFormExpr",
+        "ToCPS",
+        "Defunctionalization",
+    ),
+    "it changes only source positions": ("AnnotateSpans", "CapturePostDfsIndexInSpans"),
+    "it is for gradients, which change what the function returns": (
+        "FirstOrderGradient",
+        "LazyGradientInit",
+    ),
+    "it is for an external code generator": (
+        "AnnotateTarget",
+        "CollagePartition",
+        "InlineCompilerFunctionsBoundTo",
+        "MarkCompilerFunctionsAsExtern",
+        "MergeCompilerRegions",
+        "MergeComposite",
+        "OutlineCompilerFunctionsWithExistingGlobalSymbols",
+        "PartitionGraph",
+    ),
+    "its caller must supply weights that it has converted itself": (
+        "Conv2dToSparse",
+        "DenseToSparse",
+        "SimplifyFCTranspose",
+    ),
+    "it needs block-sparse constant weights, which are not drawn": ("Conv2dToSparse2",),
+    "it needs qnn operators, which are not drawn": ("FakeQuantizationToInteger",),
+    "it is a step of lowering that the build runs itself": ("ManifestLifetimes", "PlanDevices"),
+}.items():
+    LEFT_OUT["relay"].update(dict.fromkeys(_names, _reason))
