@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from fuzzer.signature import Signature, Symptom, marks_of
+from fuzzer.signature import FILLERS, Signature, Symptom, marks_of
 from fuzzer.traits import patterns_of
 from generators.symbols import sizes_in
 from oracles import catalogue
@@ -71,5 +71,8 @@ def sign(runner: Runner, trial: Trial, failure: Failure) -> tuple[str, Signature
     kins = {pattern.kin for pattern in signature.essential}
     calls = zip(program.operators, patterns_of(program), strict=True)
     operators = " + ".join(dict.fromkeys(op for op, pattern in calls if pattern.kin in kins))
+    if kinds := {call.region.kind for call in program.calls if call.region.is_function}:
+        layout = "closure" if "closure" in kinds else f"{min(kinds)} function"
+        operators = layout if kins <= set(FILLERS) else f"{operators} in a {layout}"
     words = {"target": trial.subject.target, "optimisation": f"{operators} at level 4"}
     return words.get(culprit, culprit) or operators or "the build", signature

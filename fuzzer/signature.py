@@ -14,23 +14,26 @@ from oracles.outcome import WRONG_VALUES, Failure
 
 # What the reducer puts in place of any operator that a bug does not need in particular.
 FILLERS = ("negative", "add")
-_CONDITION = re.compile(r"Check failed: (.+?)(?: \([^()]* vs\. .*| is false\b.*| ?: .*)?$")
+_CONDITION = re.compile(
+    r"Check failed: (.+?)(?= \([^()]* vs\. | is false\b| ?: |$)(?: is false)?(.*)"
+)
 _BRACKETED = re.compile(r"\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}|\"[^\"]*\"|`[^`]*`|(?<!\w)'[^']*'")
-# Further on, messages quote the program.
-_WORDS = 8
+# Words that are names: of a dtype, or of variables.
+_NAMES = ("bool", "lv", "gv", "n", "m")
+
+
+def _plain_words(text: str, most: int) -> str:
+    while (shorter := _BRACKETED.sub(" ", text)) != text:
+        text = shorter
+    parts = (word.strip(".,:;!") for word in text.split())
+    return " ".join([word for word in parts if word.isalpha() and word not in _NAMES][:most])
 
 
 def error_text(message: str) -> str:
-    """An error's text without its numbers and names."""
-    if (check := _CONDITION.search(message)) and re.search(
-        "[a-z]{2}", check[1].replace("false", "")
-    ):
-        return check[1]
-    while (shorter := _BRACKETED.sub(" ", message)) != message:
-        message = shorter
-    parts = (word.strip(".,:;!") for word in message.split())
-    plain = [word for word in parts if word.isalpha() and word not in ("bool", "lv", "gv")]
-    return " ".join(plain[:_WORDS])
+    """An error's text without its numbers and names. Further on, messages quote the program."""
+    if check := _CONDITION.search(message):
+        return f"{check[1]}: {_plain_words(check[2], 4)}"
+    return _plain_words(message, 8)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import platform
+import re
 from contextlib import suppress
 
 import numpy as np
@@ -63,3 +64,11 @@ def describe() -> Build:
         tuple(map(str, tvm.transform.PassContext.list_configs())),
         tuple(plugin.PASSES),
     )
+
+
+def code_of(program: Program, config: Config) -> tuple[list[str], str]:
+    """The names of the kernels of a stock Relax build, and its LLVM IR."""
+    namespace, _ = session.transformed(program, config, {})
+    session.run_lines(backend("relax").recipe(program, config, stock=True).build, namespace)
+    code = versions.source_of(namespace["executable"].mod)
+    return sorted(set(re.findall(r"define [^@]*@(\w+)_compute_\(", code))), code

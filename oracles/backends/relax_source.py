@@ -156,7 +156,7 @@ class _Writer:
         args, body = list(passed), []
         if "tuple-argument" in flags and passed:
             params = [f"fields: R.Tuple({', '.join(self.annotation(x, private) for x in passed)})"]
-            args, body = [tuple_of(passed)], _unpacked("fields", passed)
+            args, body = [f"R.tuple({', '.join(passed)})"], _unpacked("fields", passed)
         if "unused-parameter" in flags:
             params.insert(0, 'unused: R.Tensor((), "int32")')
             args.insert(0, 'R.const(1, "int32")')

@@ -65,3 +65,10 @@ def dtype_of(tensor_type: Any) -> str:
 
 def build_kernels(module: Any, target: Any) -> Any:
     return getattr(getattr(tvm, TIR), "build", tvm.build)(module, target=target)
+
+
+def source_of(executable: Any) -> str:
+    """The LLVM IR of the kernels that a Relax executable holds."""
+    if hasattr(executable, "imported_modules"):
+        return str(executable.imported_modules[0].get_source())
+    return str(executable.imports[0].inspect_source())

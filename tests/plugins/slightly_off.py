@@ -1,0 +1,12 @@
+"""`exp` of float32 is too large by 1e-4 of its value."""
+
+from tvm import topi
+from tvm.relax.transform.legalize_ops.common import register_legalize
+
+
+@register_legalize("relax.exp", level=20)
+def _exp(builder, call):
+    def compute(x):
+        return topi.exp(x) * 1.0001 if str(x.dtype) == "float32" else topi.exp(x)
+
+    return builder.call_te(compute, *call.args)

@@ -1,0 +1,40 @@
+import numpy as np
+
+from oracles.bench import Bench
+from oracles.config import Config, Step
+from tests.support import call, trial
+
+LOW, HIGH = Config(level=0), Config(level=4)
+X = {"x0": np.arange(64, dtype="float32")}
+CHAIN = trial(X, call("v0", "add", "x0", "x0"), call("v1", "negative", "v0"))
+
+
+def test_the_two_levels_are_different_code(runner):
+    (low_kernels, low), (high_kernels, high) = (
+        runner.call("probe.code_of", CHAIN.program, config) for config in (LOW, HIGH)
+    )
+    assert (low_kernels, high_kernels) == (["add", "tir_negative"], ["fused_add_tir_negative"])
+    # Only LLVM's optimiser vectorises these loops.
+    assert (" x float>" in low, " x float>" in high) == (False, True)
+
+
+def test_different_builds_are_both_run(runner):
+    bench = Bench(runner, CHAIN.program, CHAIN.inputs)
+    assert bench.verdict(LOW).executed
+    assert bench.verdict(HIGH, rival=LOW).executed
+
+
+def test_builds_without_a_kernel_are_the_same_code(runner):
+    identity = trial(X, outputs=("x0",))
+    bench = Bench(runner, identity.program, identity.inputs)
+    assert bench.verdict(LOW).executed
+    verdict = bench.verdict(HIGH, rival=LOW)
+    assert (verdict.vacuous, verdict.executed) == (True, False)
+
+
+def test_a_pass_that_the_build_repeats_anyway_is_vacuous(runner):
+    bench = Bench(runner, CHAIN.program, CHAIN.inputs)
+    subject = Config(level=0, passes=(Step("LegalizeOps"),))
+    assert bench.changes(subject) == [True]
+    assert bench.verdict(LOW).executed
+    assert bench.verdict(subject, rival=LOW).vacuous

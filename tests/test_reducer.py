@@ -1,0 +1,120 @@
+"""The reducer and triage, on bugs that TVM 0.27 has, set in programs with much else."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from fuzzer.known import Known
+from fuzzer.reducer.driver import Reducer
+from fuzzer.signature import error_text
+from fuzzer.triage import NotConfirmed, Triage
+from generators.program import Constant, Param, Region
+from oracles.bench import judge
+from oracles.config import Config, Step
+from oracles.outcome import Failure
+from tests.support import call, trial
+
+LOW = Config(level=0)
+
+
+def buried_sign(dtype="uint16"):
+    case = trial(
+        {"x0": np.ones((7, 6, 4), dtype), "w0": np.ones((6, 4), dtype)},
+        call("v0", "add", "x0", "w0"),
+        call("v1", "permute_dims", "v0", axes=(0, 2, 1)),
+        replace(call("v2", "sign", "v1"), region=Region("private", 1, ("unused-result",))),
+        call("v3", "multiply", "v2", "c0"),
+        call("v4", "sum", "v3", axis=(-1,)),
+        constants=[Constant("c0", np.full(6, 2, dtype))],
+        outputs=("v4", "v0"),
+        subject=Config(level=4, passes=(Step("DeadCodeElimination"), Step("FoldConstant"))),
+    )
+    params = (Param("x0", ("n", 6, 4), dtype), case.program.params[1])
+    return replace(case, program=replace(case.program, params=params, nested_outputs=True))
+
+
+def found(runner, case):
+    return Triage(runner).finding(case, judge(runner, case).failure)
+
+
+@pytest.fixture(scope="module")
+def sign(runner):
+    return found(runner, buried_sign())
+
+
+def test_all_that_a_bug_does_not_need_is_taken_away(sign):
+    program = sign.trial.program
+    assert (sign.kind, sign.blame, sign.trial.subject) == ("internal-error", "sign", Config())
+    assert program.calls == (call("v0", "sign", "x0"),)
+    assert (program.params, program.constants) == ((Param("x0", (1,), "uint8"),), ())
+
+
+def test_one_cause_has_one_signature_and_is_recognised_unreduced(runner, sign):
+    other = buried_sign("uint64")
+    known = Known()
+    known.learn({sign.id: sign.signature})
+    assert known.recognise(runner, other, judge(runner, other).failure) == sign.id
+    assert found(runner, other).signature.has_cause_of(sign.signature)
+
+
+def test_a_pass_is_blamed_alone_and_is_another_cause(runner, sign):
+    rng = np.random.default_rng(0)
+    x, a, b = (rng.uniform(-4, 4, shape).astype("float32") for shape in ((5, 5), (5, 5), 5))
+    case = trial(
+        {"x0": x, "x1": a, "x2": b},
+        call("v0", "negative", "x0"),
+        call("v1", "add", "x1", "x2"),
+        call("v2", "matmul", "v0", "v1"),
+        call("v3", "exp", "x0"),
+        call("v4", "add", "v2", "v3"),
+        baseline=LOW,
+        subject=replace(
+            LOW, passes=(Step("Normalize"), Step("ExpandMatmulOfSum"), Step("ToNonDataflow"))
+        ),
+    )
+    finding = found(runner, case)
+    assert (finding.blame, finding.trial.program.operators) == (
+        "ExpandMatmulOfSum",
+        ["add", "matmul"],
+    )
+    assert finding.trial.subject == Config(passes=(Step("ExpandMatmulOfSum"),))
+    assert not finding.signature.has_cause_of(sign.signature)
+
+
+def test_without_time_the_first_form_is_kept(runner):
+    case = buried_sign()
+    reduced = Reducer(runner, case, judge(runner, case).failure, seconds=0).run()
+    assert reduced.program.operators == case.program.operators
+
+
+def test_what_does_not_fail_again_is_no_finding(runner):
+    sound = trial({"x0": np.ones(2, "float32")}, call("v0", "negative", "x0"))
+    with pytest.raises(NotConfirmed):
+        Triage(runner).finding(sound, Failure("crash", "the process died of SIGKILL"))
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "same"),
+    [
+        (
+            "Check failed: ndim != 0 (0 vs. 0) : Cannot reduce",
+            "Check failed: ndim != 0 (3 vs. 3) : Cannot reduce",
+            True,
+        ),
+        ("ValueError: Var w0 is not defined.", "ValueError: Var lv is not defined.", True),
+        (
+            "Error: no lowering for T.sin(x[i]) of float16",
+            "Error: no lowering for T.cos(y) of int8",
+            True,
+        ),
+        (
+            "Check failed: (opt) is false: The type of Tuple",
+            "Check failed: (opt) is false: A shape is needed",
+            False,
+        ),
+        ("Check failed: a == b (1 vs. 2) :", "Check failed: a < c (1 vs. 2) :", False),
+    ],
+)
+def test_error_texts_lose_their_numbers_and_names(first, second, same):
+    assert (error_text(first) == error_text(second)) == same
