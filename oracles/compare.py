@@ -48,9 +48,8 @@ def difference(outputs: Sequence[Array], expected: Sequence[Bounded]) -> str | N
             at = tuple(int(i) for i in np.argwhere(wrong)[0])
             with np.errstate(all="ignore"):
                 value = np.asarray(right.value[at]).astype(right.dtype)[()]
-            return (
-                f"{name}{f' at {list(at)}' if at else ''} is {observed[at]!s} where {value!s} is "
-                f"expected; {wrong.sum()} of {wrong.size} elements differ; "
-                f"{_distance(observed, right, wrong)}"
-            )
+            first = f"is {observed[at]!s} where {value!s} is expected"
+            if wrong.size > 1:
+                first = f"at {list(at)} {first}; {wrong.sum()} of {wrong.size} elements differ"
+            return f"{name} {first}; {_distance(observed, right, wrong)}"
     return None

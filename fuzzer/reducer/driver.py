@@ -68,17 +68,28 @@ class Reducer:
                 )
             ),
         ]
+        of_shapes = self._of_programs(tensors.smaller_shapes)
         with suppress(TimeoutError):
-            before = None
-            while before is not self.best:
-                before = self.best
-                for reduction in reductions:
-                    while any(map(self._try_smaller, reduction())):
-                        pass
+            while self._shrink(reductions):
+                pass
             self._simplify_inputs()
+            # With plain values, a slice of a tensor may fail where it did not before.
+            self._tried.clear()
+            if self.failure.stage == "run" and self._shrink([of_shapes]):
+                while self._shrink(reductions):
+                    pass
+                self._simplify_inputs()
             if default := configs.at_default_level(self.best):
                 self._try(default, [self.best.inputs[-1]])
         return _with_canonical_names(self.best)
+
+    def _shrink(self, reductions: Sequence[Callable[[], Iterable[Trial]]]) -> bool:
+        """Take each reduction as far as it goes. Says whether any went anywhere."""
+        before = self.best
+        for reduction in reductions:
+            while any(map(self._try_smaller, reduction())):
+                pass
+        return self.best is not before
 
     def _of_programs(
         self, propose: Callable[[Program], Iterable[Program]]
