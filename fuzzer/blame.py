@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from fuzzer.signature import FILLERS, Signature, Symptom, marks_of
 from fuzzer.traits import patterns_of
+from generators.schedules.primitives import blamed
 from generators.symbols import sizes_in
 from oracles import catalogue
 from oracles.bench import Trial, judge
@@ -39,7 +40,7 @@ def _culprit(runner: Runner, trial: Trial, failure: Failure) -> tuple[str, bool]
         entry = catalogue.entry_for(subject.ir, failure.culprit or subject.passes[-1].name)
         return entry.name, entry.broad
     if subject.schedule:
-        return " + ".join(sorted({step.name for step in subject.schedule})), False
+        return " + ".join(blamed([step.name for step in subject.schedule])), False
     if subject.executor:
         return subject.executor, not trial.program.calls
     if subject.options:

@@ -45,6 +45,7 @@ class Examiner:
                 self._compare(oracle, bench, baseline, subject)
             if not self._usable.get(self.plan.scope.plain, True):
                 break
+        self.tally.steps.update(bench.steps)
 
     def _compare(self, oracle: str, bench: Bench, baseline: Config, subject: Config) -> None:
         counts = self.tally.comparisons

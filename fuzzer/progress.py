@@ -82,6 +82,9 @@ class Progress:
             "targets": table(
                 tally.targets, sorted({n for n, _ in tally.targets}), ("compiled", "executed")
             ),
+            "schedule_steps": table(
+                tally.steps, sorted({n for n, _ in tally.steps}), ("drawn", "accepted")
+            ),
             "refusals": dict(tally.refusals.most_common()),
             "findings": [
                 {

@@ -19,6 +19,8 @@ class Tally:
     passes: Counter[tuple[str, str]] = field(default_factory=Counter)
     # By (target, "compiled" or "executed").
     targets: Counter[tuple[str, str]] = field(default_factory=Counter)
+    # By (schedule primitive, "drawn" or "accepted").
+    steps: Counter[tuple[str, str]] = field(default_factory=Counter)
     # By TVM's words, without numbers and names.
     refusals: Counter[str] = field(default_factory=Counter)
     # By a known finding's id.

@@ -60,7 +60,7 @@ class Triage:
 
     def _confirm(self, trial: Trial) -> tuple[Trial, Failure, int]:
         alone = replace(trial, inputs=trial.inputs[-1:])
-        ways = [(alone, 1), (alone, REPEATS)]
+        ways = [(alone, REPEATS if trial.subject.is_threaded else 1), (alone, REPEATS)]
         if len(trial.inputs) > 1:
             ways += [
                 (replace(trial, inputs=(one, *alone.inputs)), 1) for one in trial.inputs[-2::-1]
@@ -109,7 +109,7 @@ class Triage:
         tried = sum(repeats if v is None else v.index // len(trial.inputs) + 1 for v in runs)
         bench = Bench(self.runner, trial.program, trial.inputs[-1:])
         expected = bench.reference(0, trial.subject).outputs
-        script = self.script(trial, failure, sometimes=tried != len(failed))
+        script = self.script(trial, failure, sometimes=tried != len(failed) or repeats > 1)
         if failure.kind != "hang" and tried == len(failed) and not self._script_fails(script):
             raise NotConfirmed("its script does not fail")
         blame, signature = sign(self.runner, trial, failure)

@@ -5,6 +5,7 @@ Two sides agree when both lie within the reference's bounds. That also says whic
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -16,6 +17,9 @@ from oracles.compare import difference
 from oracles.config import NUMPY, Config
 from oracles.outcome import WRONG_VALUES, Failed, Failure, Outcome
 from oracles.sandbox.runner import Runner
+
+# A race shows in some runs only.
+THREADED_RUNS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +72,8 @@ class Bench:
         self._verdicts: dict[Config, Verdict] = {NUMPY: Verdict()}
         # Input sets on which a baseline is wrong already. They tell nothing about its rivals.
         self.spoiled: set[int] = set()
+        # By (schedule primitive, "drawn" or "accepted").
+        self.steps: Counter[tuple[str, str]] = Counter()
 
     def reference(self, index: int, config: Config = NUMPY) -> Evaluation:
         """What `config` should give on an input set. Raises `WouldTrap`."""
@@ -118,6 +124,8 @@ class Bench:
     def _judge(self, config: Config, rival: Config | None) -> Verdict:
         if not (indices := self._safe_indices(config)):
             return Verdict(vacuous=True)
+        if config.is_threaded:
+            indices *= max(1, THREADED_RUNS // len(indices))
         program, inputs = as_written(self.program, config), [self.inputs[i] for i in indices]
         try:
             outcome = self.runner.call(

@@ -46,6 +46,13 @@ class Config:
     schedule: tuple[Step, ...] = ()
     # Applied to our own graph, before it is written as source.
     rewrites: tuple[Step, ...] = ()
+    # Kernels run on poisoned outputs, with guard bytes behind their buffers.
+    guarded: bool = False
+
+    @property
+    def is_threaded(self) -> bool:
+        """Whether its result may differ from run to run."""
+        return any(step.name in ("parallel", "te.parallel") for step in self.schedule)
 
     def __str__(self) -> str:
         if self == NUMPY:
@@ -53,7 +60,7 @@ class Config:
         parts = [self.ir]
         for name, value in self.departures().items():
             shown = " + ".join(map(str, value)) if isinstance(value, tuple) else value
-            parts.append(f"{name.replace('_', ' ')} {shown}")
+            parts.append(name if value is True else f"{name.replace('_', ' ')} {shown}")
         return ", ".join(parts)
 
     def departures(self) -> dict[str, Any]:

@@ -64,6 +64,7 @@ class Build:
     lacks: Mapping[str, tuple[str, ...]]
     options: tuple[str, ...]
     plugin_passes: tuple[str, ...]
+    has_te_schedules: bool = False
 
     @property
     def irs(self) -> tuple[str, ...]:

@@ -6,13 +6,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from generators.program import Program
+from generators.schedules import shrinking
+from generators.schedules.primitives import Move
 from oracles.bench import Trial
 from oracles.config import NUMPY, Config, Step
 
 
 def size_of_config(config: Config) -> int:
     """Levels 0 and None cost the same: see `at_default_level`."""
-    return sum(
+    return sum(shrinking.size_of_args(dict(step.args)) for step in config.schedule) + sum(
         sum(2 + len(step.args) for step in value) if isinstance(value, tuple) else bool(value)
         for value in config.departures().values()
     )
@@ -39,6 +42,29 @@ def plainer_configs(trial: Trial) -> Iterator[Trial]:
             yield _changed(trial, name, value[:at] + value[at + 1 :])
             if name == "passes":
                 yield _changed(trial, name, (*value[:at], Step(step.name), *value[at + 1 :]))
+    if trial.subject.schedule:
+        yield from (_with_moves(trial, moves) for moves in shrinking.plainer(_moves(trial)))
+
+
+def _moves(trial: Trial) -> list[Move]:
+    return [(step.name, dict(step.args)) for step in trial.subject.schedule]
+
+
+def _with_moves(trial: Trial, moves: list[Move]) -> Trial:
+    return _changed(trial, "schedule", tuple(Step(n, tuple(args.items())) for n, args in moves))
+
+
+def with_program(trial: Trial, program: Program) -> Iterator[Trial]:
+    """The trial with a smaller program, and then with its schedule addressed anew."""
+    smaller = replace(trial, program=program)
+    yield smaller
+    if trial.subject.schedule:
+        old, new = (sum(len(p.shape) for p in one.params) for one in (trial.program, program))
+        if len(program.calls) < len(trial.program.calls):
+            yield _with_moves(smaller, shrinking.without_namesake(_moves(trial)))
+        elif new < old:
+            for axis in range(max(len(param.shape) for param in trial.program.params)):
+                yield _with_moves(smaller, shrinking.without_axis(_moves(trial), axis))
 
 
 def at_default_level(trial: Trial) -> Trial | None:

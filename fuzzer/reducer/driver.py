@@ -94,7 +94,9 @@ class Reducer:
     def _of_programs(
         self, propose: Callable[[Program], Iterable[Program]]
     ) -> Callable[[], Iterator[Trial]]:
-        return lambda: (replace(self.best, program=p) for p in propose(self.best.program))
+        return lambda: (
+            t for p in propose(self.best.program) for t in configs.with_program(self.best, p)
+        )
 
     def _accept(self, trial: Trial, evaluation: Evaluation) -> None:
         self.best, self.undefined = trial, evaluation.undefined

@@ -63,6 +63,7 @@ def describe() -> Build:
         {ir: backend(ir).lacking_operators() for ir in _IRS},
         tuple(map(str, tvm.transform.PassContext.list_configs())),
         tuple(plugin.PASSES),
+        has_te_schedules=versions.HAS_TE_SCHEDULES,
     )
 
 

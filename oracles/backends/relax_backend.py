@@ -13,12 +13,13 @@ from tvm import relax
 from generators.operators import OPERATORS
 from generators.program import Program
 from generators.symbols import DRAWN_SIZES, specialise
-from oracles.backends import versions
+from oracles.backends import guard, versions
 from oracles.backends.recipe import Namespace, Recipe, convention_lines, in_context, output_paths
 from oracles.backends.relax_calls import keywords_of
 from oracles.backends.relax_executors import executor_of
 from oracles.backends.relax_source import relax_source
-from oracles.backends.source import ModuleSource, Unsupported
+from oracles.backends.schedules.kernels import schedule_lines
+from oracles.backends.source import ModuleSource
 from oracles.backends.targets import target_lines
 from oracles.config import Config
 
@@ -69,11 +70,11 @@ def result_types(module: Any) -> list[tuple[str, tuple[int | None, ...] | None]]
 
 
 def recipe(program: Program, config: Config, stock: bool) -> Recipe:
-    if config.schedule:
-        raise Unsupported(f"cannot run {config}")
+    preamble, scheduling = schedule_lines(program, config)
     executor = executor_of(program, config)
     words = ["mod", "target", *executor.keywords]
-    if config.level:
+    # Scheduled kernels have been fused already.
+    if config.level and not config.schedule:
         words.append(f"{versions.PIPELINE_KEYWORD}={versions.FUSING_PIPELINE}")
     builder = "relax.build" if stock or executor.needs_stock else "build_with_cached_kernels"
     # TVM asks for this before it builds a local function.
@@ -81,6 +82,7 @@ def recipe(program: Program, config: Config, stock: bool) -> Recipe:
     build = [
         *(["mod = relax.transform.LambdaLift()(mod)"] if nested else []),
         *target_lines(config),
+        *scheduling,
         *in_context(config, [f"executable = {builder}({', '.join(words)})"]),
         *executor.after_build,
         "vm = relax.VirtualMachine(executable, device)",
@@ -92,7 +94,9 @@ def recipe(program: Program, config: Config, stock: bool) -> Recipe:
         f"outputs = [{', '.join(f'result{path}.numpy()' for path in output_paths(program))}]",
         *executor.checks,
     ]
-    return Recipe(build, call, executor.preamble)
+    if config.guarded:
+        preamble, build, call = preamble + guard.PREAMBLE, build + guard.BUILD, call + guard.CHECK
+    return Recipe(build, call, (*executor.preamble, *preamble))
 
 
 @cache

@@ -44,6 +44,18 @@ structural_hash = getattr(tvm.ir, "structural_hash", None) or _ffi.structural_ha
 _HAS_STRUCT_INFO = hasattr(relax, "TensorStructInfo")
 PrimFunc = getattr(tvm, TIR).PrimFunc
 
+# The package of TensorIR's schedules.
+SCHEDULING = "s_tir" if importlib.util.find_spec("tvm.s_tir") else "tir"
+GET_BLOCK = "get_sblock" if SCHEDULING == "s_tir" else "get_block"
+HAS_TE_SCHEDULES = hasattr(tvm.te, "create_schedule")
+
+
+def is_parameter(region: Any, kernel: Any) -> bool:
+    """Whether a block's read or write is of one of the kernel's own arguments."""
+    buffer = region.source if hasattr(region, "source") else region.buffer
+    parameters = kernel.buffer_map.values() if hasattr(kernel, "buffer_map") else kernel.params
+    return any(buffer.same_as(parameter) for parameter in parameters)
+
 
 def result_type(function: Any) -> Any:
     return function.ret_ty if hasattr(function, "ret_ty") else function.ret_struct_info

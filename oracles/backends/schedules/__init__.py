@@ -1,0 +1,1 @@
+"""Turns the steps of a schedule into plain schedule calls, by applying them one by one."""

@@ -1,0 +1,103 @@
+"""A kernel with and without a schedule."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from generators.choices import Chooser
+from generators.profile import Profile
+from generators.schedules.drawing import MAX_COPIES, Drawer
+from generators.schedules.nest import Nest
+from generators.schedules.primitives import Move
+from oracles.bench import Bench
+from oracles.config import Config, Step
+from oracles.oracle import Oracle, Pair, Scope
+from oracles.outcome import Failed
+
+# The baseline is built once for them all.
+_SCHEDULES_A_PROGRAM = 4
+# A schedule may compute a value many times over. Beyond this many rounds it would pass for a hang.
+_MAX_WORK = 1 << 21
+# Most primitives have something to do only beside a reduction or a stencil.
+_NESTS = ("matmul", "sum", "max", "mean", "nn.conv1d", "nn.conv2d", "nn.max_pool2d", "nn.softmax")
+
+
+class _Session:
+    """One kernel's schedule, as it grows by the steps that TVM accepts."""
+
+    def __init__(self, bench: Bench, config: Config, kernel: str, nest: Nest, te: bool) -> None:
+        self.bench, self.config, self.kernel, self.nest, self.te = bench, config, kernel, nest, te
+        self._most_work = max(_MAX_WORK, 4 * nest.work)
+
+    def offer(self, move: Move) -> None:
+        """Raises `Failed`, with the step kept, if TVM dies of it."""
+        name, args = move
+        before, counts = self.config, self.bench.steps
+        self.config = replace(before, schedule=(*before.schedule, Step(name, tuple(args.items()))))
+        counts[name, "drawn"] += 1
+        nest = self.bench.runner.call(
+            "schedules.kernels.nest_after", self.bench.program, self.config, self.kernel, self.te
+        )
+        counts[name, "accepted"] += nest is not None
+        if nest and nest.work <= self._most_work and nest.copies <= MAX_COPIES:
+            self.nest = nest
+        else:
+            self.config = before
+
+
+def _scheduled(
+    bench: Bench, config: Config, nests: dict[str, Nest], te: bool, choose: Chooser
+) -> Config:
+    weights = [sum(1 + 3 * block.reduces for block in nest.blocks) for nest in nests.values()]
+    kernel = choose.weighted(list(nests), weights)
+    session = _Session(bench, config, kernel, nests[kernel], te)
+    try:
+        for move in Drawer(choose, lambda: session.nest, te).moves():
+            session.offer(move)
+    except Failed as failed:
+        if not failed.failure.is_finding:
+            raise
+    return session.config
+
+
+def _propose(scope: Scope, bench: Bench, choose: Chooser) -> Iterator[Pair]:
+    te = scope.build.has_te_schedules and choose.chance(0.4)
+    # Level 4 fuses the operators first. `te` schedules one operator at a time.
+    baseline = Config(scope.ir, level=4 if not te and choose.chance(0.4) else 0, guarded=True)
+    failure = bench.verdict(baseline).failure
+    if failure and failure.kind != "edge-value":
+        # It fails with no schedule, and is followed up as such.
+        yield baseline, baseline
+        return
+    nests = bench.runner.call("schedules.kernels.nests", bench.program, baseline.level, te)
+    for _ in range(_SCHEDULES_A_PROGRAM if nests else 0):
+        if (subject := _scheduled(bench, baseline, nests, te, choose)) != baseline:
+            yield baseline, subject
+
+
+def _lean(_scope: Scope, profile: Profile, choose: Chooser) -> Profile:
+    """Few calls, with reductions among them, and often loops long enough for threads to meet."""
+    nests = [name for name in _NESTS if name in profile.permitted]
+    operators = [*choose.sample(profile.operators, min(4, len(profile.operators)))]
+    operators += choose.sample(nests, min(3, len(nests)))
+    long = choose.chance(0.4)
+    return replace(
+        profile,
+        operators=tuple(operators),
+        features=profile.features - {"functions", "dead-code", "motifs"}
+        | ({"long"} if long else set()),
+        min_calls=1,
+        max_calls=min(profile.max_calls, 4),
+        long_rate=0.5 if long else profile.long_rate,
+        max_size=1 << 15 if long else profile.max_size,
+    )
+
+
+def _obstacle(scope: Scope) -> str | None:
+    return None if scope.ir == "relax" else "kernels are taken from Relax: run it with --ir relax"
+
+
+ORACLE = Oracle(
+    "a kernel with and without a schedule", _propose, share=2, obstacle=_obstacle, lean=_lean
+)
