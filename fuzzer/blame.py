@@ -48,7 +48,8 @@ def _culprit(runner: Runner, trial: Trial, failure: Failure) -> tuple[str, bool]
     if subject.disabled:
         return f"no {subject.disabled[-1].name}", True
     if subject.target != "llvm":
-        return "target", True
+        # An error in scheduling or generating GPU code names its cause, whichever operator met it.
+        return "target", not (failure.place and failure.stage == "build")
     if failure.kind != "hang" and (found := _pipeline_pass(runner, trial)):
         return found.name, found.broad
     return "optimisation" if subject.level else "", True

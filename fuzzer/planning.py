@@ -16,6 +16,7 @@ from oracles import catalogue, passes
 from oracles.oracle import NAMES, Scope, oracle_named
 from oracles.outcome import Build
 from oracles.sandbox.runner import SetupError
+from oracles.targets import resolve_targets
 
 
 class Request:
@@ -48,7 +49,7 @@ class Request:
                 f"TVM {build.environment['tvm']} has no {ir.capitalize()}; "
                 f"give --tvm {name}, after: {environments.how_to_add(name)}"
             )
-        scope = Scope(build, ir, targets=tuple(self.options.targets))
+        scope = Scope(build, ir, targets=resolve_targets(self.options.targets, build))
         left_out = catalogue.LEFT_OUT[ir]
         named = resolve("pass", self.options.passes, [*passes.available(scope), *left_out])
         for name in set(named) - set(passes.available(scope)):

@@ -46,7 +46,8 @@ class Symptom:
 
     @staticmethod
     def of(failure: Failure) -> Symptom:
-        if failure.kind in WRONG_VALUES:
+        # One device shows a race as such, and another as wrong values.
+        if failure.kind in (*WRONG_VALUES, "data-race"):
             return Symptom(WRONG_VALUES[0])
         if failure.kind in ("crash", "hang"):
             # Which signal comes of a wild access is chance.

@@ -34,4 +34,9 @@ class Tally:
 
     @property
     def verdicts(self) -> int:
-        return sum(n for (_, how), n in self.comparisons.items() if how != "vacuous")
+        compared = sum(n for (_, how), n in self.comparisons.items() if how != "vacuous")
+        # A target that nothing can run is tested by being compiled.
+        others = (key for key in self.targets if key[0] != "llvm" and key[1] == "compiled")
+        return compared + sum(
+            self.targets[t, how] - self.targets[t, "executed"] for t, how in others
+        )

@@ -14,6 +14,7 @@ from fuzzer.pass_view import view_pass
 from fuzzer.reducer.driver import Reducer
 from fuzzer.signature import Symptom
 from generators.program import array_of
+from oracles import targets
 from oracles.bench import Bench, Trial, Verdict, as_written, judge
 from oracles.config import NUMPY
 from oracles.outcome import WRONG_VALUES, Failed, Failure, Script
@@ -124,7 +125,7 @@ class Triage:
             right,
             tuple(verdict.observed),
             script,
-            self.runner.build.environment,
+            {**self.runner.build.environment, **targets.environment(self.runner, trial.subject)},
             self.seed,
             datetime.now(timezone.utc).isoformat(timespec="seconds"),
             self.runner.installation.plugin or "",

@@ -53,6 +53,8 @@ class Accuracy:
     precision: str | None = None
     # Infinities and NaNs need not be honoured.
     finite_only: bool = False
+    # Nothing is promised of sin, cos and tan beyond this.
+    largest_angle: float = math.inf
 
     def __or__(self, other: Accuracy) -> Accuracy:
         return Accuracy(
@@ -61,6 +63,7 @@ class Accuracy:
             self.regroups or other.regroups,
             min(filter(None, [self.precision, other.precision]), default=None),
             self.finite_only or other.finite_only,
+            min(self.largest_angle, other.largest_angle),
         )
 
 

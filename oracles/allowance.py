@@ -2,15 +2,29 @@
 
 from __future__ import annotations
 
+import math
+
 from generators.bounds import STRICT, Accuracy
 from generators.program import Program
 from oracles import catalogue
 from oracles.config import Config
 from oracles.relay_allowance import relay_allowance
+from oracles.target_kinds import kind_of
+
+# OpenCL allows erf and pow 16 units in the last place, twice what the CPU is allowed. CUDA and
+# ROCm promise no worse.
+_COMPUTE = Accuracy(rounding=2)
+# Shading languages allow sin and cos an absolute error of 2**-11, promise nothing about them
+# beyond pi, and may assume that there are no infinities.
+_SHADER = Accuracy(rounding=2, functions=2.0**-11, finite_only=True, largest_angle=math.pi)
+_TARGETS = {
+    **dict.fromkeys(("opencl", "cuda", "rocm"), _COMPUTE),
+    **dict.fromkeys(("webgpu", "vulkan", "metal"), _SHADER),
+}
 
 
 def allowance(program: Program, config: Config) -> Accuracy:
     allowed = relay_allowance(program, config) if config.ir == "relay" else STRICT
     for step in config.passes:
         allowed |= catalogue.entry_for(config.ir, step.name).accuracy
-    return allowed
+    return allowed | _TARGETS.get(kind_of(config.target), STRICT)

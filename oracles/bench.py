@@ -15,6 +15,7 @@ from generators.program import Array, Inputs, Program
 from oracles.allowance import allowance
 from oracles.compare import difference
 from oracles.config import NUMPY, Config
+from oracles.device_care import after_device, extra_seconds
 from oracles.outcome import WRONG_VALUES, Failed, Failure, Outcome
 from oracles.sandbox.runner import Runner
 
@@ -128,11 +129,13 @@ class Bench:
             indices *= max(1, THREADED_RUNS // len(indices))
         program, inputs = as_written(self.program, config), [self.inputs[i] for i in indices]
         try:
-            outcome = self.runner.call(
-                "session.execute", program, config, inputs, self.stock, rival
-            )
+            with self.runner.waiting(self.runner.patience + extra_seconds(config)):
+                outcome = self.runner.call(
+                    "session.execute", program, config, inputs, self.stock, rival
+                )
         except Failed as failed:
             outcome = Outcome(failure=failed.failure)
+        outcome = after_device(self.runner, config, outcome)
         verdict = Verdict(vacuous=outcome.vacuous, executed=bool(outcome.outputs))
         wrong = []
         for index, outputs in zip(indices, outcome.outputs, strict=False):

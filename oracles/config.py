@@ -41,6 +41,10 @@ class Config:
     options: tuple[Step, ...] = ()
     # A target's name, or its JSON description.
     target: str = "llvm"
+    # What runs a GPU target's code, such as "oclgrind". Empty for the best that the machine has.
+    device: str = ""
+    # "fallback" for dlight's fallback schedule alone. Empty for its usual rules.
+    gpu_rules: str = ""
     # How the built program is called. Empty for the usual way.
     executor: str = ""
     schedule: tuple[Step, ...] = ()

@@ -65,6 +65,8 @@ class Build:
     options: tuple[str, ...]
     plugin_passes: tuple[str, ...]
     has_te_schedules: bool = False
+    # For each kind of GPU, the values of `Config.device` that are installed, the best first.
+    devices: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     @property
     def irs(self) -> tuple[str, ...]:

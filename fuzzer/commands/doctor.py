@@ -10,7 +10,7 @@ from fuzzer.terminal import say
 from generators import dtypes
 from generators.operators import OPERATORS
 from generators.profile import usable
-from oracles import catalogue, passes
+from oracles import catalogue, passes, targets
 from oracles.oracle import NAMES, Scope, oracle_named
 from oracles.outcome import Failed
 from oracles.sandbox.runner import Runner, SetupError
@@ -51,11 +51,14 @@ def run(options: Namespace) -> int:
     installation = shared.installation(options)
     with Runner(installation) as runner:
         _check_that_a_crash_is_seen(runner)
-        build = runner.build
+        build, devices = runner.build, list(targets.listing(runner))
     say(f"fuzzer {__version__}, with the TVM of {installation.python}", style="bold")
     for name, value in build.environment.items():
         say(f"  {name:<7} {value}")
     say("  It builds and runs a program, and a crash of it is seen.")
+    say("\nTargets", style="bold")
+    for line in devices:
+        say(f"  {line}")
     for ir in build.irs:
         _describe(Scope(build, ir))
     return 0

@@ -22,6 +22,7 @@ from fuzzer.progress import Progress
 from fuzzer.screen import Screen
 from fuzzer.store import Store
 from fuzzer.terminal import console, counted, say
+from oracles import targets
 from oracles.outcome import Build
 from oracles.sandbox.runner import SetupError
 
@@ -45,6 +46,8 @@ def _introduce(plan: Plan, request: Request, store: Store, tell: Callable[[str],
     tell(f"Oracles: {', '.join(plan.oracles)}")
     for name, obstacle in request.obstacles.items():
         tell(f"  not {name}: {obstacle}")
+    if "targets" in plan.oracles:
+        tell(f"Targets: {targets.summary(plan.scope)}")
     if lacking := build.lacks[ir]:
         tell(f"This TVM lacks: {', '.join(lacking)}")
     tell(f"Findings go to {store.crashes} ({counted(len(store.findings), 'known one')} there)")

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from generators import arithmetic, dtypes
-from generators.arithmetic import elementary
-from generators.bounds import Bounded
+from generators.arithmetic import divide, elementary
+from generators.bounds import Bounded, accuracy
 from generators.operator import Drawn, Need, Operator, declare, same_type
 from generators.operators.elementwise import mostly
 from generators.program import Domain, TensorType
@@ -37,13 +37,20 @@ def _partial(name: str, meaning: Callable[..., Bounded], domain: Domain, **more:
     _unary(name, meaning, need, draw=_draw_now_and_then_outside, **more)
 
 
+def _angle(x: Bounded) -> Bounded:
+    return x.unknown_where(np.abs(x.value) + x.radius > accuracy.get().largest_angle)
+
+
 def _wave(function: Callable[..., Any], x: Bounded) -> Bounded:
     """Sine or cosine, whose slope is at most 1."""
     centre = elementary(function, Bounded.of(x.value, x.dtype), floor=1.0)
-    return Bounded(centre.value, centre.radius + x.radius, x.dtype)
+    return Bounded(centre.value, centre.radius + _angle(x).radius, x.dtype)
 
 
 def _tan(x: Bounded) -> Bounded:
+    if accuracy.get().largest_angle < np.inf:
+        # Such a device promises only what its sine over its cosine gives.
+        return divide(_wave(np.sin, x), _wave(np.cos, x))
     return elementary(np.tan, x).unknown_where(np.abs(np.cos(x.value)) <= x.radius)
 
 

@@ -6,6 +6,7 @@ import re
 import traceback
 from pathlib import Path
 
+from oracles.backends.devices.faults import device_failure
 from oracles.backends.source import Unsupported
 from oracles.outcome import INVALID, REFUSAL, Failed, Failure
 
@@ -70,6 +71,8 @@ def failure_of(error: Exception, stage: str, culprit: str) -> Failure:
         return Failure(REFUSAL, str(error), stage)
     if isinstance(error, AssertionError) and str(error).startswith(RUN_CHANGED):
         return Failure("wrong-result", str(error), stage)
+    if complaint := device_failure(error, stage):
+        return complaint
     frames = list(traceback.extract_tb(error.__traceback__))
     theirs = [frame for frame in frames if not _is_ours(frame)]
     message = message_of(error)

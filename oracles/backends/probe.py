@@ -12,10 +12,12 @@ import tvm
 
 from generators.program import Call, Param, Program
 from oracles.backends import plugin, session, versions
+from oracles.backends.devices import survey
 from oracles.backends.errors import message_of
 from oracles.backends.recipe import backend
 from oracles.config import Config
 from oracles.outcome import Build
+from oracles.target_kinds import GPU_KINDS
 
 _IRS = ("relax", "relay") if versions.HAS_RELAY else ("relax",)
 _SUM = Program((Param("x0", (2,), "float32"),), (), (Call(("v0",), "add", ("x0", "x0")),), ("v0",))
@@ -23,6 +25,8 @@ _SUM = Program((Param("x0", (2,), "float32"),), (), (Call(("v0",), "add", ("x0",
 
 def preload() -> None:
     """Import what TVM imports on first use, so that no child has to."""
+    survey.real_devices()
+    exec(versions.IMPORT_DLIGHT, {})
     for ir in _IRS:
         # The self-test says what is wrong.
         with suppress(Exception):
@@ -64,6 +68,7 @@ def describe() -> Build:
         tuple(map(str, tvm.transform.PassContext.list_configs())),
         tuple(plugin.PASSES),
         has_te_schedules=versions.HAS_TE_SCHEDULES,
+        devices={kind: survey.ways(kind) for kind in GPU_KINDS},
     )
 
 

@@ -20,7 +20,7 @@ from oracles.backends.relax_executors import executor_of
 from oracles.backends.relax_source import relax_source
 from oracles.backends.schedules.kernels import schedule_lines
 from oracles.backends.source import ModuleSource
-from oracles.backends.targets import target_lines
+from oracles.backends.targets import gpu_pipeline, is_gpu, target_lines, virtual_machine_lines
 from oracles.config import Config
 
 IMPORTS = (
@@ -73,8 +73,10 @@ def recipe(program: Program, config: Config, stock: bool) -> Recipe:
     preamble, scheduling = schedule_lines(program, config)
     executor = executor_of(program, config)
     words = ["mod", "target", *executor.keywords]
+    if is_gpu(config):
+        words.append(f"{versions.PIPELINE_KEYWORD}={gpu_pipeline(config)}")
     # Scheduled kernels have been fused already.
-    if config.level and not config.schedule:
+    elif config.level and not config.schedule:
         words.append(f"{versions.PIPELINE_KEYWORD}={versions.FUSING_PIPELINE}")
     builder = "relax.build" if stock or executor.needs_stock else "build_with_cached_kernels"
     # TVM asks for this before it builds a local function.
@@ -85,7 +87,7 @@ def recipe(program: Program, config: Config, stock: bool) -> Recipe:
         *scheduling,
         *in_context(config, [f"executable = {builder}({', '.join(words)})"]),
         *executor.after_build,
-        "vm = relax.VirtualMachine(executable, device)",
+        *virtual_machine_lines(config),
     ]
     call = [
         f"args = [{executor.tensor} for array in inputs]",

@@ -14,6 +14,7 @@ from generators.program import Inputs, Program, array_of
 from oracles.backends import plugin
 from oracles.backends.recipe import backend, pass_line
 from oracles.backends.source import array_source, indented
+from oracles.backends.targets import for_script, recipe_for
 from oracles.config import Config
 from oracles.outcome import Failure, Script
 
@@ -55,7 +56,7 @@ def write(
 ) -> Script:
     """Run on each input set in turn, `repeats` times, and check the outputs of the last."""
     ir = backend(config.ir)
-    source, recipe = ir.source(program), ir.recipe(program, config, stock=True)
+    source, recipe = ir.source(program), recipe_for(program, for_script(config, failure), True)
     preamble = list(recipe.preamble)
     if failure.kind == "hang":
         preamble += ["import faulthandler", "", "# Fail, and show where, if it does not end."]

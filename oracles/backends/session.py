@@ -13,6 +13,7 @@ from oracles.backends import kernel_cache, plugin, versions
 from oracles.backends.errors import SCRIPT_NAME, failure_of, message_of
 from oracles.backends.recipe import Namespace, backend, pass_line
 from oracles.backends.source import Unsupported
+from oracles.backends.targets import recipe_for
 from oracles.config import Config, Step
 from oracles.outcome import Failed, Failure, Outcome
 from oracles.sandbox import progress
@@ -139,7 +140,7 @@ def execute(
 
     try:
         namespace, _ = transformed(program, config, input_sets[0])
-        if rival and not stock and config.ir == "relay":
+        if rival and not stock and config.ir == "relay" and rival.target == config.target:
             from oracles.backends.relay_optimised import is_same_code
 
             if is_same_code(program, config, rival, input_sets[0]):
@@ -147,7 +148,7 @@ def execute(
         namespace["mod"] = namespace["mod"].clone()
         namespace["build_with_cached_kernels"] = build_with_cached_kernels
         progress.enter("build")
-        recipe = backend(config.ir).recipe(program, config, stock)
+        recipe = recipe_for(program, config, stock)
         run_lines(recipe.preamble, namespace)
         run_lines(recipe.build, namespace)
         progress.enter("run")

@@ -2,15 +2,136 @@
 
 from __future__ import annotations
 
+import inspect
+import re
+from dataclasses import replace
+from functools import cache
+from types import ModuleType
+
 from generators.operator import literal
+from generators.program import Program
+from oracles.backends import versions
+from oracles.backends.devices import host, sharing, survey
+from oracles.backends.recipe import Recipe, backend
 from oracles.backends.source import Unsupported
 from oracles.config import Config
+from oracles.outcome import Failure
+from oracles.target_kinds import GENERATE, GPU_KINDS, KINDS, NATIVE, describe_target, kind_of
+
+# By `Config.gpu_rules`. The usual ones are those of TVM's own GPU pipeline.
+_RULES = {
+    "": ("Matmul", "GEMV", "Reduction", "GeneralReduction", "Fallback"),
+    "fallback": ("Fallback",),
+}
+_WITHOUT_ROCM = (
+    "# Without ROCm's libraries and linker, stop at the object file.",
+    f'{versions.REGISTER}("tvm_callback_rocm_bitcode_path", lambda: [], override=True)',
+    f'{versions.REGISTER}("tvm_callback_rocm_link", lambda code: code, override=True)',
+)
+
+
+def is_gpu(config: Config) -> bool:
+    return kind_of(config.target) in GPU_KINDS
 
 
 def target_lines(config: Config) -> list[str]:
     """Define `target` and `device`."""
-    if config.target != "llvm":
-        raise Unsupported(f"the target {config.target} cannot be run")
-    level = config.level
-    description = "llvm" if level is None else {"kind": "llvm", "opt-level": min(level, 3)}
-    return [f"target = tvm.target.Target({literal(description)})", "device = tvm.cpu()"]
+    level = {} if config.level is None else {"opt-level": min(config.level, 3)}
+    if config.target == "llvm":
+        description = {"kind": "llvm", **level} if level else "llvm"
+        return [f"target = tvm.target.Target({literal(description)})", "device = tvm.cpu()"]
+    device = survey.device_for(config.target, config.device)
+    given = describe_target(config.target)
+    kind = given["kind"]
+    if kind == "llvm":
+        return [
+            f"target = tvm.target.Target({literal(given | level | given)})",
+            "device = tvm.cpu()",
+        ]
+    # The host code only launches kernels, so optimising it would be time lost.
+    cpu = literal({"kind": "llvm", "opt-level": 0} if level else "llvm")
+    place = f"tvm.device({literal(kind)}, 0)" if device.executes else "tvm.cpu()"
+    if device.way == NATIVE and len(given) == 1 and kind != "opencl":
+        target = f"tvm.target.Target(tvm.target.Target.from_device(device), host={cpu})"
+    else:
+        full = {**given, **KINDS[kind].defaults, **given}
+        target = f"tvm.target.Target({literal(full if len(full) > 1 else kind)}, host={cpu})"
+    return [f"device = {place}", f"target = {target}"]
+
+
+def gpu_pipeline(config: Config) -> str:
+    """Source for the Relax pipeline of a GPU target."""
+    if config.gpu_rules not in _RULES:
+        raise Unsupported(f"there are no GPU rules called {config.gpu_rules!r}")
+    if versions.HAS_TARGET_PIPELINES and not config.gpu_rules:
+        return "relax.get_default_pipeline(target)"
+    rules = ", ".join(f"dlight.gpu.{rule}()" for rule in _RULES[config.gpu_rules])
+    return (
+        'tvm.transform.Sequential([relax.backend.DispatchSortScan(), relax.get_pipeline("zero"), '
+        f'dlight.ApplyDefaultSchedule({rules}), relax.get_pipeline("default_build")])'
+    )
+
+
+def virtual_machine_lines(config: Config) -> list[str]:
+    """Define `vm`. On a GPU, a pool would hold on to memory and would round sizes up."""
+    if not is_gpu(config):
+        return ["vm = relax.VirtualMachine(executable, device)"]
+    lines = ['vm = relax.VirtualMachine(executable, device, memory_cfg="naive")']
+    return lines + ["vm.set_instrument(note_sizes)"] * (config.device == "oclgrind")
+
+
+@cache
+def _copied(module: ModuleType) -> str:
+    text = inspect.getsource(module)
+    docstring, _, rest = text[3:].partition('"""\n')
+    heading = "".join(f"# {line}\n" for line in docstring.splitlines())
+    return heading + re.sub(
+        r"^(from oracles\b.*|import numpy as np|import tvm)\n", "", rest, flags=re.M
+    )
+
+
+def _software_lines(way: str, stock: bool) -> list[str]:
+    if not stock:
+        return [
+            "from oracles.backends.devices.host import note_sizes",
+            "from oracles.backends.devices.survey import take_over",
+            f"take_over({literal(way)})",
+        ]
+    software = survey.SOFTWARE[way]
+    kind = literal(software.kind)
+    emulate = f"emulate({kind}, {software.make.__name__}())"
+    # Asking a runtime that has no device would keep ours from taking its place.
+    if way != "oclgrind" and software.executes and software.kind not in survey.runtimes():
+        emulate = f"if not has_real_device({kind}):\n    {emulate}"
+    return [*(f"{_copied(module)}\n" for module in (host, *software.modules)), emulate]
+
+
+def recipe_for(program: Program, config: Config, stock: bool) -> Recipe:
+    """The back end's recipe, with what the device needs. It has no call if nothing can run it."""
+    if config.target == "llvm":
+        return backend(config.ir).recipe(program, config, stock)
+    # The kernel cache holds code for the usual target alone.
+    recipe = backend(config.ir).recipe(program, config, stock=True)
+    device, kind = survey.device_for(config.target, config.device), kind_of(config.target)
+    preamble = list(recipe.preamble)
+    if any("dlight." in line for line in recipe.build):
+        preamble.append(versions.IMPORT_DLIGHT)
+    if device.way in survey.SOFTWARE:
+        preamble += _software_lines(device.way, stock)
+    elif device.way == GENERATE and kind == "rocm":
+        preamble += _WITHOUT_ROCM
+    elif device.way == NATIVE and kind in GPU_KINDS and not stock:
+        sharing.take_seat(kind, survey.real_devices()[kind][1])
+    if device.executes:
+        return replace(recipe, preamble=tuple(preamble))
+    # Loading code for another processor is no part of compiling it.
+    loads = (at for at, line in enumerate(recipe.build) if re.match(r"(vm|executor) =", line))
+    return Recipe(recipe.build[: next(loads, None)], [], tuple(preamble))
+
+
+def for_script(config: Config, failure: Failure) -> Config:
+    """A fault inside TVM's compiler needs no device to show, and its script is far shorter so."""
+    inside = failure.stage != "run" and not failure.place.endswith(" generator")
+    if inside and is_gpu(config) and survey.device_for(config.target, config.device).way != NATIVE:
+        return replace(config, device=GENERATE)
+    return config

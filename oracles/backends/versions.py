@@ -27,6 +27,11 @@ FUSING_PIPELINE = (
     else "tvm.transform.Sequential([relax.backend.DispatchSortScan(), "
     'relax.get_pipeline("zero"), relax.get_pipeline("default_build")])'
 )
+HAS_TARGET_PIPELINES = hasattr(relax, "get_default_pipeline")
+IMPORT_DLIGHT = (
+    f"from {'tvm' if importlib.util.find_spec('tvm.dlight') else 'tvm.s_tir'} import dlight"
+)
+REGISTER = f"tvm.register_{'global_func' if hasattr(tvm, 'register_global_func') else 'func'}"
 # Newer releases raise and say why. Older ones only answer.
 ASSERT_WELL_FORMED = (
     "relax.analysis.well_formed(mod)"

@@ -75,6 +75,8 @@ class Runner:
         self._output = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
         # So that writers go on from the start once it has been emptied.
         fcntl.fcntl(self._output, fcntl.F_SETFL, os.O_APPEND)
+        # Compilers leave files behind when their process is killed.
+        self._scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         ours, theirs = socket.socketpair()
         self._control = Connection(ours.detach())
         try:
@@ -89,7 +91,12 @@ class Runner:
                     stdout=self._output,
                     stderr=self._output,
                     pass_fds=[theirs.fileno()],
-                    env={**_ENVIRONMENT, **installation.variables(), "TOPHUB_LOCATION": "NONE"},
+                    env={
+                        **_ENVIRONMENT,
+                        **installation.variables(),
+                        "TOPHUB_LOCATION": "NONE",
+                        "TMPDIR": self._scratch.name,
+                    },
                     start_new_session=True,
                 )
         except OSError as error:
@@ -132,6 +139,7 @@ class Runner:
             self._child.connection.close()
         self._control.close()
         self._output.close()
+        self._scratch.cleanup()
 
     @contextmanager
     def fresh(self) -> Iterator[None]:

@@ -1,0 +1,183 @@
+"""CUDA source run on the CPU, through a C++ compiler and a header that stands in for CUDA's."""
+
+import ctypes
+import re
+import shutil
+import subprocess
+import tempfile
+from typing import Any
+
+import numpy as np
+
+from oracles.backends.devices.host import Complaint, Launch
+from oracles.backends.devices.nvcc import check_cuda
+
+CUDA_HEADER = r"""
+#define _XOPEN_SOURCE 700
+#include <stdint.h>
+#include <ucontext.h>
+#define __CUDA_ARCH__ 800
+#define __CUDACC_VER_MAJOR__ 12
+#define __CUDACC_VER_MINOR__ 0
+#define __global__
+#define __device__
+#define __host__
+#define __forceinline__ inline
+#define __shared__ static
+#define __launch_bounds__(...)
+#define __align__(n)
+#define alignas(n)
+#define CUDART_INF __builtin_inf()
+#define CUDART_INF_F __builtin_inff()
+#define CUDART_NAN __builtin_nan("")
+#define CUDART_NAN_F __builtin_nanf("")
+
+#define UNARY(F) extern "C" { double F(double) noexcept; float F##f(float) noexcept; }
+#define BINARY(F) extern "C" { double F(double, double) noexcept; \
+  float F##f(float, float) noexcept; }
+#define FAST(F) UNARY(F) static float __##F##f(float x) { return F##f(x); }
+FAST(exp) FAST(exp10) FAST(log) FAST(log2) FAST(log10) FAST(sin) FAST(cos) FAST(tanh) UNARY(tan)
+UNARY(exp2) UNARY(log1p) UNARY(sqrt) UNARY(erf) UNARY(fabs) UNARY(floor) UNARY(ceil) UNARY(trunc)
+UNARY(round) UNARY(nearbyint) UNARY(rint) UNARY(asin) UNARY(acos) UNARY(atan) UNARY(sinh)
+UNARY(cosh) UNARY(asinh) UNARY(acosh) UNARY(atanh) BINARY(pow) BINARY(fmod) BINARY(atan2)
+#define __powf powf
+static double rsqrt(double x) { return 1 / sqrt(x); }
+static float rsqrtf(float x) { return 1 / sqrtf(x); }
+// As fmax and fmin do, these prefer a number to NaN.
+template <class A, class B> auto max(A a, B b) { return b != b || a > b ? +a : +b; }
+template <class A, class B> auto min(A a, B b) { return b != b || a < b ? +a : +b; }
+
+#ifdef __FLT16_MAX__
+typedef _Float16 half, __half;
+struct half2 { half x, y; };
+typedef half2 __half2;
+static half2 make_half2(half x, half y) { return {x, y}; }
+#define __float2half_rn(x) half(float(x))
+#define __float2half(x) half(float(x))
+#define __half2float(x) float(x)
+#define __hgt(a, b) ((a) > (b))
+#define __hlt(a, b) ((a) < (b))
+#define HALF(F) static half h##F(half x) { return F##f(x); }
+HALF(exp) HALF(exp2) HALF(exp10) HALF(log) HALF(log2) HALF(log10) HALF(sin) HALF(cos) HALF(sqrt)
+HALF(rsqrt) HALF(floor) HALF(ceil) HALF(trunc) HALF(rint)
+static half __habs(half x) { return fabsf(x); }
+#endif
+
+#define VECTORS(name, T) struct name##2 { T x, y; }; struct name##3 { T x, y, z; }; \
+  struct name##4 { T x, y, z, w; }; static name##2 make_##name##2(T x, T y) { return {x, y}; } \
+  static name##3 make_##name##3(T x, T y, T z) { return {x, y, z}; } \
+  static name##4 make_##name##4(T x, T y, T z, T w) { return {x, y, z, w}; }
+VECTORS(float, float) VECTORS(double, double) VECTORS(int, int) VECTORS(uint, unsigned)
+VECTORS(short, short) VECTORS(ushort, unsigned short) VECTORS(char, signed char)
+VECTORS(uchar, unsigned char) VECTORS(longlong, long long) VECTORS(ulonglong, unsigned long long)
+static uint3 threadIdx, blockIdx, blockDim, gridDim;
+
+// Each thread of a block is a fiber, which runs until it has to wait for others.
+namespace cpu {
+enum State { READY, AT_WARP, AT_BARRIER, DONE };
+static ucontext_t scheduler, fibers[1024];
+static char stacks[1024][1 << 17];
+static State states[1024];
+static uint64_t offered[1024], shuffled[1024];
+static unsigned me, count;
+static void (*kernel)(void**), **args;
+static void wait(State state) { states[me] = state; swapcontext(&fibers[me], &scheduler); }
+static void start() { kernel(args); states[me] = DONE; }
+static void become(unsigned t) {
+  threadIdx = {(me = t) % blockDim.x, t / blockDim.x % blockDim.y, t / blockDim.x / blockDim.y};
+}
+template <class T> T shuffle(T value, int from, int width) {
+  __builtin_memcpy(&offered[me], &value, sizeof value);
+  wait(AT_WARP);
+  if (0 <= from && from < width)
+    __builtin_memcpy(&value, &shuffled[me / width * width + from], sizeof value);
+  return value;
+}
+// Whether any thread of the warp has reached a barrier.
+static bool run_warp(unsigned first) {
+  for (bool again = true, waits = false;; ) {
+    again = waits = false;
+    for (unsigned t = first; t < first + 32 && t < count; t++) {
+      if (states[t] == READY) become(t), swapcontext(&scheduler, &fibers[t]);
+      if (states[t] == AT_WARP) states[t] = READY, again = true;
+      waits |= states[t] == AT_BARRIER;
+    }
+    __builtin_memcpy(shuffled + first, offered + first, 32 * sizeof *offered);
+    if (!again) return waits;
+  }
+}
+static void run_block() {
+  for (unsigned t = 0; t < count; t++) {
+    getcontext(&fibers[t]);
+    fibers[t].uc_stack.ss_sp = stacks[t], fibers[t].uc_stack.ss_size = sizeof stacks[t];
+    fibers[t].uc_link = &scheduler, states[t] = READY;
+    makecontext(&fibers[t], start, 0);
+  }
+  for (bool waits = true; waits;) {
+    waits = false;
+    for (unsigned first = 0; first < count; first += 32) waits |= run_warp(first);
+    for (unsigned t = 0; t < count; t++) if (states[t] == AT_BARRIER) states[t] = READY;
+  }
+}
+struct Arg { void* at; template <class T> operator T() { return *(T*)at; } };
+extern "C" void launch(void (*function)(void**), void** given, uint3* sizes, int waits) {
+  kernel = function, args = given, gridDim = sizes[0], blockDim = sizes[1];
+  count = blockDim.x * blockDim.y * blockDim.z;
+  for (unsigned b = 0; b < gridDim.x * gridDim.y * gridDim.z; b++) {
+    blockIdx = {b % gridDim.x, b / gridDim.x % gridDim.y, b / gridDim.x / gridDim.y};
+    if (waits) run_block();
+    else for (unsigned t = 0; t < count; t++) become(t), kernel(args);
+  }
+}
+}
+#define __syncthreads() cpu::wait(cpu::AT_BARRIER)
+#define __syncwarp(...) cpu::wait(cpu::AT_WARP)
+#define __activemask() ~0u
+#define __shfl_sync(mask, x, lane, width) cpu::shuffle(x, (lane) % (width), width)
+#define __shfl_up_sync(mask, x, by, width) cpu::shuffle(x, cpu::me % (width) - (by), width)
+#define __shfl_down_sync(mask, x, by, width) cpu::shuffle(x, cpu::me % (width) + (by), width)
+#define __shfl_xor_sync(mask, x, by, width) cpu::shuffle(x, cpu::me % (width) ^ (by), width)
+"""
+
+
+def find_cpp_compiler() -> str | None:
+    return shutil.which("g++") or shutil.which("clang++")
+
+
+class CudaOnCpu:
+    name, is_hardware = "CUDA source compiled for the CPU", False
+    # Switching between fibers is slow.
+    MOST_FIBERS = 1 << 17
+
+    def compile(self, source: str) -> Launch:
+        text = re.sub(r"#include.*", "", source)
+        text = re.sub(r"extern (__shared__ .*)\[\];", r"\1[1 << 17];", text)
+        waits, head = {}, r'extern "C" __global__ void (?:\S+ +)?(\w+)\((.*)\) \{\n'
+        for name, params, body in re.findall(head + r"((?s:.*?))^\}", text, re.M):
+            waits[name] = bool(re.search("__sync|__shfl", body))
+            args = ", ".join(
+                f"cpu::Arg{{a[{at}]}}" for at in range(params.count(",") + bool(params))
+            )
+            text += f'extern "C" void call_{name}(void** a) {{ {name}({args}); }}\n'
+        with tempfile.TemporaryDirectory() as folder:
+            flags = ["-std=c++17", "-w", "-pipe", "-shared", "-fPIC", "-Wl,-Bsymbolic", "-x", "c++"]
+            command = [str(find_cpp_compiler()), *flags, "-", "-o", f"{folder}/kernels.so"]
+            done = subprocess.run(command, input=CUDA_HEADER + text, text=True, capture_output=True)
+            if done.returncode:
+                # Only NVIDIA's compiler can tell invalid source from a gap in the header above.
+                check_cuda(source)
+                error = done.stderr.partition("error: ")[2].split("\n")[0]
+                raise Complaint("device lacks", f"part of CUDA: {error}")
+            library = ctypes.CDLL(f"{folder}/kernels.so")
+
+        def launch(name: str, args: list[Any], grid: list[int], block: list[int]) -> None:
+            if np.prod(block) > 1024 or block[2] > 64 or max(grid[1:]) > 65535:
+                raise Complaint("invalid launch", f"no CUDA device can launch {grid} x {block}")
+            if waits[name] and np.prod(grid) * np.prod(block) > self.MOST_FIBERS:
+                raise Complaint("device lacks", "the speed for so many threads")
+            values = [np.array(x.ctypes.data if isinstance(x, np.ndarray) else x) for x in args]
+            pointers = (ctypes.c_void_p * len(values))(*(x.ctypes.data for x in values))
+            sizes = (ctypes.c_uint * 6)(*grid, *block)
+            library.launch(library[f"call_{name}"], pointers, sizes, waits[name])
+
+        return launch

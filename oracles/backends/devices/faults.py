@@ -1,0 +1,39 @@
+"""Reads a device's complaint: whether TVM, the device or our own code is at fault."""
+
+from __future__ import annotations
+
+import re
+
+from oracles.outcome import INVALID, REFUSAL, Failure
+
+# What `host.Complaint` may say, with the kind of failure and its wording.
+_MEANINGS = {
+    "invalid source": ("invalid-ir", "{}"),
+    "invalid launch": ("internal-error", "{}"),
+    "data race": ("data-race", "Oclgrind: {}"),
+    "overrun": ("crash", "Oclgrind: {}"),
+    "device lacks": (REFUSAL, "the device lacks {}"),
+    "device failed": (INVALID, "the software device failed: {}"),
+}
+_COMPLAINT = re.compile(rf"\[({'|'.join(_MEANINGS)})\] (.*)((?s:.*))")
+# The state of a real GPU, which other programs share, says nothing about TVM.
+_BUSY = re.compile(
+    r"out of memory|OUT_OF_(DEVICE_|HOST_)?MEMORY|CL_MEM_OBJECT_ALLOCATION_FAILURE"
+    r"|devices? (is|are|is/are) busy|DEVICE_UNAVAILABLE|hipErrorOutOfMemory"
+)
+_MAX_DETAIL = 3000
+
+
+def device_failure(error: Exception, stage: str) -> Failure | None:
+    """None for an error that no device raised."""
+    if not (found := _COMPLAINT.search(str(error))):
+        busy = _BUSY.search(str(error))
+        return Failure(REFUSAL, "the GPU is busy or out of memory", stage) if busy else None
+    what, first, rest = found.groups()
+    kind, wording = _MEANINGS[what]
+    message, place = wording.format(first)[:400], ""
+    if what == "invalid source":
+        # The compiler's words tell one such fault from another, whichever operator meets it.
+        language, _, words = first.partition(": ")
+        message, place = f"{words} (in the generated {language})"[:400], f"{language} generator"
+    return Failure(kind, message, stage, place=place, detail=(message + rest)[:_MAX_DETAIL])

@@ -1,0 +1,118 @@
+"""Gives TVM a device that it has no runtime for. Its pipeline, host code and VM stay as they are:
+tensors live in host memory, and each kernel becomes a Python function that launches its source."""
+
+import ctypes
+import functools
+import os
+import re
+import sys
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+import tvm
+
+# Takes a kernel's name, its arguments (a buffer is an array of bytes), the grid and the block.
+Launch = Callable[[str, list[Any], list[int], list[int]], None]
+
+tensor_sizes: dict[int, int] = {}
+
+
+class SoftwareDevice(Protocol):
+    name: str
+    is_hardware: bool
+
+    def compile(self, source: str) -> Launch: ...
+
+
+class Complaint(RuntimeError):
+    """Who is at fault is in the text, since only the text survives the way out through TVM."""
+
+    def __init__(self, what: str, message: str) -> None:
+        super().__init__(f"[{what}] {message}")
+
+
+def kernels_in(source: str) -> dict[str, str]:
+    """Each kernel's own source, by name."""
+    parts = re.split(r"^// Function: (\w+)\n", source, flags=re.M)
+    kernels = dict.fromkeys(parts[1::2], "")
+    for name, text in zip(parts[1::2], parts[2::2], strict=True):
+        kernels[name] += text
+    return kernels
+
+
+def register(name: str, function: Any) -> None:
+    ffi = sys.modules.get("tvm_ffi") or tvm._ffi
+    (getattr(ffi, "register_global_func", None) or ffi.register_func)(name, function, override=True)
+
+
+def has_real_device(kind: str) -> bool:
+    return not tvm.get_global_func(f"stock.build.{kind}", True) and tvm.device(kind, 0).exist
+
+
+def note_sizes(_function: Any, _name: str, before: bool, _result: Any, *args: Any) -> int:
+    """An instrument for the VM. A kernel is given bare pointers, and malloc rounds sizes up."""
+    tensor_sizes.clear()
+    for tensor in (arg for arg in args if before and hasattr(arg, "copyfrom")):
+        at = tensor.data_ptr() if hasattr(tensor, "data_ptr") else tensor.handle.contents.data
+        size = int(np.prod(tensor.shape)) * np.dtype(str(tensor.dtype)).itemsize
+        tensor_sizes[at] = max(size, tensor_sizes.get(at, 0))
+    return 0
+
+
+def bytes_at(address: int) -> Any:
+    measure = ctypes.CDLL(None)["malloc_size" if sys.platform == "darwin" else "malloc_usable_size"]
+    measure.restype = ctypes.c_size_t
+    size = tensor_sizes.get(address) or measure(ctypes.c_void_p(address))
+    return np.frombuffer((ctypes.c_char * size).from_address(address), np.uint8)
+
+
+def guarded(function: Callable[..., Any], *args: Any) -> Any:
+    try:
+        return function(*args)
+    except Complaint:
+        raise
+    except Exception as error:
+        raise Complaint("device failed", repr(error)) from error
+
+
+def call_kernel(launch: Launch, kernel: Any, *given: Any) -> None:
+    """The host code passes the kernel's arguments, and then the extent of each launch tag."""
+    tags = next((tags for key, tags in kernel.attrs.items() if key.endswith("launch_params")), ())
+    extents = dict(zip(map(str, tags), given[len(kernel.params) :], strict=False))
+    grid, block = (
+        [max(1, extents.get(f"{level}.{axis}", 1)) for axis in "xyz"]
+        for level in ("blockIdx", "threadIdx")
+    )
+    buffers = functools.cache(bytes_at)
+    args = [
+        buffers(arg.value)
+        if isinstance(arg, ctypes.c_void_p)
+        else np.array(arg, str(getattr(param, "ty", param).dtype))[()]
+        for param, arg in zip(kernel.params, given, strict=False)
+    ]
+    launch(str(kernel.attrs["global_symbol"]), args, grid, block)
+
+
+def emulate(kind: str, device: SoftwareDevice) -> None:
+    """From now on, code for this kind of target runs on `device`."""
+    if not (generate := tvm.get_global_func(f"stock.build.{kind}", True)):
+        register(f"stock.build.{kind}", generate := tvm.get_global_func(f"target.build.{kind}"))
+
+    def build(kernels: Any, target: Any) -> Any:
+        os.environ["TVM_COMPILE_FORCE_FALLBACK"] = "1"  # source only, whatever drivers there are
+        try:
+            module = generate(kernels, target)
+        finally:
+            del os.environ["TVM_COMPILE_FORCE_FALLBACK"]
+        is_old = not hasattr(module, "inspect_source")
+        launch = guarded(device.compile, module.get_source() if is_old else module.inspect_source())
+        # Host code that finds no kernel in its imports looks among the global functions.
+        for kernel in kernels.functions.values():
+            run = functools.partial(guarded, call_kernel, launch, kernel)
+            register(str(kernel.attrs["global_symbol"]), run)
+        empty = tvm.get_global_func("runtime.CSourceModuleCreate", True)
+        return empty("", "c", [], []) if is_old else None
+
+    register(f"target.build.{kind}", build)
+    register(f"device_api.{kind}", tvm.get_global_func("device_api.cpu"))

@@ -1,0 +1,44 @@
+"""CUDA source checked by NVIDIA's own compiler, nvcc or NVRTC. Nothing is run."""
+
+import importlib
+import importlib.util
+import re
+import shutil
+
+import tvm
+
+from oracles.backends.devices.host import Complaint, Launch
+
+
+def find_nvidia_compiler() -> str | None:
+    has_nvrtc = importlib.util.find_spec("cuda") and importlib.util.find_spec("cuda.bindings")
+    return "nvcc" if shutil.which("nvcc") else "nvrtc" if has_nvrtc else None
+
+
+def nvidia_error(source: str) -> str | None:
+    home = "contrib" if importlib.util.find_spec("tvm.contrib.nvcc") else "support"
+    compile_cuda = importlib.import_module(f"tvm.{home}.nvcc").compile_cuda
+    try:
+        with tvm.target.Target({"kind": "cuda", "arch": "sm_80"}):
+            compile_cuda(source, "cubin", compiler=find_nvidia_compiler())
+    except Exception as error:
+        found = re.search(r"(?:\(\d+\): (?:catastrophic )?error|ptxas error) *: (.*)", str(error))
+        return found[1] if found else ""
+    return None
+
+
+def check_cuda(source: str) -> None:
+    """Raises if NVIDIA's compiler works, and rejects the source."""
+    if find_nvidia_compiler() and (error := nvidia_error(source)) is not None:
+        if not error or nvidia_error("#include <cuda_fp16.h>\n#include <cuda.h>") is not None:
+            raise Complaint("device lacks", "a CUDA compiler that works")
+        kernels = source[source.find('extern "C" __global__') :]
+        raise Complaint("invalid source", f"CUDA: {error}\n{kernels}")
+
+
+class Nvcc:
+    name, is_hardware = find_nvidia_compiler() or "", False
+
+    def compile(self, source: str) -> Launch:
+        check_cuda(source)
+        return lambda _name, _args, _grid, _block: None

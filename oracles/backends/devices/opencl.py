@@ -1,0 +1,64 @@
+"""OpenCL through pyopencl: on a GPU if there is one, and otherwise on the CPU (PoCL)."""
+
+import os
+import re
+import tempfile
+import warnings
+from typing import Any
+
+import numpy as np
+
+from oracles.backends.devices.host import Complaint, Launch, kernels_in
+
+
+class PyOpenCL:
+    def __init__(self) -> None:
+        # No kernel comes twice, so caches would only fill the disk.
+        os.environ.update(PYOPENCL_NO_CACHE="1", POCL_KERNEL_CACHE="0", POCL_MAX_PTHREAD_COUNT="1")
+        os.environ["POCL_CACHE_DIR"] = tempfile.gettempdir()
+        import pyopencl
+
+        self.cl: Any = pyopencl
+        warnings.simplefilter("ignore", pyopencl.CompilerWarning)
+        found = [one for platform in pyopencl.get_platforms() for one in platform.get_devices()]
+        self.device = max(found, key=lambda one: one.type & pyopencl.device_type.GPU)
+        self.is_hardware = bool(self.device.type & pyopencl.device_type.GPU)
+        self.name = f"{self.device.platform.name} {self.device.driver_version}, {self.device.name}"
+        self.context = pyopencl.Context([self.device])
+        self.queue = pyopencl.CommandQueue(self.context)
+
+    def compile(self, source: str) -> Launch:
+        for extension in ("cl_khr_fp16", "cl_khr_fp64"):
+            if extension in source and extension not in self.device.extensions:
+                raise Complaint("device lacks", extension)
+        kernels = {name: self.build(name, text) for name, text in kernels_in(source).items()}
+        return lambda name, args, grid, block: self.launch(kernels[name], args, grid, block)
+
+    def build(self, name: str, text: str) -> Any:
+        try:
+            return self.cl.Kernel(self.cl.Program(self.context, text).build(), name)
+        except self.cl.RuntimeError as error:
+            if found := re.search(
+                r"(?:error: \S+:\d+:\d+[^:]*: |:\d+:\d+: error: )(.*)", str(error)
+            ):
+                raise Complaint("invalid source", f"OpenCL C: {found[1]}\n{text}") from None
+            if found := re.search(r"Cannot find symbol (\w+)", str(error)):
+                raise Complaint("invalid source", f"OpenCL C: no function '{found[1]}'") from None
+            raise
+
+    def launch(self, kernel: Any, args: list[Any], grid: list[int], block: list[int]) -> None:
+        cl, info = self.cl, self.cl.kernel_work_group_info
+        if np.prod(block) > kernel.get_work_group_info(info.WORK_GROUP_SIZE, self.device):
+            raise Complaint("device lacks", "room for so many threads in a block")
+        if (
+            kernel.get_work_group_info(info.LOCAL_MEM_SIZE, self.device)
+            > self.device.local_mem_size
+        ):
+            raise Complaint("device lacks", "so much local memory")
+        arrays = {id(arg): arg for arg in args if isinstance(arg, np.ndarray)}
+        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+        buffers = {key: cl.Buffer(self.context, flags, hostbuf=a) for key, a in arrays.items()}
+        kernel.set_args(*(buffers.get(id(arg), arg) for arg in args))
+        cl.enqueue_nd_range_kernel(self.queue, kernel, np.multiply(grid, block).tolist(), block)
+        for key, array in arrays.items():
+            cl.enqueue_copy(self.queue, array, buffers[key])
