@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from generators.bounds import STRICT, Accuracy, WouldTrap
 from generators.evaluate import Evaluation, evaluate, meets_edge_values
 from generators.program import Array, Inputs, Program
+from oracles import catalogue
 from oracles.allowance import allowance
 from oracles.compare import difference
 from oracles.config import NUMPY, Config
@@ -119,7 +120,8 @@ class Bench:
                 self.reference(index, config)
             except WouldTrap:
                 continue
-            safe.append(index)
+            if catalogue.admits(self.program, config, self.inputs[index]):
+                safe.append(index)
         return [index for index in safe if index not in self.spoiled]
 
     def _judge(self, config: Config, rival: Config | None) -> Verdict:

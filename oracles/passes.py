@@ -1,16 +1,26 @@
-"""Each pass, with and without."""
+"""Each pass with and without, sequences of passes, and the switches of the `PassContext`."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from generators.choices import Chooser
+from generators.profile import Profile
 from oracles import catalogue
 from oracles.bench import Bench
-from oracles.config import Step
+from oracles.catalogue.switches import SWITCHES
+from oracles.config import Config, Step
 from oracles.oracle import Oracle, Pair, Scope
+from oracles.outcome import Failure
 from oracles.relay_pipeline import pipeline_pairs
+
+_SEQUENCE_RATE = 0.3
+_MAX_SEQUENCE = 5
+# How many passes are tried for a place in a sequence, in all.
+_MAX_CANDIDATES = 24
+# With another switch no kernel can be shared with the baseline.
+_SWITCH_RATE = 0.06
 
 
 def available(scope: Scope) -> list[str]:
@@ -20,22 +30,81 @@ def available(scope: Scope) -> list[str]:
     return [*names, *scope.build.plugin_passes]
 
 
+def _entries(scope: Scope) -> list[catalogue.Pass]:
+    return [catalogue.entry_for(scope.ir, name) for name in scope.passes or available(scope)]
+
+
 def _draw_step(entry: catalogue.Pass, choose: Chooser) -> Step:
     return Step(entry.name, tuple((k, choose.choice(v)) for k, v in entry.choices.items()))
 
 
+def extended(config: Config, entry: catalogue.Pass, choose: Chooser) -> Config:
+    """The configuration with this pass last, and before it what it needs and has not had."""
+    done = {step.name for step in config.passes}
+    # Passes that the pipeline can do without are left out now and then, which tests that too.
+    before = [n for n in entry.supersedes[:-1] if n in entry.needs or choose.chance(0.7)]
+    needed = [catalogue.entry_for(entry.ir, n) for n in before or entry.needs if n not in done]
+    steps = (_draw_step(each, choose) for each in (*needed, entry))
+    return replace(config, passes=(*config.passes, *steps))
+
+
+def _draw_sequence(
+    scope: Scope, bench: Bench, entries: Sequence[catalogue.Pass], choose: Chooser
+) -> Config:
+    """Each pass changes what the one before it gave. One that fails ends the sequence."""
+    config, length = scope.plain, choose.integer(2, _MAX_SEQUENCE)
+    left = list(entries)
+    for _ in range(min(_MAX_CANDIDATES, len(left))):
+        entry = left.pop(choose.weighted(range(len(left)), [each.rate for each in left]))
+        longer = extended(config, entry, choose)
+        if not catalogue.is_legal(bench.program, longer):
+            continue
+        changes = bench.changes(longer)
+        if isinstance(changes, Failure):
+            return longer
+        if changes[-1]:
+            config, length = longer, length - 1
+        if not length:
+            break
+    return config
+
+
+def _draw_switches(scope: Scope, choose: Chooser) -> Iterator[Pair]:
+    named = ((switch.name_among(scope.build.options), switch) for switch in SWITCHES)
+    present = [(name, switch) for name, switch in named if name and scope.ir in switch.irs]
+    if chosen := choose.sample(present, min(len(present), choose.integer(1, 3))):
+        baseline = replace(scope.plain, level=max(switch.level for _, switch in chosen))
+        options = (Step(name, (("value", choose.choice(s.values)),)) for name, s in chosen)
+        yield baseline, replace(baseline, options=tuple(options))
+
+
 def _propose(scope: Scope, bench: Bench, choose: Chooser) -> Iterator[Pair]:
     yield from pipeline_pairs(scope, bench, choose)
-    for name in scope.passes or available(scope):
-        entry = catalogue.entry_for(scope.ir, name)
-        without = replace(scope.plain, passes=tuple(map(Step, entry.needs)))
-        subject = replace(without, passes=(*without.passes, _draw_step(entry, choose)))
-        if catalogue.is_legal(bench.program, subject):
-            yield without, subject
+    entries = _entries(scope)
+    for entry in entries:
+        if scope.passes or choose.chance(entry.rate):
+            subject = extended(scope.plain, entry, choose)
+            # Each stage of a lowering would be one more build, and all give the same code.
+            before = () if entry.supersedes else subject.passes[:-1]
+            if catalogue.is_legal(bench.program, subject):
+                yield replace(subject, passes=before), subject
+    if len(entries) > 1 and choose.chance(_SEQUENCE_RATE):
+        sequence = _draw_sequence(scope, bench, entries, choose)
+        if len(sequence.passes) > 1:
+            yield scope.plain, sequence
+    if not scope.passes and choose.chance(_SWITCH_RATE):
+        yield from _draw_switches(scope, choose)
+
+
+def _lean(scope: Scope, profile: Profile, choose: Chooser) -> Profile:
+    """Towards the programs that give one of the passes work."""
+    entries = _entries(scope)
+    entry = choose.weighted(entries, [1 if scope.passes else each.rate for each in entries])
+    return replace(profile, features=profile.features | set(entry.features))
 
 
 def _obstacle(scope: Scope) -> str | None:
     return None if available(scope) else "this TVM has none of the passes in the catalogue"
 
 
-ORACLE = Oracle("each pass, with and without", _propose, share=4, obstacle=_obstacle)
+ORACLE = Oracle("each pass, with and without", _propose, share=4, obstacle=_obstacle, lean=_lean)

@@ -15,6 +15,7 @@ import tvm
 from tvm import relax
 from tvm.relax import vm_build
 
+from oracles import catalogue
 from oracles.backends import versions
 
 _MAX_KERNELS = 3000
@@ -48,8 +49,10 @@ class Lowered:
 def lower(module: Any, target: Any, **keywords: Any) -> Lowered:
     pipeline = keywords.get(versions.PIPELINE_KEYWORD) or relax.get_pipeline(_STOCK_PIPELINE)
     context = tvm.transform.PassContext.current()
+    # Relax's own passes have had their say once the module is lowered.
+    disabled = [name for name in context.disabled_pass if name not in catalogue.PASSES["relax"]]
     with target:
-        return Lowered(pipeline(module), f"{target} {context.config} {context.disabled_pass}")
+        return Lowered(pipeline(module), f"{target} {context.config} {disabled}")
 
 
 def link(lowered: Lowered, target: Any) -> Any:

@@ -71,7 +71,9 @@ def pass_line(program: Program, ir: str, step: Step) -> str:
         weights="{" + ", ".join(f'"{w.name}": {w.name}' for w in program.weights) + "}",
         **{name: literal(values[0]) for name, values in entry.choices.items()} | args,
     )
-    under = f"with tvm.transform.PassContext({entry.context}):\n    " if entry.context else ""
+    scopes = [f"tvm.transform.PassContext({entry.context})"] if entry.context else []
+    scopes += ['tvm.target.Target("llvm")'] if entry.targeted else []
+    under = f"with {', '.join(scopes)}:\n    " if scopes else ""
     return f"{under}mod = {source}(mod)"
 
 
@@ -84,8 +86,8 @@ def convention_lines(program: Program, config: Config) -> list[str]:
 def in_context(config: Config, lines: Sequence[str]) -> list[str]:
     """Put lines under the configuration's `PassContext`, unless that is the default one."""
     words = [] if config.level is None else [f"opt_level={config.level}"]
-    if config.disabled:
-        words.append(f"disabled_pass={literal([step.name for step in config.disabled])}")
+    if skipped := catalogue.skipped_by_build(config):
+        words.append(f"disabled_pass={literal(skipped)}")
     if config.options:
         options = {step.name: dict(step.args).get("value") for step in config.options}
         if unknown := set(options) - set(map(str, tvm.transform.PassContext.list_configs())):

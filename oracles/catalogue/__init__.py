@@ -3,9 +3,17 @@
 import importlib
 import pkgutil
 
-from oracles.catalogue.entry import LEFT_OUT, PASSES, Pass, entry_for, is_legal
+from oracles.catalogue.entry import (
+    LEFT_OUT,
+    PASSES,
+    Pass,
+    admits,
+    entry_for,
+    is_legal,
+    skipped_by_build,
+)
 
 for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_module.name}")
 
-__all__ = ["LEFT_OUT", "PASSES", "Pass", "entry_for", "is_legal"]
+__all__ = ["LEFT_OUT", "PASSES", "Pass", "admits", "entry_for", "is_legal", "skipped_by_build"]

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from generators.bounds import STRICT, Accuracy
-from generators.program import Program
+from generators.program import Inputs, Program
 from oracles.config import IRS, Config
 
 
@@ -36,6 +37,23 @@ class Pass:
     # It exposes faults of any operator's lowering, so one fault of it is told from another by the
     # operators involved.
     broad: bool = False
+    # `applies` in words, for the manual.
+    condition: str = ""
+    # Whether the function may still be called with these inputs afterwards.
+    admits: Callable[[Program, Inputs], bool] = lambda _program, _inputs: True
+    # It asks for the current target.
+    targeted: bool = False
+    # Only passes that lower may follow it.
+    final: bool = False
+    # It lowers, and may run only once. These passes of the build's own pipeline, itself the last,
+    # are behind it, so the build skips them.
+    supersedes: tuple[str, ...] = ()
+    # The share of programs that it is tried on. Low for one that changes nearly every program,
+    # since each change costs a build.
+    rate: float = 1.0
+    # The grammar's features that give it work, and the only dtypes that it takes, if it is choosy.
+    features: tuple[str, ...] = ()
+    dtypes: tuple[str, ...] = ()
 
 
 PASSES: dict[str, dict[str, Pass]] = {ir: {} for ir in IRS}
@@ -52,6 +70,10 @@ def declare(entry: Pass) -> None:
     PASSES[entry.ir][entry.name] = entry
 
 
+def leave_out(ir: str, reasons: Mapping[str, Sequence[str]]) -> None:
+    LEFT_OUT[ir].update({name: reason for reason, names in reasons.items() for name in names})
+
+
 def entry_for(ir: str, name: str) -> Pass:
     """A pass of the catalogue. Any other name stands for a pass of the plugin."""
     return PASSES[ir].get(name) or Pass(name, ir, accuracy=_PLUGIN_ACCURACY)
@@ -61,9 +83,24 @@ def is_legal(program: Program, config: Config) -> bool:
     """Whether each pass of the configuration is used as its documentation says."""
     before: list[str] = []
     entries = [entry_for(config.ir, step.name) for step in config.passes]
+    for earlier, later in itertools.pairwise(entries):
+        if earlier.final and later.name not in entries[-1].supersedes:
+            return False
+        if earlier.supersedes and earlier.name not in later.supersedes[:-1]:
+            return False
     for entry in entries:
         ordered = set(entry.needs) <= set(before) and set(entry.not_after).isdisjoint(before)
         if not ordered or not entry.applies(program):
             return False
         before.append(entry.name)
     return sum(bool(entry.convention) for entry in entries) <= 1
+
+
+def admits(program: Program, config: Config, inputs: Inputs) -> bool:
+    return all(entry_for(config.ir, step.name).admits(program, inputs) for step in config.passes)
+
+
+def skipped_by_build(config: Config) -> list[str]:
+    """The passes of the build's own pipeline that must not run, or not again."""
+    done = entry_for(config.ir, config.passes[-1].name).supersedes if config.passes else ()
+    return list(dict.fromkeys([*(step.name for step in config.disabled), *done]))

@@ -1,86 +1,237 @@
-"""Relax's passes."""
+"""Relax's passes that rewrite a graph. Those that lower it are in `relax_lowering`."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
+from generators import dtypes
 from generators.bounds import Accuracy
-from generators.program import Program
-from oracles.catalogue.entry import Pass, declare
+from generators.inference import infer
+from generators.program import Inputs, Program
+from generators.symbols import DRAWN_SIZES, sizes_in
+from oracles.catalogue.entry import Pass, declare, leave_out
 
 _REGROUPS = Accuracy(rounding=4, regroups=True, finite_only=True)
-_LEGALIZED = ("LegalizeOps",)
+_BOTH = (False, True)
 
 
 def _has_weights(program: Program) -> bool:
     return bool(program.weights)
 
 
-for _name in (
-    "CanonicalizeBindings",
-    "ConvertToDataflow",
-    "DataflowUseInplaceCalls",
-    "DeadCodeElimination",
-    "EliminateCommonSubexpr",
-    "ExpandTupleArguments",
-    "InlinePrivateFunctions",
-    "LambdaLift",
-    "Normalize",
-    "RemoveRedundantReshape",
-    "RemoveUnusedOutputs",
-    "RemoveUnusedParameters",
-    "ReorderPermuteDimsAfterConcat",
-    "ReorderTakeAfterMatmul",
-    "CombineParallelMatmul",
-    "ToNonDataflow",
-):
-    declare(Pass(_name))
+def _batch_norms_have(*, training: bool) -> Callable[[Program], bool]:
+    """These passes choose the mode themselves, whatever a call says."""
+    return lambda program: all(
+        call.attrs["training"] == training for call in program.calls if call.op == "nn.batch_norm"
+    )
 
-declare(Pass("AdjustMatmulOrder", accuracy=_REGROUPS))
-declare(Pass("ExpandMatmulOfSum", accuracy=_REGROUPS))
+
+def _is_float32(program: Program) -> bool:
+    types = infer(program)
+    results = {name for call in program.calls for name in call.results}
+    products = (call for call in program.calls if "out_dtype" in call.attrs)
+    results.update(arg for call in products for arg in call.args)
+    # What is left may be indices or a condition.
+    checked = (t for name, t in types.items() if name in results or dtypes.is_float(t.dtype))
+    return all(tensor.dtype == "float32" for tensor in checked)
+
+
+def _restores_its_layout(program: Program) -> bool:
+    calls = [call for call in program.calls if call.op == "layout_transform"]
+    if len(calls) != 2 or any(call.attrs["block"] for call in calls):
+        return False
+    there, back = (call.attrs["axes"] for call in calls)
+    return calls[1].args == calls[0].results and [there[at] for at in back] == sorted(there)
+
+
+def _has_drawn_size(program: Program, inputs: Inputs) -> bool:
+    return sizes_in(program, inputs).get("n") == DRAWN_SIZES["n"]
+
+
+# Bindings and blocks.
+declare(Pass("Normalize", rate=0.3))
+declare(Pass("NormalizeGlobalVar", rate=0.1))
+declare(Pass("RealizeVDevice", rate=0.1))
+declare(Pass("CanonicalizeBindings", rate=0.4, features=("regions",)))
+declare(Pass("ConvertToDataflow", choices={"min_size": (2, 1, 3)}, rate=0.5, features=("regions",)))
+declare(Pass("DeadCodeElimination", features=("dead-code", "functions")))
+declare(Pass("EliminateCommonSubexpr", choices={"call_only": _BOTH}, features=("dead-code",)))
 declare(
     Pass(
-        "LegalizeOps",
-        # Sorts and scans have no other lowering.
-        source="tvm.transform.Sequential("
-        "[relax.backend.DispatchSortScan(), relax.transform.LegalizeOps()])",
+        "TopologicalSort",
+        choices={
+            "order": ("depth-first", "breadth-first"),
+            "direction": ("from-inputs", "from-outputs"),
+        },
+        rate=0.15,
     )
 )
-declare(Pass("AnnotateTIROpPattern", needs=_LEGALIZED))
-declare(Pass("FoldConstant", optional=True, broad=True))
-declare(Pass("RewriteDataflowReshape", needs=_LEGALIZED, optional=True))
+declare(Pass("FoldConstant", optional=True, broad=True, rate=0.5, features=("constants",)))
+# What it emits claims to be pure and is not, so no later pass may move or merge it.
+declare(Pass("DataflowUseInplaceCalls", final=True, rate=0.6))
+
+# Functions.
+for _name in ("ExpandTupleArguments", "RemoveUnusedOutputs", "RemoveUnusedParameters"):
+    declare(Pass(_name, features=("functions",)))
+declare(Pass("InlinePrivateFunctions", rate=0.6, features=("functions",)))
+declare(Pass("LambdaLift", rate=0.5, features=("functions",)))
+
+# Patterns of operators.
+for _name in (
+    "CombineParallelMatmul",
+    "RemoveRedundantReshape",
+    "ReorderPermuteDimsAfterConcat",
+    "ReorderTakeAfterMatmul",
+):
+    declare(Pass(_name))
+declare(Pass("FuseTransposeMatmul", not_after=("LegalizeOps",)))
+declare(Pass("AdjustMatmulOrder", accuracy=_REGROUPS))
+declare(Pass("ExpandMatmulOfSum", accuracy=_REGROUPS))
+for _name, _training in (
+    ("DecomposeOpsForInference", False),
+    ("DecomposeOpsForTraining", True),
+    ("FoldBatchnormToConv2D", False),
+):
+    declare(
+        Pass(
+            _name,
+            applies=_batch_norms_have(training=_training),
+            condition=f"every batch_norm has training={_training}",
+            accuracy=_REGROUPS,
+        )
+    )
 declare(
     Pass(
-        "FuseOps",
-        source="tvm.transform.Sequential("
-        "[relax.transform.FuseOps({args}), relax.transform.FuseTIR()])",
-        choices={"fuse_opt_level": (-1, 0, 1)},
-        needs=(*_LEGALIZED, "AnnotateTIROpPattern"),
-        not_after=("FuseOps",),
-        optional=True,
+        "OptimizeLayoutTransform",
+        applies=_restores_its_layout,
+        condition="one layout_transform undoes another, as after AlterOpImpl",
+    )
+)
+declare(
+    Pass(
+        "ConvertLayout",
+        source='relax.transform.ConvertLayout({{"relax.nn.conv2d": {layouts}}})',
+        choices={
+            "layouts": (("NHWC", "OHWI"), ("NHWC", "HWIO"), ("NCHW", "OIHW"), ("NCHW", "HWIO"))
+        },
+        applies=lambda program: "nn.conv2d" in program.operators,
+        condition="there is a conv2d",
+        # Each operator has its own rule for a new layout.
         broad=True,
     )
 )
-for _name in ("StaticPlanBlockMemory", "KillAfterLastUse"):
-    declare(Pass(_name, applies=lambda _program: False, optional=True))
+declare(
+    Pass(
+        "FuseOpsByPattern",
+        source="relax.transform.FuseOpsByPattern("
+        '[("fused", relax.dpl.make_fused_bias_activation_pattern({head}, bias, activation)) '
+        'for bias in (True, False) for activation in ("relax.nn.relu", None)], '
+        "bind_constants={bind_constants})",
+        choices={
+            "head": ("relax.matmul", "relax.nn.conv2d", "relax.multiply", "relax.add"),
+            "bind_constants": (True, False),
+        },
+        not_after=("FuseOpsByPattern",),
+        rate=0.25,
+    )
+)
 
+# Accuracy traded for speed.
 declare(
     Pass(
+        "FastMathTransform",
+        accuracy=Accuracy(rounding=4, functions=1e-4, finite_only=True),
+        broad=True,
+    )
+)
+declare(
+    Pass(
+        "ToMixedPrecision",
+        choices={"out_dtype": ("float32", "float16")},
+        not_after=("ToMixedPrecision",),
+        applies=_is_float32,
+        condition="the program computes in float32 alone",
+        accuracy=Accuracy(rounding=2, precision="float16", finite_only=True),
+        broad=True,
+        rate=0.5,
+        dtypes=("float32",),
+    )
+)
+
+# These change how the function is called.
+declare(
+    Pass(
+        "BindSymbolicVars",
+        source=f'relax.transform.BindSymbolicVars({{{{"n": {DRAWN_SIZES["n"]}}}}}, "main")',
+        not_after=("BindSymbolicVars",),
+        applies=lambda program: "n" in program.symbols,
+        condition="there is a symbolic dim",
+        admits=_has_drawn_size,
+        rate=0.4,
+        features=("symbolic",),
+    )
+)
+for _name, _source, _rate, _convention in (
+    (
         "LiftTransformParams",
-        applies=_has_weights,
-        convention='args = [*args[:{inputs}], *vm["main_transform_params"](args[{inputs}:])]',
+        "",
+        0.4,
+        '[*args[:{inputs}], *vm["main_transform_params"](args[{inputs}:])]',
+    ),
+    ("BundleModelParams", "", 0.1, "[*args[:{inputs}], args[{inputs}:]]"),
+    ("BindParams", 'relax.transform.BindParams("main", {weights})', 0.15, "args[:{inputs}]"),
+    (
+        "LazyGetInput",
+        "",
+        0.1,
+        "[*args[:{inputs}], lambda index, _name, weights=args[{inputs}:]: weights[index]]",
+    ),
+):
+    declare(
+        Pass(
+            _name,
+            source=_source,
+            applies=_has_weights,
+            condition="there are weights",
+            convention=f"args = {_convention}",
+            rate=_rate,
+            features=("weights",),
+        )
     )
-)
-declare(
-    Pass(
-        "BundleModelParams",
-        applies=_has_weights,
-        convention="args = [*args[:{inputs}], args[{inputs}:]]",
-    )
-)
-declare(
-    Pass(
-        "BindParams",
-        source='relax.transform.BindParams("main", {weights})',
-        applies=_has_weights,
-        convention="args = args[:{inputs}]",
-    )
+
+leave_out(
+    "relax",
+    {
+        "serves code generators outside TVM": (
+            "AllocateWorkspace",
+            "AttachExternModules",
+            "MergeCompositeFunctions",
+            "RunCodegen",
+        ),
+        "does what kernels written by its caller say": ("AlterOpImpl", "SplitCallTIRByPattern"),
+        "does what a function written by its caller says": (
+            "UpdateParamStructInfo",
+            "UpdateParamType",
+        ),
+        "needs a tuning run or its records": (
+            "FewShotTuning",
+            "MetaScheduleApplyDatabase",
+            "MetaScheduleTuneIRMod",
+            "MetaScheduleTuneTIR",
+            "SplitLayoutRewritePreproc",
+        ),
+        "needs several GPUs in a distributed session": (
+            "IPCAllReduceRewrite",
+            "LowerGPUIPCAllocStorage",
+        ),
+        "needs a CUDA device that captures graphs": ("RewriteCUDAGraph",),
+        "needs virtual devices, which the grammar does not declare": ("UpdateVDevice",),
+        "adds a function for derivatives, of which the reference knows nothing": ("Gradient",),
+        "hands results to callbacks, and leaves none to compare": (
+            "LazySetOutput",
+            "LazyTransformParams",
+        ),
+        "rewrites only random sampling, which has no one right result": ("DispatchSampling",),
+        "is the old name of LowerRuntimeBuiltin": ("VMBuiltinLower",),
+    },
 )

@@ -1,0 +1,42 @@
+"""The options of `PassContext` that change the code and not its meaning."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from oracles.config import IRS
+
+
+@dataclass(frozen=True)
+class Switch:
+    # As the releases spell it.
+    names: tuple[str, ...]
+    # Other than the default.
+    values: Sequence[Any] = (True,)
+    irs: tuple[str, ...] = IRS
+    # The lowest level at which it has an effect.
+    level: int = 0
+
+    def name_among(self, present: Collection[str]) -> str | None:
+        return next((name for name in self.names if name in present), None)
+
+
+def _of_loops(name: str, value: bool = True) -> Switch:
+    return Switch((f"tirx.{name}", f"tir.{name}"), (value,))
+
+
+SWITCHES = (
+    _of_loops("debug_keep_trivial_loop"),
+    _of_loops("disable_assert"),
+    _of_loops("disable_cse_tir"),
+    _of_loops("disable_storage_rewrite"),
+    _of_loops("disable_vectorize"),
+    _of_loops("enable_buffer_level_predication"),
+    _of_loops("enable_equiv_terms_in_cse_tir"),
+    _of_loops("instrument_bound_checkers"),
+    _of_loops("noalias", False),
+    Switch(("relax.FuseOps.max_depth",), (1, 2, 3), ("relax",), level=4),
+    Switch(("relay.FuseOps.max_depth",), (1, 2, 3), ("relay",), level=4),
+)
