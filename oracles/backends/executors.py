@@ -23,7 +23,7 @@ def results_unchanged(paths: list[str]) -> list[str]:
     """Hold on to each `result`, as a caller of a VM may, and check those of the runs before."""
     return [
         "for tensor, array in earlier:",
-        f'    assert tensor.numpy().tobytes() == array.tobytes(), "{RUN_CHANGED} an earlier result"',
+        f'    assert tensor.numpy().tobytes() == array.tobytes(), "{RUN_CHANGED} an old result"',
         f"earlier += zip([{', '.join(f'result{path}' for path in paths)}], outputs)",
     ]
 

@@ -13,6 +13,7 @@ from tvm import relay
 from generators.program import Program
 from generators.symbols import DRAWN_SIZES, specialise
 from oracles.backends.recipe import Namespace, Recipe, in_context, output_paths
+from oracles.backends.relay_executors import varied
 from oracles.backends.relay_source import relay_source
 from oracles.backends.source import ModuleSource, Unsupported
 from oracles.backends.targets import target_lines
@@ -112,9 +113,10 @@ def vm_recipe(program: Program, config: Config) -> Recipe:
 
 
 def recipe(program: Program, config: Config, stock: bool) -> Recipe:
-    if config.executor or config.schedule:
+    if config.schedule:
         raise Unsupported(f"cannot run {config}")
-    return (vm_recipe if needs_vm(program) else graph_recipe)(program, config)
+    vm = needs_vm(program) or config.executor == "vm"
+    return varied((vm_recipe if vm else graph_recipe)(program, config), program, config, vm)
 
 
 @cache
