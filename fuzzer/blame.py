@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
+from fuzzer import schedules
 from fuzzer.signature import FILLERS, Signature, Symptom, marks_of
 from fuzzer.traits import patterns_of
-from generators.schedules.primitives import blamed
 from generators.symbols import sizes_in
 from oracles import catalogue
 from oracles.bench import Trial, judge
@@ -40,7 +40,8 @@ def _culprit(runner: Runner, trial: Trial, failure: Failure) -> tuple[str, bool]
         entry = catalogue.entry_for(subject.ir, failure.culprit or subject.passes[-1].name)
         return entry.name, entry.broad
     if subject.schedule:
-        return " + ".join(blamed([step.name for step in subject.schedule])), False
+        # Many schedules lead to one error, and its place tells more than they do.
+        return "schedule" if failure.place else schedules.culprit(subject), False
     if subject.executor:
         return subject.executor, not trial.program.calls
     if subject.options:
@@ -77,4 +78,5 @@ def sign(runner: Runner, trial: Trial, failure: Failure) -> tuple[str, Signature
         layout = "closure" if "closure" in kinds else f"{min(kinds)} function"
         operators = layout if kins <= set(FILLERS) else f"{operators} in a {layout}"
     words = {"target": trial.subject.target, "optimisation": f"{operators} at level 4"}
+    words["schedule"] = schedules.culprit(trial.subject)
     return words.get(culprit, culprit) or operators or "the build", signature

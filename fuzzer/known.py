@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from fuzzer.reducer import graph, values
+from fuzzer.schedules import starts_with
 from fuzzer.signature import Signature, Symptom, all_found, marks_of
 from fuzzer.traits import Pattern, patterns_of
 from generators import edits
@@ -99,6 +100,12 @@ class Known:
         triggers = self._held_by(patterns, config)
         return any(self._avoids(trigger, rng) for trigger in triggers if trigger.signature.marks)
 
+    def _recognise_schedule(self, runner: Runner, trial: Trial, symptom: Symptom) -> str | None:
+        for id_, signature in self.signatures.items():
+            if signature.symptom == symptom and starts_with(runner, trial, signature.culprit):
+                return id_
+        return None
+
     def recognise(self, runner: Runner, trial: Trial, failure: Failure) -> str | None:
         """The id of the known finding that this failure is, if that can be told cheaply."""
         symptom, marks = Symptom.of(failure), marks_of(trial.subject)
@@ -106,6 +113,8 @@ class Known:
         triggers = [
             t for t in self._held_by(patterns, trial.subject) if t.signature.symptom == symptom
         ]
+        if trial.subject.schedule and not symptom.place:
+            return self._recognise_schedule(runner, trial, symptom)
         for id_, signature in self.signatures.items():
             alike = signature.symptom == symptom and signature.marks <= marks
             # A pass of the pipeline leaves no mark, so only an error's place can point to it.

@@ -36,6 +36,9 @@ def _changed(trial: Trial, name: str, value: Any) -> Trial:
 
 def plainer_configs(trial: Trial) -> Iterator[Trial]:
     for name, value in trial.subject.departures().items():
+        if name == "guarded" and trial.subject.schedule:
+            # An overrun would damage the process that tries the other candidates.
+            continue
         yield _changed(trial, name, 0 if name == "level" else getattr(Config(), name))
         for at, step in reversed(list(enumerate(value if isinstance(value, tuple) else ()))):
             yield _changed(trial, name, value[:at])
@@ -65,6 +68,10 @@ def with_program(trial: Trial, program: Program) -> Iterator[Trial]:
         elif new < old:
             for axis in range(max(len(param.shape) for param in trial.program.params)):
                 yield _with_moves(smaller, shrinking.without_axis(_moves(trial), axis))
+
+
+def unguarded(trial: Trial) -> Trial:
+    return _changed(trial, "guarded", False)
 
 
 def at_default_level(trial: Trial) -> Trial | None:

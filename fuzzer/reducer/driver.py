@@ -23,7 +23,7 @@ from generators.inference import check_sizes, symbolic_shapes
 from generators.program import IllTyped, Inputs, Program
 from generators.symbols import Sizes, sizes_in
 from oracles import catalogue
-from oracles.bench import Bench, Trial
+from oracles.bench import Bench, Trial, Verdict, judge
 from oracles.outcome import Failure
 from oracles.sandbox.runner import Runner
 
@@ -46,6 +46,7 @@ class Reducer:
         self._deadline = time.monotonic() + seconds
         self._on_progress = on_progress
         self._tried: set[str] = set()
+        self._times = 0
         self._accept(trial, evaluate(trial.program, trial.inputs[-1]))
 
     def run(self) -> Trial:
@@ -81,7 +82,18 @@ class Reducer:
                 self._simplify_inputs()
             if default := configs.at_default_level(self.best):
                 self._try(default, [self.best.inputs[-1]])
+        if self.best.subject.guarded:
+            self._drop_needless_guard()
         return _with_canonical_names(self.best)
+
+    def _drop_needless_guard(self) -> None:
+        """Only if nothing changes: without it, an unwritten element is wrong by mere chance."""
+        bare = configs.unguarded(self.best)
+        with self.runner.fresh():
+            failure = judge(self.runner, replace(bare, inputs=bare.inputs * self.repeats)).failure
+        racing = bare.subject.is_threaded and failure and Symptom.of(failure) == self._symptom
+        if failure and (racing or failure.message == self.failure.message):
+            self.best = bare
 
     def _shrink(self, reductions: Sequence[Callable[[], Iterable[Trial]]]) -> bool:
         """Take each reduction as far as it goes. Says whether any went anywhere."""
@@ -150,6 +162,8 @@ class Reducer:
             if (self.failure.kind, failure.kind) == ("wrong-result", "edge-value"):
                 return False
             at = verdict.index
+            if candidate.subject.is_threaded and not self._is_frequent(candidate, inputs, verdict):
+                return False
             bench.spoiled = set(range(len(runs))) - {at}
             if bench.verdict(candidate.baseline).failure:
                 return False
@@ -158,6 +172,13 @@ class Reducer:
         self._accept(replace(candidate, inputs=kept), evaluations[at])
         self._on_progress(self.best)
         return True
+
+    def _is_frequent(self, candidate: Trial, inputs: Sequence[Inputs], verdict: Verdict) -> bool:
+        """Shorter loops make a race ever rarer. Once it has come often, it must stay so."""
+        times = sum(inputs[index] is inputs[verdict.index] for index in verdict.wrong)
+        frequent = times >= self._times or candidate.subject.schedule != self.best.subject.schedule
+        self._times = max(self._times, min(times, self.repeats // 4))
+        return frequent
 
     def _simplify_inputs(self) -> None:
         if len(self.best.inputs) > 1:

@@ -119,7 +119,5 @@ def check(name: str, args: Args) -> None:
         require(_FITS[key](value), f"{name} does not take {key}={value!r}")
 
 
-def blamed(names: list[str]) -> list[str]:
-    """Those of a reduced schedule's primitives that tell its cause from others."""
-    telling = {name for name in names if name in PRIMITIVES and not PRIMITIVES[name].prepares}
-    return sorted(telling) or names[-1:]
+def is_telling(name: str) -> bool:
+    return name in PRIMITIVES and not PRIMITIVES[name].prepares

@@ -1,0 +1,35 @@
+"""Which primitives of a schedule are to blame."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from generators.schedules.primitives import is_telling
+from oracles.bench import Trial, judge
+from oracles.config import Config
+from oracles.sandbox.runner import Runner
+
+_AND = " + "
+
+
+def culprit(reduced: Config) -> str:
+    """The primitives that do more than prepare a nest. Failing those, the last."""
+    names = [step.name for step in reduced.schedule]
+    return _AND.join(sorted(set(filter(is_telling, names))) or names[-1:])
+
+
+def starts_with(runner: Runner, trial: Trial, known: str) -> bool:
+    """Whether a schedule is right before the primitives of a known culprit, and wrong with them."""
+    steps, blamed = trial.subject.schedule, set(known.split(_AND))
+    places = [at for at, step in enumerate(steps) if step.name in blamed]
+    if {steps[at].name for at in places} != blamed:
+        return False
+    later = (at for at in range(places[-1] + 1, len(steps)) if is_telling(steps[at].name))
+    end = next(later, len(steps))
+
+    def fails(count: int) -> bool:
+        shorter = replace(trial.subject, schedule=steps[:count])
+        failure = judge(runner, replace(trial, subject=shorter)).failure
+        return bool(failure and failure.is_finding)
+
+    return (end == len(steps) or fails(end)) and not (places[0] and fails(places[0]))
