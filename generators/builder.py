@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,7 @@ from generators import dtypes
 from generators.choices import Chooser
 from generators.inference import infer_call
 from generators.inputs import tensor
-from generators.operator import REQUIRED, Need
+from generators.operator import REQUIRED, Need, Use, literal
 from generators.operators import OPERATORS
 from generators.profile import Profile
 from generators.program import (
@@ -53,7 +54,9 @@ class Builder(Chooser):
         self.calls: list[Call] = []
         # What later calls may use: not the leaves that were made for one operator's domain.
         self.values: list[Value] = []
+        self._named: dict[str, Value] = {}
         self._names = 0
+        self._leaf_kind = ""
         self.symbols = (
             self.sample(list(DRAWN_SIZES), self.choice((1, 1, 2))) if self.has("symbolic") else []
         )
@@ -108,11 +111,47 @@ class Builder(Chooser):
         self._names += 1
         return f"{prefix}{self._names}"
 
+    def value(self, name: str) -> Value:
+        return self._named[name]
+
+    def _made(self, shape: Shape, dtype: str, prefix: str) -> Value:
+        value = Value(shape, dtype, self._name(prefix))
+        self._named[value.name] = value
+        return value
+
+    @contextmanager
+    def leaves(self, kind: str) -> Iterator[None]:
+        """Meanwhile, each operand that is drawn is a new leaf of this kind (see `fresh`)."""
+        outer, self._leaf_kind = self._leaf_kind, kind
+        try:
+            yield
+        finally:
+            self._leaf_kind = outer
+
+    def mark(self) -> tuple[int, ...]:
+        return len(self.params), len(self.constants), len(self.calls), len(self.values)
+
+    def undo(self, mark: tuple[int, ...]) -> None:
+        """Forget all that was added since `mark`."""
+        del self.params[mark[0] :], self.constants[mark[1] :]
+        del self.calls[mark[2] :], self.values[mark[3] :]
+
+    def is_spelled(self, call: Call) -> bool:
+        """Whether the profile's IR can express the call."""
+        operator = OPERATORS[call.op]
+        spelling = operator.relay if self.ir == "relay" else operator.relax or ""
+        if not callable(spelling):
+            return spelling is not None
+        types = tuple(TensorType(x.shape, x.dtype) for x in map(self.value, call.args))
+        sources = {name: literal(value) for name, value in call.attrs.items()}
+        return spelling(Use(call.args, types, call.attrs, sources)) is not None
+
     def constant(self, values: Any, dtype: str) -> Value:
         """A constant with just these values."""
-        constant = Constant(self._name("c"), array_of(values, dtype))
-        self.constants.append(constant)
-        return Value(constant.value.shape, dtype, constant.name)
+        array = array_of(values, dtype)
+        value = self._made(array.shape, dtype, "c")
+        self.constants.append(Constant(value.name, array))
+        return value
 
     def fresh(
         self, shape: Shape, dtype: str, domain: Domain | None = None, kind: str = ""
@@ -120,7 +159,9 @@ class Builder(Chooser):
         """A new leaf. Its `kind` is "input", "weight" or "constant"; by default any of them."""
         shape = tuple(shape)
         fixed = any(dim and dim % DRAWN_SIZES[s] == 0 for s in self.symbols for dim in shape)
-        if not kind and self.params and not fixed:
+        if not kind and self._leaf_kind and not fixed and math.prod(shape) <= _MAX_CONSTANT:
+            kind = self._leaf_kind
+        elif not kind and self.params and not fixed:
             if self.has("constants") and math.prod(shape) <= _MAX_CONSTANT and self.chance(0.35):
                 kind = "constant"
             elif self.has("weights") and self.chance(0.4):
@@ -133,7 +174,7 @@ class Builder(Chooser):
             style = "ties" if own is not domain and self.chance(0.1) else style
             value = self.constant(tensor(rng, style, shape, dtype, own), dtype)
         else:
-            value = Value(shape, dtype, self._name("w" if kind == "weight" else "x"))
+            value = self._made(shape, dtype, "w" if kind == "weight" else "x")
             self.params.append(Param(value.name, shape, dtype, domain, kind == "weight"))
         if domain is None:
             self.values.append(value)
@@ -141,7 +182,7 @@ class Builder(Chooser):
 
     def existing(self, suits: Callable[[Value], bool], rate: float = 1.0) -> Value | None:
         """With probability `rate`, a value that suits; recent ones first, so that graphs deepen."""
-        if not self.values or not self.chance(rate):
+        if not self.values or self._leaf_kind or not self.chance(rate):
             return None
         options = [value for value in self.values if suits(value)]
         if not options:
@@ -214,7 +255,7 @@ class Builder(Chooser):
         complete = {**OPERATORS[op].attrs, **attrs}
         plain = [TensorType(x.shape, x.dtype) for x in operands]
         results = tuple(
-            Value(result.shape, result.dtype, self._name("v"))
+            self._made(result.shape, result.dtype, "v")
             for result in infer_call(op, plain, complete)
         )
         names = tuple(result.name for result in results)

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
-from generators import edits
+from generators import edits, motifs, mutation
 from generators.any_dims import call_without_any
 from generators.builder import Builder
 from generators.inference import check_sizes, symbolic_shapes
 from generators.operator import Need
 from generators.program import REGION_FLAGS, IllTyped, Program, Region
 from generators.symbols import DRAWN_SIZES, generalise
+
+_MOTIF_ATTEMPTS = 3
+# Before a template, and after it. Each call is one more kernel to compile.
+_CONTEXT_CALLS = (0, 0, 0, 1, 1, 2, 4)
 
 
 def _repeat_a_call(g: Builder) -> None:
@@ -81,13 +87,66 @@ def finish_program(g: Builder) -> Program:
     return edits.renamed(program, edits.canonical_names(program))
 
 
-def draw_program(g: Builder) -> Program:
-    profile = g.profile
-    least = profile.min_calls if g.chance(0.1) else max(profile.min_calls, profile.max_calls // 3)
-    wanted = g.integer(least, profile.max_calls)
-    while len(g.calls) < wanted:
+def _add_whole(g: Builder, add: Callable[[], object]) -> bool:
+    """Add a motif or a part of a seed, unless it turns out too long or not to be expressible."""
+    mark, known = g.mark(), len(g.calls)
+    with suppress(IllTyped):
+        add()
+        if known < len(g.calls) <= g.profile.max_calls and all(map(g.is_spelled, g.calls[known:])):
+            return True
+    g.undo(mark)
+    return False
+
+
+def _add_motif(g: Builder) -> bool:
+    options = motifs.fitting(g.profile)
+    for _ in range(_MOTIF_ATTEMPTS if options else 0):
+        chosen = g.weighted(options, [option.weight for option in options])
+        if _add_whole(g, partial(chosen.draw, g)):
+            return True
+    return False
+
+
+def _add_seed(g: Builder) -> bool:
+    room = g.profile.max_calls - len(g.calls)
+    return _add_whole(g, partial(mutation.splice, g, g.choice(g.profile.seeds), room))
+
+
+def _grow_to(g: Builder, count: int) -> None:
+    while len(g.calls) < min(count, g.profile.max_calls):
         if g.calls and g.has("dead-code") and g.chance(0.08):
             _repeat_a_call(g)
         else:
             g.grow()
+
+
+def _draw_around(g: Builder, add: Callable[[Builder], bool]) -> bool:
+    """One or two templates, in a context of random calls."""
+    _grow_to(g, min(g.choice(_CONTEXT_CALLS), g.profile.max_calls // 4))
+    if not add(g):
+        return False
+    if g.chance(0.2):
+        add(g)
+    _grow_to(g, max(g.profile.min_calls, len(g.calls) + g.choice(_CONTEXT_CALLS)))
+    return True
+
+
+def _replayed(g: Builder) -> Program | None:
+    seed = g.choice(g.profile.seeds)
+    # Seeds are written for Relax. Splicing leaves out what Relay cannot express.
+    return seed if g.ir == "relax" and mutation.is_replayable(seed, g.profile) else None
+
+
+def draw_program(g: Builder) -> Program:
+    profile = g.profile
+    add = None
+    if g.has("seeds") and profile.seeds and not profile.motifs and g.chance(0.7):
+        if g.chance(0.15) and (seed := _replayed(g)):
+            return seed
+        add = _add_seed
+    elif g.has("motifs") and g.chance(0.9 if profile.motifs else 0.55):
+        add = _add_motif
+    if not (add and _draw_around(g, add)):
+        least = max(profile.min_calls, 0 if g.chance(0.1) else profile.max_calls // 3)
+        _grow_to(g, g.integer(least, profile.max_calls))
     return finish_program(g)

@@ -8,6 +8,7 @@ from generators import dtypes
 from generators.any_dims import TAKE_ANY
 from generators.choices import Chooser
 from generators.operators import OPERATORS
+from generators.program import Program
 
 FEATURES = (
     "constants",
@@ -19,9 +20,10 @@ FEATURES = (
     "functions",
     "dead-code",
     "motifs",
+    "seeds",
 )
 # How often a batch has each. The rare ones meet many shallow bugs, which would hide the deep ones.
-_FEATURE_RATES = {"empty": 0.12, "symbolic": 0.2, "functions": 0.25, "regions": 0.3}
+_FEATURE_RATES = {"empty": 0.12, "symbolic": 0.2, "functions": 0.25, "regions": 0.3, "seeds": 0.1}
 _USUAL_RATE = 0.6
 
 
@@ -39,6 +41,10 @@ class Profile:
     long_rate: float = 0.12
     # What guards and motifs may use beyond this batch's own operators.
     permitted: frozenset[str] = frozenset(OPERATORS)
+    # The motifs to draw, by name, in nearly every program. By default any, in about half of them.
+    motifs: tuple[str, ...] = ()
+    # Programs to replay, mutate and splice.
+    seeds: tuple[Program, ...] = ()
 
 
 def usable(name: str, ir: str, allowed_dtypes: tuple[str, ...]) -> bool:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from generators import motifs
 from generators.choices import Chooser
-from generators.profile import Profile
+from generators.profile import Profile, usable
 from oracles import catalogue
 from oracles.bench import Bench
 from oracles.catalogue.switches import SWITCHES
@@ -21,6 +22,8 @@ _MAX_SEQUENCE = 5
 _MAX_CANDIDATES = 24
 # With another switch no kernel can be shared with the baseline.
 _SWITCH_RATE = 0.06
+# Room for nearly any motif.
+_MOTIF_CALLS = 14
 
 
 def available(scope: Scope) -> list[str]:
@@ -99,8 +102,23 @@ def _propose(scope: Scope, bench: Bench, choose: Chooser) -> Iterator[Pair]:
 def _lean(scope: Scope, profile: Profile, choose: Chooser) -> Profile:
     """Towards the programs that give one of the passes work."""
     entries = _entries(scope)
-    entry = choose.weighted(entries, [1 if scope.passes else each.rate for each in entries])
-    return replace(profile, features=profile.features | set(entry.features))
+    # The others find work in any program.
+    choosy = [each for each in entries if each.features or motifs.feeding(each.name)]
+    if not choosy or choose.chance(0.1 if scope.passes else 0.2):
+        return profile
+    entry = choose.weighted(choosy, [1 if scope.passes else each.rate for each in choosy])
+    profile = replace(profile, features=profile.features | set(entry.features))
+    if only := tuple(dtype for dtype in profile.dtypes if dtype in entry.dtypes):
+        names = tuple(name for name in profile.operators if usable(name, profile.ir, only))
+        profile = replace(profile, dtypes=only, operators=names) if names else profile
+    feeding = motifs.feeding(entry.name)
+    leaned = replace(
+        profile,
+        features=profile.features | {"motifs"},
+        motifs=feeding,
+        max_calls=max(profile.max_calls, _MOTIF_CALLS),
+    )
+    return leaned if any(each.name in feeding for each in motifs.fitting(leaned)) else profile
 
 
 def _obstacle(scope: Scope) -> str | None:

@@ -1,0 +1,79 @@
+"""Draws a seed anew into a builder: spliced onto what is there, and changed here and there."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from generators import dtypes
+from generators.builder import Builder, Value
+from generators.inference import infer
+from generators.motifs.parts import pointwise, step, suited
+from generators.profile import Profile
+from generators.program import Call, IllTyped, Program
+from generators.symbols import DRAWN_SIZES, specialise
+
+
+def is_replayable(seed: Program, profile: Profile) -> bool:
+    """Whether the seed, just as it is, lies within the profile."""
+    used = {tensor.dtype for tensor in infer(seed).values()}
+    return (
+        profile.permitted.issuperset(seed.operators)
+        and used <= set(profile.dtypes)
+        and profile.min_calls <= len(seed.calls) <= profile.max_calls
+    )
+
+
+def _mutated(g: Builder, call: Call, x: Value) -> Value:
+    """Something else in place of a call on `x`."""
+    way = g.choice(("redraw", "redraw", "replace", "drop"))
+    if way == "drop":
+        return x
+    return step(g, x, [call.op] if way == "redraw" else g.profile.operators)
+
+
+def _copied(g: Builder, call: Call, operands: list[Value]) -> tuple[Value, ...]:
+    """The call as it was or, where an earlier change has spoiled its operands, a like one."""
+    known = g.mark()
+    if g.permits(call.op):
+        with suppress(IllTyped):
+            results = g.call_all(call.op, *operands, **call.attrs)
+            if g.is_spelled(g.calls[-1]):
+                return results
+    g.undo(known)
+    if operands and suited(g, [call.op], operands[0]):
+        return (step(g, operands[0], [call.op]),)
+    return tuple(operands[:1])
+
+
+def splice(g: Builder, seed: Program, most: int) -> None:
+    """Add a run of at most about `most` of the seed's calls. Its inputs may be values of `g`."""
+    seed = specialise(seed, DRAWN_SIZES)
+    types = infer(seed)
+    params = {param.name: param for param in seed.params}
+    constants = {constant.name: constant.value for constant in seed.constants}
+    # Its floats become any one kind of number. Its integers may be indices, and stay.
+    number = g.dtype(dtypes.FLOATS if set(dtypes.FLOATS) & set(g.profile.dtypes) else dtypes.ALL)
+    values: dict[str, Value] = {}
+
+    def operand(name: str) -> Value:
+        if name not in values:
+            shape, floating = types[name].shape, dtypes.is_float(types[name].dtype)
+            dtype, param = number if floating else types[name].dtype, params.get(name)
+            if name in constants and (not floating or dtypes.is_float(number)):
+                values[name] = g.constant(constants[name], dtype)
+            else:
+                values[name] = g.operand(shape, dtype, param.domain if param else None)
+        return values[name]
+
+    count = min(len(seed.calls), most)
+    count = g.integer(1, count) if count and g.chance(0.4) else count
+    first = g.integer(0, len(seed.calls) - count)
+    for call in seed.calls[first : first + count]:
+        operands = [operand(name) for name in call.args]
+        if operands and g.chance(0.5 / count):
+            operands[0] = pointwise(g, operands[0])
+        if operands and g.chance(1 / (count + 1)):
+            results: tuple[Value, ...] = (_mutated(g, call, operands[0]),)
+        else:
+            results = _copied(g, call, operands)
+        values.update(zip(call.results, results, strict=False))
