@@ -112,7 +112,7 @@ def emulate(kind: str, device: SoftwareDevice) -> None:
             run = functools.partial(guarded, call_kernel, launch, kernel)
             register(str(kernel.attrs["global_symbol"]), run)
         empty = tvm.get_global_func("runtime.CSourceModuleCreate", True)
-        return empty("", "c", [], []) if is_old else None
+        return empty("// No code.", "c", [], []) if is_old else None
 
     register(f"target.build.{kind}", build)
     register(f"device_api.{kind}", tvm.get_global_func("device_api.cpu"))

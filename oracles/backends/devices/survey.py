@@ -87,6 +87,8 @@ def ways(kind: str) -> tuple[str, ...]:
     """Values for `Config.device`, the best first, going by what is installed."""
     if not tvm.get_global_func(f"target.build.{kind}", True):
         return ()
+    if kind == "rocm" and "amdgcn" not in tvm.target.codegen.llvm_get_targets():
+        return ()
     if kind in real_devices():
         # TVM keeps the first device API that it uses, so ours cannot share a process with its own.
         return (NATIVE,)
@@ -107,7 +109,7 @@ def _cpu(description: dict[str, Any]) -> Device:
     codegen, target = tvm.target.codegen, tvm.target.Target(description)
     triple, mcpu = str(codegen.llvm_get_system_triple()), str(codegen.llvm_get_system_cpu())
     if (named := description.get("mcpu")) and named not in codegen.llvm_get_cpu_archlist(target):
-        raise Unsupported(f"this LLVM has no CPU called {named}")
+        raise ValueError(f"this LLVM has no CPU called {named}")
     ours = codegen.llvm_get_cpu_features(tvm.target.Target({"kind": "llvm", "mcpu": mcpu}))
     missing = set(map(str, codegen.llvm_get_cpu_features(target))) - set(map(str, ours))
     if description.get("mtriple", triple).split("-")[0] != triple.split("-")[0]:
@@ -122,11 +124,11 @@ def device_for(target: str, wanted: str = "") -> Device:
     """What runs a configuration here. Raises `Unsupported`."""
     try:
         description = describe_target(target)
-        tvm.target.Target({**KINDS[description["kind"]].defaults, **description})
+        if (kind := description["kind"]) == "llvm":
+            return _cpu(description)
+        tvm.target.Target({**KINDS[kind].defaults, **description})
     except Exception as error:
         raise Unsupported(f"bad target: {str(error).strip().splitlines()[-1][:200]}") from None
-    if (kind := description["kind"]) == "llvm":
-        return _cpu(description)
     if not ways(kind):
         raise Unsupported(f"this TVM has no code generator for {kind}")
     if wanted and wanted not in (*ways(kind), GENERATE):
