@@ -31,7 +31,8 @@ def _draw_bounds(g: Builder, dim: int, stride: int, inbound: bool) -> tuple[int,
     low = g.integer(0, dim - 1) if dim and g.chance(0.6) else 0
     high = g.integer(low + 1, dim) if dim and g.chance(0.6) else dim
     if g.has("empty") and g.chance(0.15):
-        low, high = (high, low) if g.chance(0.5) and not inbound else (low, low)
+        crossed = g.ir == "relax" and not inbound and g.chance(0.5)
+        low, high = (high, low) if crossed else (low, low)
     if inbound:
         return low, high
 
@@ -114,10 +115,15 @@ def _refit_strided_slice(operands: Sequence[TensorType], attrs: Attrs) -> Attrs:
     return {**attrs, **lists} if kept else {**attrs, **lists, "axes": (rank - 1,)}
 
 
-def _relay_strided_slice(use: Use) -> str:
+def _relay_strided_slice(use: Use) -> str | None:
     # Relay does not count these axes from the back.
     axes = axes_of(use.attrs["axes"], use.types[0].rank)
     steps = use.attrs["strides"] or (1,) * len(axes)
+    parts = _slices(use.types[0].rank, axes, use.attrs["begin"], use.attrs["end"], steps)
+    ranges = (range(dim)[part] for dim, part in zip(use.types[0].shape, parts, strict=True))
+    # It rejects bounds that have crossed, where Python gives nothing.
+    if any((taken.stop - taken.start) * taken.step < 0 for taken in ranges):
+        return None
     template = "relay.strided_slice({0}, {begin}, {end}, {steps}, axes={front})"
     return use.format(template, steps=steps, front=axes)
 
