@@ -13,7 +13,7 @@ TAKE_ANY = frozenset(
     negative exp log sqrt rsqrt sigmoid tanh tan floor ceil round clip astype
     nn.relu nn.relu6 nn.leakyrelu nn.softmax nn.bias_add nn.batch_flatten nn.dense matmul
     sum prod mean max min argmin argmax cumsum cumprod sort argsort
-    permute_dims reshape flatten expand_dims squeeze concat stack tile repeat take strided_slice
+    permute_dims reshape flatten expand_dims squeeze concat stack tile repeat take
     zeros_like ones_like full_like shape_to_tensor
     """.split()  # noqa: SIM905
 )
@@ -34,8 +34,9 @@ def call_without_any(program: Program) -> Call | None:
         if not _is_stated(call):
             return call
         if not dynamic.isdisjoint(call.args):
-            # Which dims are 1 is not known before the run.
-            if call.op not in TAKE_ANY or (call.op == "squeeze" and call.attrs["axis"] is None):
+            squeezes_all = call.op == "squeeze" and call.attrs["axis"] is None
+            states_units = call.op == "nn.dense" and call.args[1] in dynamic
+            if call.op not in TAKE_ANY or squeezes_all or states_units:
                 return call
             dynamic.update(call.results)
     return None

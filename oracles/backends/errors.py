@@ -29,7 +29,13 @@ _SHARED_CODE = re.compile(r"(^|/)(tirx?|te|ir|arith|ffi|tvm_ffi|_ffi|runtime|scr
 _LOWERING = re.compile(r"/topi/|/legalize_ops/|/dlight/|/backend/dispatch")
 
 
+# Relay reports a type error to a renderer, and then raises an exception that does not say it.
+diagnostics: list[str] = []
+
+
 def message_of(error: BaseException) -> str:
+    if diagnostics and "error diagnostics were emitted" in str(error):
+        return f"DiagnosticError: {' '.join(diagnostics[0].split())}"[:400]
     lines = str(error).strip().splitlines()
     last_trace = max((i for i, line in enumerate(lines) if _TRACE_LINE.match(line)), default=-1)
     text = " ".join(line.strip() for line in lines[last_trace + 1 :] or lines[:1])

@@ -9,9 +9,12 @@ from functools import cache
 from typing import Any
 
 from tvm import relay
+from tvm.ir.diagnostics import DiagnosticLevel, DiagnosticRenderer
+from tvm.relay.backend import te_compiler
 
 from generators.program import Program
 from generators.symbols import DRAWN_SIZES, specialise
+from oracles.backends import errors, versions
 from oracles.backends.recipe import Namespace, Recipe, in_context, output_paths
 from oracles.backends.relay_executors import varied
 from oracles.backends.relay_source import relay_source
@@ -33,6 +36,18 @@ IMPORTS = (
 ASSERT_WELL_FORMED = "relay.transform.InferType()(mod)"
 
 source = relay_source
+
+
+def _keep_errors(context: Any) -> None:
+    if reported := context.diagnostics:
+        found = (item for item in reported if item.level <= DiagnosticLevel.ERROR)
+        errors.diagnostics[:] = [str(item.message) for item in found]
+
+
+_RENDERER = DiagnosticRenderer(_keep_errors)
+versions.register_function("diagnostics.OverrideRenderer", lambda: _RENDERER, override=True)
+# TVM reads its whole table of build options anew for each shape: a third of a small build's time.
+te_compiler.libinfo = cache(te_compiler.libinfo)
 
 
 def load(source: ModuleSource, namespace: Namespace) -> Any:

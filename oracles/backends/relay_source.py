@@ -120,8 +120,6 @@ class _Writer:
     def function(self, group: Group) -> list[str]:
         """Define the group as a function, and call it."""
         kind, flags = group.region.kind, group.region.flags
-        # The region's number picks between the two forms that each kind of function has.
-        odd = group.region.number % 2 == 1
         outputs = group.outputs or list(calls_in(group.statements))[-1].results
         passed = group.inputs[:1] if kind == "closure" else group.inputs
         params, args = list(passed), list(passed)
@@ -144,14 +142,14 @@ class _Writer:
         lines += _defined(f"make_{name}", [*head, *body], function)
         if kind == "private":
             self.has_globals = True
-            inline = '.with_attr("Inline", 1)' if odd else ""
             lines += [
                 f'{name} = relay.GlobalVar("{name}")',
-                f"Module[{name}] = make_{name}(){inline}",
+                f"Module[{name}] = make_{name}()",
                 "Module = relay.transform.InferType()(Module)",
             ]
         else:
-            lines.append(_bound(name, f"make_{name}()", odd))
+            # It is called by name or in place, as the region's number has it.
+            lines.append(_bound(name, f"make_{name}()", group.region.number % 2 == 1))
         call = f"relay.Call({name}, [{', '.join(args)}])"
         if len(returned) == 1:
             return [*lines, f"{outputs[0]} = {call}"]

@@ -77,16 +77,20 @@ def _declare_untyped(name: str, **details: Any) -> None:
     _declare(name, source=f"tvm.transform.Sequential({passes})", **details)
 
 
+# These ask each operator how it fuses, which one that is yet to be decomposed cannot say.
+_DECOMPOSED = ("SimplifyInference",)
 _BRANCHES: Mapping[str, tuple[int, ...]] = {"min_num_branches": (2, 2, 3)}
 
 # The pipeline's. What they may trade away depends on the program: see `relay_allowance`.
 _declare("EliminateCommonSubexpr")
-_declare("CombineParallelConv2D", choices=_BRANCHES)
-_declare("CombineParallelDense", choices={**_BRANCHES, "to_batch": (True, False)})
-_declare("CombineParallelBatchMatmul", choices=_BRANCHES)
+_declare("CombineParallelConv2D", choices=_BRANCHES, needs=_DECOMPOSED)
+_declare(
+    "CombineParallelDense", choices={**_BRANCHES, "to_batch": (True, False)}, needs=_DECOMPOSED
+)
+_declare("CombineParallelBatchMatmul", choices=_BRANCHES, needs=_DECOMPOSED)
 _declare("FoldScaleAxis", context="opt_level=3")
-_declare("SimplifyExpr", broad=True)
-_declare("CanonicalizeCast")
+_declare("SimplifyExpr", needs=_DECOMPOSED, broad=True)
+_declare("CanonicalizeCast", needs=_DECOMPOSED)
 _declare("CanonicalizeOps")
 _declare("FlattenAtrousConv")
 # These two ask the target what it wants, so they run only inside a build.
@@ -99,22 +103,28 @@ _declare("FoldConstant", broad=True)
 _declare("SimplifyInference", broad=True)
 _declare_untyped("ToBasicBlockNormalForm")
 _declare_untyped("RemoveUnusedFunctions")
-_declare_untyped("Inline")
-# No pass looks inside a fused function, so what has no lowering of its own must be gone.
-_declare("FuseOps", choices={"fuse_opt_level": (2, 0)}, needs=("SimplifyInference",), broad=True)
+_declare(
+    "Inline",
+    # It inlines only what is marked.
+    source="tvm.transform.Sequential([relay.transform.function_pass(lambda f, mod, _: "
+    'f if f.same_as(mod["main"]) else f.with_attr("Inline", 1), opt_level=0), '
+    "relay.transform.Inline(), relay.transform.InferType()])",
+    applies=_has_functions,
+)
+_declare("FuseOps", choices={"fuse_opt_level": (2, 0)}, needs=_DECOMPOSED, broad=True)
 _declare("SplitArgs", choices={"max_function_args": (4, 3, 8)})
 
-_declare("DefuseOps", needs=("SimplifyInference", "FuseOps"))
+_declare("DefuseOps", needs=(*_DECOMPOSED, "FuseOps"))
 _declare("ForwardFoldScaleAxis")
 _declare("BackwardFoldScaleAxis")
-_declare("BatchingOps", context="opt_level=4")
+_declare("BatchingOps", context="opt_level=4", needs=_DECOMPOSED)
 _declare("FoldExplicitPadding")
 _declare("DivToMul")
 _declare("DynamicToStatic", broad=True)
 _declare_untyped("ToANormalForm", broad=True)
 _declare("ToGraphNormalForm")
 _declare_untyped("DeadCodeElimination", choices={"inline_once": (False, True)})
-_declare_untyped("PartialEvaluate", broad=True)
+_declare_untyped("PartialEvaluate", needs=("ToANormalForm",), broad=True)
 _declare_untyped("LambdaLift", applies=_has_functions, not_after=("FuseOps",))
 _declare_untyped("EtaExpand", choices={"expand_global_var": (True,)})
 _declare(
