@@ -20,6 +20,9 @@ COMMANDS = (
     "reduce",
     "list",
     "show",
+    "mark",
+    "export",
+    "report",
     "doctor",
     "env",
 )

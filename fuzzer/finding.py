@@ -28,6 +28,7 @@ FORMAT = 1
 FILE_NAME = "finding.json"
 MAX_FILE_BYTES = 64 << 20
 STATUSES = ("open", "reported", "ignored", "fixed")
+WEB_LINK = re.compile(r"https?://[^\s/]\S{0,2000}", re.I)
 _MAX_INPUT_SETS = 8
 _ID = re.compile(r"[a-z0-9][a-z0-9_-]{0,99}")
 

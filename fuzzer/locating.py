@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import difflib
+from collections.abc import Iterable
 from pathlib import Path
 
-from fuzzer.finding import FILE_NAME
+from fuzzer.finding import FILE_NAME, Finding, read_finding
 from fuzzer.store import finding_folders
 from oracles.sandbox.runner import SetupError
 
@@ -38,3 +39,17 @@ def _by_id(text: str, crashes: Path) -> Path:
         f"{text}: no such file, nor such a finding in {crashes}"
         + (f"; did you mean {near}?" if near else "")
     )
+
+
+def read_all(texts: Iterable[str], out: Path) -> tuple[dict[Path, Finding], dict[Path, str]]:
+    """The findings that `texts` stand for, each once, and what is wrong with each damaged one."""
+    findings, damaged, seen = {}, {}, set()
+    for path in [path for text in texts for path in locate(text, out)]:
+        whole = path.parent if path.name in (FILE_NAME, "repro.py", "report.md") else path
+        if whole.resolve() not in seen:
+            seen.add(whole.resolve())
+            try:
+                findings[whole] = read_finding(path)
+            except SetupError as error:
+                damaged[whole] = str(error)
+    return findings, damaged

@@ -41,6 +41,10 @@ def names(text: str) -> list[str]:
     return [name for name in found if name]
 
 
+def path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -48,7 +52,7 @@ def cores() -> int:
 def add_out(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--out",
-        type=lambda text: Path(text).expanduser(),
+        type=path,
         default=Path(),
         metavar="DIR",
         help="the folder that holds crashes/ and corpus/ (default: .)",

@@ -15,6 +15,7 @@ import psutil
 
 from fuzzer import options as shared
 from fuzzer.campaign import Budget, Campaign
+from fuzzer.history import Recorder
 from fuzzer.messages import Plan
 from fuzzer.planning import Request
 from fuzzer.pool import LocalPool
@@ -95,9 +96,16 @@ def run(options: Namespace) -> int:
         _introduce(plan, request, store, lambda text: say(text, stderr=options.json))
         return plan
 
+    recorder = Recorder(store.work, request.obstacles)
+
+    def show(progress: Progress) -> None:
+        screen.show(progress)
+        recorder.note(progress)
+
     try:
-        campaign.run(make_plan, screen.show)
+        campaign.run(make_plan, show)
     finally:
+        recorder.note(campaign.progress)
         screen.close()
     conclude(campaign.progress, screen, options.json)
     return int(campaign.progress.new_findings > 0)

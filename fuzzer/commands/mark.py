@@ -1,0 +1,58 @@
+"""Mark findings as reported, ignored or fixed, or as open again.
+
+A campaign only counts hits of the others, but a fixed finding that returns is new again.
+Example: python -m fuzzer mark 71e5b317 reported --link https://github.com/apache/tvm/issues/1
+"""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from dataclasses import replace
+from pathlib import Path
+
+from fuzzer import options as shared
+from fuzzer.finding import FILE_NAME, STATUSES, WEB_LINK, Finding, read_finding
+from fuzzer.locating import locate_one
+from fuzzer.names import resolve
+from fuzzer.store import Store, rewrite
+from fuzzer.terminal import one_line, say
+from oracles.sandbox.runner import SetupError
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("ids", nargs="+", metavar="ID", help="an id or a part of it, or a path")
+    parser.add_argument("status", metavar="STATUS", help=", ".join(STATUSES))
+    parser.add_argument(
+        "--link", type=str.strip, metavar="URL", help="its issue or its fix; '' removes the link"
+    )
+    shared.add_out(parser)
+
+
+def _folder(text: str, out: Path) -> Path:
+    path = locate_one(text, out)
+    read_finding(path)
+    if not path.is_dir() and path.name not in (FILE_NAME, "repro.py", "report.md"):
+        raise SetupError(f"{path}: only a finding in its own folder can be marked")
+    return (path if path.is_dir() else path.parent).resolve()
+
+
+def run(options: Namespace) -> int:
+    (status,) = resolve("status", [options.status], STATUSES)
+    link = options.link
+    if link and not (WEB_LINK.fullmatch(link) and link.isprintable()):
+        raise SetupError(f"--link {link}: not a web address; it should start with https://")
+
+    def marked(finding: Finding) -> Finding:
+        return replace(finding, status=status, link=finding.link if link is None else link)
+
+    # Every name is checked before anything changes.
+    for folder in dict.fromkeys([_folder(text, options.out) for text in options.ids]):
+        old = read_finding(folder)
+        store = Store(folder.parent.parent) if folder.parent.name == "crashes" else None
+        if store and store.folders.get(old.id) == folder:
+            # Under the store's lock, since a campaign may be running.
+            new = store.update(old.id, marked)
+        else:
+            rewrite(folder, new := marked(old))
+        say(one_line(f"{new.id}: {new.status}, was {old.status} {new.link}").strip())
+    return 0
