@@ -36,7 +36,8 @@ def type_of(array: Array) -> TensorType:
 def _bounds(finding: Finding) -> list[Bounded]:
     trial = finding.trial
     with suppress(WouldTrap):
-        outputs = evaluate(trial.program, trial.inputs[-1], allowance(trial.subject)).outputs
+        allowed = allowance(trial.program, trial.subject)
+        outputs = evaluate(trial.program, trial.inputs[-1], allowed).outputs
         if [TensorType(x.shape, x.dtype) for x in outputs] == list(map(type_of, finding.expected)):
             return list(outputs)
     return list(map(Bounded.of, finding.expected))
