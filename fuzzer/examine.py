@@ -17,7 +17,7 @@ from fuzzer.tally import Tally
 from fuzzer.traits import patterns_of
 from fuzzer.triage import NotConfirmed, Triage
 from generators.symbols import sizes_in
-from oracles.bench import Bench, Trial, Verdict
+from oracles.bench import Bench, Trial, Verdict, as_written
 from oracles.config import NUMPY, Config
 from oracles.oracle import Pair, oracle_named
 from oracles.outcome import INVALID, REFUSAL, WRONG_VALUES, Failure
@@ -137,7 +137,7 @@ class Examiner:
             self.log(f"invalid: {failure.detail or failure.message}", trial)
         else:
             start = time.monotonic()
-            if id_ := self.known.recognise(self.runner, trial, failure):
+            if id_ := self.known.recognise(self.runner, as_written(trial), failure):
                 self.tally.hits[id_] += 1
             new = not id_ and self._triage(trial, failure, key or uuid.uuid4().hex)
             self.tally.seconds["new" if new else "known"] += time.monotonic() - start
@@ -174,6 +174,7 @@ class Examiner:
             self.known.learn({finding.id: finding.signature})
         # The calls as they were drawn, before their dtypes and attributes were made plain.
         drawn = next(s for s in steps if len(s.program.calls) == len(finding.trial.program.calls))
+        drawn = as_written(drawn)
         kins = {pattern.kin for pattern in finding.signature.essential}
         patterns = patterns_of(drawn.program, sizes_in(drawn.program, drawn.inputs[-1]))
         if id_ and (own := frozenset(p for p in patterns if p.kin in kins)):

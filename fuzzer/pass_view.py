@@ -30,11 +30,12 @@ def _bounded(text: str) -> str:
 
 def view_pass(runner: Runner, trial: Trial, name: str) -> PassView | None:
     """None if `name` is not a pass, or the module was not seen to reach it."""
+    trial = as_written(trial)
     subject, texts = trial.subject, []
     places = [index for index, step in enumerate(subject.passes) if step.name == name]
     if not places and name not in catalogue.PASSES[subject.ir]:
         return None
-    args = as_written(trial.program, subject), subject, trial.inputs[-1]
+    args = trial.program, subject, trial.inputs[-1]
     with runner.fresh(), suppress(Failed):
         if places:
             for count in (places[-1], places[-1] + 1):

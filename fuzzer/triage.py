@@ -108,12 +108,13 @@ class Triage:
         assert failure
         # A process that ran several times failed at `index`, after that many good runs.
         tried = sum(repeats if v is None else v.index // len(trial.inputs) + 1 for v in runs)
-        bench = Bench(self.runner, trial.program, trial.inputs[-1:])
-        expected = bench.reference(0, trial.subject).outputs
+        written = as_written(trial)
+        bench = Bench(self.runner, written.program, written.inputs[-1:])
+        expected = bench.reference(0, written.subject).outputs
         script = self.script(trial, failure, sometimes=tried != len(failed) or repeats > 1)
         if failure.kind != "hang" and tried == len(failed) and not self._script_fails(script):
             raise NotConfirmed("its script does not fail")
-        blame, signature = sign(self.runner, trial, failure)
+        blame, signature = sign(self.runner, *self._on_its_own(trial, failure, repeats))
         with np.errstate(all="ignore"):
             right = tuple(array_of(np.where(x.unknown, False, x.value), x.dtype) for x in expected)
         return Finding(
@@ -133,14 +134,24 @@ class Triage:
             pass_view=view_pass(self.runner, trial, signature.culprit),
         )
 
+    def _on_its_own(self, trial: Trial, failure: Failure, repeats: int) -> tuple[Trial, Failure]:
+        """Of two spellings, the wrong one as the reference oracle would have reduced it.
+
+        Both oracles then sign one bug alike.
+        """
+        if not (trial.subject.rewrites or trial.baseline.rewrites):
+            return trial, failure
+        alone = replace(as_written(trial), baseline=NUMPY)
+        return Triage(self.runner, seconds=self.seconds)._reduce(alone, failure, repeats, False)
+
     def script(self, trial: Trial, failure: Failure, sometimes: bool) -> Script:
         """Written from the trial alone, and not run. Raises `Failed`."""
+        trial = as_written(trial)
         bench = Bench(self.runner, trial.program, trial.inputs[-1:])
         expected = bench.reference(0, trial.subject).outputs
         loops = 10 * REPEATS if sometimes and failure.kind in WRONG_VALUES else 1
-        program = as_written(trial.program, trial.subject)
         script: Script = self.runner.call(
-            "script.write", program, trial.subject, trial.inputs, expected, failure, loops
+            "script.write", trial.program, trial.subject, trial.inputs, expected, failure, loops
         )
         return script
 

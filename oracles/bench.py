@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from generators import rewrites
 from generators.bounds import STRICT, Accuracy, WouldTrap
 from generators.evaluate import Evaluation, evaluate, meets_edge_values
 from generators.program import Array, Inputs, Program
@@ -17,7 +18,7 @@ from oracles.allowance import allowance
 from oracles.compare import difference
 from oracles.config import NUMPY, Config
 from oracles.device_care import after_device, extra_seconds
-from oracles.outcome import WRONG_VALUES, Failed, Failure, Outcome
+from oracles.outcome import REFUSAL, WRONG_VALUES, Failed, Failure, Outcome
 from oracles.sandbox.runner import Runner
 
 # A race shows in some runs only.
@@ -52,9 +53,23 @@ class Verdict:
     executed: bool = False
 
 
-def as_written(program: Program, config: Config) -> Program:
-    """The program that TVM is given."""
+def _rewritten(program: Program, config: Config, inputs: Inputs) -> Program:
+    for step in config.rewrites:
+        program = rewrites.rewritten(program, step.name, dict(step.args), inputs, config.ir)
     return program
+
+
+def _narrowed(inputs: Inputs, program: Program) -> Inputs:
+    return {param.name: inputs[param.name] for param in program.params}
+
+
+def as_written(trial: Trial) -> Trial:
+    """The program that TVM is given, against NumPy, if the subject rewrites it."""
+    if not trial.subject.rewrites:
+        return trial
+    program = _rewritten(trial.program, trial.subject, trial.inputs[-1])
+    inputs = tuple(_narrowed(one, program) for one in trial.inputs)
+    return Trial(trial.oracle, program, inputs, NUMPY, replace(trial.subject, rewrites=()))
 
 
 class Bench:
@@ -89,7 +104,7 @@ class Bench:
 
     def changes(self, config: Config) -> list[bool] | Failure:
         """Whether each of the configuration's passes changes the program."""
-        program = as_written(self.program, config)
+        program = self.program
         try:
             return self.runner.call("session.apply_passes", program, config, self.inputs[0])  # type: ignore[no-any-return]
         except Failed as failed:
@@ -97,7 +112,7 @@ class Bench:
 
     def is_changed_by_disabling(self, whole: Config, without: Config) -> bool:
         """Whether Relay's pipeline gives another module without the passes, or fails."""
-        program, name = as_written(self.program, whole), "relay_optimised.is_same_code"
+        program, name = self.program, "relay_optimised.is_same_code"
         try:
             return not self.runner.call(name, program, whole, without, self.inputs[0])
         except Failed:
@@ -124,12 +139,32 @@ class Bench:
                 safe.append(index)
         return [index for index in safe if index not in self.spoiled]
 
+    def _judge_rewritten(self, config: Config) -> Verdict:
+        for step in config.rewrites:
+            if complaint := rewrites.complaint(step.name, dict(step.args)):
+                return Verdict(Failure(REFUSAL, complaint))
+        if not (indices := self._safe_indices(NUMPY)):
+            return Verdict(vacuous=True)
+        program = _rewritten(self.program, config, first := self.inputs[indices[0]])
+        inputs = [_narrowed(one, program) for one in self.inputs]
+        other = Bench(self.runner, program, inputs, stock=self.stock)
+        # An input that has become a constant suits only the input sets with its values.
+        fixed = first.keys() - inputs[0].keys()
+        other.spoiled = self.spoiled | {
+            index
+            for index, one in enumerate(self.inputs)
+            if any(one[name].tobytes() != first[name].tobytes() for name in fixed)
+        }
+        return other.verdict(replace(config, rewrites=()))
+
     def _judge(self, config: Config, rival: Config | None) -> Verdict:
+        if config.rewrites:
+            return self._judge_rewritten(config)
         if not (indices := self._safe_indices(config)):
             return Verdict(vacuous=True)
         if config.is_threaded:
             indices *= max(1, THREADED_RUNS // len(indices))
-        program, inputs = as_written(self.program, config), [self.inputs[i] for i in indices]
+        program, inputs = self.program, [self.inputs[i] for i in indices]
         try:
             with self.runner.waiting(self.runner.patience + extra_seconds(config)):
                 outcome = self.runner.call(

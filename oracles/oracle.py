@@ -13,7 +13,7 @@ from oracles.bench import Bench
 from oracles.config import Config
 from oracles.outcome import Build
 
-NAMES = ("reference", "opt-level", "passes", "targets", "executor", "schedule")
+NAMES = ("reference", "opt-level", "passes", "targets", "executor", "equivalence", "schedule")
 
 # The baseline, and the subject that should agree with it.
 Pair: TypeAlias = tuple[Config, Config]
