@@ -9,6 +9,7 @@ from dataclasses import replace
 from fuzzer import environments
 from fuzzer.messages import Plan
 from fuzzer.names import resolve, resolve_operators
+from fuzzer.seeds import read_seeds
 from generators import dtypes
 from generators.operators import OPERATORS
 from generators.profile import Profile, usable
@@ -27,6 +28,7 @@ class Request:
         self.oracles = resolve("oracle", options.oracles, NAMES)
         self.operators = resolve_operators(options.ops)
         self.dtypes = resolve("dtype", options.dtypes, dtypes.ALL) or dtypes.ALL
+        self.seeds = read_seeds(options.out)
         self.seed = random.randrange(1 << 32) if options.seed is None else options.seed
         # Why each oracle that the user did not rule out is not run.
         self.obstacles: dict[str, str] = {}
@@ -64,4 +66,4 @@ class Request:
         permitted = self.operators or present
         if not (operators := tuple(name for name in permitted if usable(name, ir, self.dtypes))):
             raise SetupError(f"none of the operators takes {' or '.join(self.dtypes)}")
-        return Profile(ir, operators, self.dtypes, permitted=frozenset(permitted))
+        return Profile(ir, operators, self.dtypes, permitted=frozenset(permitted), seeds=self.seeds)

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
 
 from generators import dtypes
 from generators.builder import Builder, Value
@@ -51,18 +54,23 @@ def splice(g: Builder, seed: Program, most: int) -> None:
     types = infer(seed)
     params = {param.name: param for param in seed.params}
     constants = {constant.name: constant.value for constant in seed.constants}
-    # Its floats become any one kind of number. Its integers may be indices, and stay.
     number = g.dtype(dtypes.FLOATS if set(dtypes.FLOATS) & set(g.profile.dtypes) else dtypes.ALL)
     values: dict[str, Value] = {}
 
+    def retyped(dtype: str) -> str:
+        """Its floats, and all that the profile rules out, become one dtype of the profile."""
+        return number if dtypes.is_float(dtype) or dtype not in g.profile.dtypes else dtype
+
     def operand(name: str) -> Value:
         if name not in values:
-            shape, floating = types[name].shape, dtypes.is_float(types[name].dtype)
-            dtype, param = number if floating else types[name].dtype, params.get(name)
-            if name in constants and (not floating or dtypes.is_float(number)):
+            shape, old = types[name].shape, types[name].dtype
+            domain = params[name].domain if name in params else None
+            # Integers with a domain may be indices.
+            dtype = old if domain and not dtypes.is_float(old) else retyped(old)
+            if name in constants and np.can_cast(old, dtype, "same_kind"):
                 values[name] = g.constant(constants[name], dtype)
             else:
-                values[name] = g.operand(shape, dtype, param.domain if param else None)
+                values[name] = g.operand(shape, dtype, domain)
         return values[name]
 
     count = min(len(seed.calls), most)
@@ -75,5 +83,6 @@ def splice(g: Builder, seed: Program, most: int) -> None:
         if operands and g.chance(1 / (count + 1)):
             results: tuple[Value, ...] = (_mutated(g, call, operands[0]),)
         else:
-            results = _copied(g, call, operands)
+            stated = {k: retyped(v) for k, v in call.attrs.items() if v in dtypes.ALL}
+            results = _copied(g, replace(call, attrs={**call.attrs, **stated}), operands)
         values.update(zip(call.results, results, strict=False))

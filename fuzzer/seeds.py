@@ -1,0 +1,26 @@
+"""Reads the seeds: those that are shipped, and the user's own."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import corpus
+from fuzzer.finding import read_json
+from generators.program import IllTyped, Program
+from generators.serial import member, program_from_json
+from oracles.sandbox.runner import SetupError
+
+
+def read_seed(path: Path) -> Program:
+    """Raises `SetupError`."""
+    try:
+        return program_from_json(member(read_json(path), "program", dict))
+    except IllTyped as error:
+        raise SetupError(f"{path}: not a seed: {error}") from None
+
+
+def read_seeds(out: Path) -> tuple[Program, ...]:
+    """Raises `SetupError`."""
+    # In a checkout the two are one folder.
+    folders = dict.fromkeys(path.resolve() for path in (corpus.SEEDS, out / "corpus" / "seeds"))
+    return tuple(read_seed(path) for folder in folders for path in sorted(folder.glob("*.json")))
