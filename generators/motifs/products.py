@@ -170,7 +170,6 @@ def joined_transposes(g: Builder) -> None:
         "CombineParallelMatmul",
         "CombineParallelDense",
         "CombineParallelBatchMatmul",
-        "CombineParallelOpBatch",
         "FuseOpsByPattern",
         "BatchingOps",
     ),

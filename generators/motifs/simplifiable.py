@@ -11,7 +11,7 @@ from generators.operators import OPERATORS
 from generators.operators.linear_algebra import WIDER
 from generators.program import Domain
 
-_SIMPLIFIER = ("SimplifyExpr", "SimplifyExprPostAlterOp")
+_SIMPLIFIER = ("SimplifyExpr",)
 _PERMUTATIONS = ("permute_dims", "layout_transform")
 _FILLED = ("zeros_like", "ones_like", "full_like")
 
