@@ -22,6 +22,7 @@ from oracles.config import NUMPY, Config
 from oracles.oracle import Pair, oracle_named
 from oracles.outcome import INVALID, REFUSAL, WRONG_VALUES, Failure
 from oracles.sandbox.runner import Runner
+from oracles.screening import COMPILED_SHARE, is_cleared
 
 
 class Examiner:
@@ -42,12 +43,14 @@ class Examiner:
         patterns = patterns_of(bench.program)
         for baseline, subject in pairs:
             if not self.known.avoids(patterns, subject, rng):
-                self._compare(oracle, bench, baseline, subject)
+                self._compare(oracle, bench, baseline, subject, rng)
             if not self._usable.get(self.plan.scope.plain, True):
                 break
         self.tally.steps.update(bench.steps)
 
-    def _compare(self, oracle: str, bench: Bench, baseline: Config, subject: Config) -> None:
+    def _compare(
+        self, oracle: str, bench: Bench, baseline: Config, subject: Config, rng: random.Random
+    ) -> None:
         counts = self.tally.comparisons
         if subject.passes != baseline.passes:
             changed = bench.changes(subject)
@@ -71,6 +74,9 @@ class Examiner:
                 counts[oracle, "vacuous"] += 1
                 return
             self.tally.passes.update((step.name, "changed") for step in baseline.disabled)
+        if rng.random() >= COMPILED_SHARE and is_cleared(bench, baseline, subject):
+            counts[oracle, "screened"] += 1
+            return
         if not self._is_usable(oracle, bench, baseline, subject):
             return
         verdict = self._verdict(bench, subject, baseline)

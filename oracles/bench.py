@@ -99,6 +99,10 @@ class Bench:
             self._evaluations[key] = evaluate(self.program, self.inputs[index], key[1])
         return self._evaluations[key]
 
+    @property
+    def weights(self) -> Inputs:
+        return {weight.name: self.inputs[0][weight.name] for weight in self.program.weights}
+
     def has_run(self, config: Config) -> bool:
         return config in self._verdicts
 
@@ -106,7 +110,7 @@ class Bench:
         """Whether each of the configuration's passes changes the program."""
         program = self.program
         try:
-            return self.runner.call("session.apply_passes", program, config, self.inputs[0])  # type: ignore[no-any-return]
+            return self.runner.call("session.apply_passes", program, config, self.weights)  # type: ignore[no-any-return]
         except Failed as failed:
             return failed.failure
 

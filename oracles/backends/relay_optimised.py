@@ -67,6 +67,12 @@ def _optimised(program: Program, config: Config, inputs: Inputs) -> _Optimised |
     return known[config]
 
 
+def optimised_module(program: Program, config: Config, inputs: Inputs) -> Any:
+    """None if the pipeline fails."""
+    optimised = _optimised(program, config, inputs)
+    return optimised and optimised.module
+
+
 def is_same_code(program: Program, config: Config, other: Config, inputs: Inputs) -> bool:
     """Whether the two differ only in passes, and those make no difference in the end."""
     if replace(config, passes=other.passes, disabled=other.disabled) != other:

@@ -1,0 +1,72 @@
+"""Judges a pass without compiling: its output is read back and evaluated in NumPy.
+
+A screen only ever clears a pair. Whatever it does not clear goes to the compiler, which decides.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from generators.bounds import Bounded, WouldTrap
+from generators.dtypes import is_float
+from generators.evaluate import evaluate
+from generators.program import Program
+from generators.symbols import sizes_in
+from oracles.bench import Bench
+from oracles.config import Config
+from oracles.outcome import Failed
+
+# A right graph may still be built wrongly, so this share of pairs is compiled without a screen.
+COMPILED_SHARE = 0.1
+# These change how the graph is turned into code, and that is what a screen cannot see.
+_UNSEEN = ("FuseOps", "FuseOpsByPattern", "MergeCompositeFunctions", "FastMath")
+# The two bounds are themselves worked out in floating point.
+_SLACK = 1.001
+
+
+def lies_within(inner: Bounded, outer: Bounded) -> bool:
+    """Whether every result that `inner` allows is one that `outer` allows."""
+    if (inner.shape, inner.dtype) != (outer.shape, outer.dtype):
+        return False
+    with np.errstate(all="ignore"):
+        same = inner.value == outer.value
+        if is_float(outer.dtype):
+            same |= np.isnan(inner.value) & np.isnan(outer.value)
+            distance = np.where(same, 0, np.abs(inner.value - outer.value))
+            fits = distance + inner.radius <= outer.radius * _SLACK
+        else:
+            fits = same & ~inner.unknown
+        return bool((fits | outer.unknown).all())
+
+
+def _agrees(bench: Bench, config: Config, index: int, program: Program) -> bool:
+    expected = bench.reference(index, config).outputs
+    outputs = evaluate(program, bench.inputs[index]).outputs
+    return len(outputs) == len(expected) and all(map(lies_within, outputs, expected))
+
+
+def _is_right(bench: Bench, config: Config, after_pipeline: bool) -> bool:
+    sizes = [sizes_in(bench.program, inputs) for inputs in bench.inputs]
+    arguments = (bench.program, config, bench.weights, sizes, after_pipeline)
+    try:
+        programs: list[Program | None] | None = bench.runner.call("readback.read_back", *arguments)
+        return programs is not None and all(
+            program is None or _agrees(bench, config, index, program)
+            for index, program in enumerate(programs)
+        )
+    except (Failed, WouldTrap):
+        return False
+
+
+def is_cleared(bench: Bench, baseline: Config, subject: Config) -> bool:
+    """Whether the two differ only in graph passes, and what those give means what it should."""
+    steps = (*subject.passes, *baseline.disabled)
+    if baseline == subject or subject.rewrites or any(step.name in _UNSEEN for step in steps):
+        return False
+    if replace(subject, passes=baseline.passes) == baseline:
+        return _is_right(bench, subject, after_pipeline=False)
+    if subject.ir == "relay" and replace(baseline, disabled=()) == subject:
+        return all(_is_right(bench, side, True) for side in (subject, baseline))
+    return False
