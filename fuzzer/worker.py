@@ -21,6 +21,8 @@ from oracles.oracle import oracle_named
 from oracles.sandbox.runner import Installation, Runner, SetupError
 
 _FLUSH_SECONDS = 0.5
+# These programs are built by TVM's own parser and build, so that no bug hides behind a fast path.
+STOCK_SHARE = 0.02
 
 
 class Worker:
@@ -63,7 +65,9 @@ class Worker:
         if not (runs := input_sets(program, seed)):
             examiner.tally.events.update(("programs", "trapping"))
             return
-        bench = Bench(self.runner, program, *zip(*runs, strict=True))
+        inputs, evaluations = zip(*runs, strict=True)
+        stock = steering.random() < STOCK_SHARE
+        bench = Bench(self.runner, program, inputs, evaluations, stock)
         pairs = oracle_named(oracle).propose(scope, bench, Chooser(random.Random(seed).randint))
         examiner.examine(oracle, bench, pairs, steering)
 

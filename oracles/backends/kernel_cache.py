@@ -9,7 +9,7 @@ from __future__ import annotations
 import inspect
 from collections import OrderedDict
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import tvm
 from tvm import relax
@@ -23,7 +23,11 @@ _STOCK_PIPELINE = inspect.signature(relax.build).parameters[versions.PIPELINE_KE
 # These name or classify a kernel, and do not change its code.
 _LABELS = ("global_symbol", "op_pattern")
 
-_kernels: OrderedDict[tuple[int, str], tuple[Any, Any]] = OrderedDict()
+# The cache needs these private functions. Without them every build is the stock one.
+IS_AVAILABLE = hasattr(vm_build, "_vmcodegen") and hasattr(vm_build, "_vmlink")
+
+_Signature: TypeAlias = list[tuple[tuple[int, ...], str]]
+_kernels: OrderedDict[tuple[int, str, bool], tuple[Any, Any]] = OrderedDict()
 
 
 @dataclass(frozen=True)
@@ -55,23 +59,71 @@ def lower(module: Any, target: Any, **keywords: Any) -> Lowered:
         return Lowered(pipeline(module), f"{target} {context.config} {disabled}")
 
 
-def link(lowered: Lowered, target: Any) -> Any:
-    missing = {}
+def _static_signature(kernel: Any) -> _Signature | None:
+    """None unless every parameter is a tensor of fixed shape."""
+    signature = []
+    for type_ in getattr(versions.type_of(kernel), "params", None) or [None]:
+        dims = getattr(getattr(type_, "shape", None), "values", None)
+        if dims is None or any(type(dim).__name__ != "IntImm" for dim in dims):
+            return None
+        signature.append((tuple(dim.value for dim in dims), versions.dtype_of(type_)))
+    return signature
+
+
+def _checked(function: Any, signature: _Signature) -> Any:
+    def call(*tensors: Any) -> None:
+        if [(tuple(tensor.shape), str(tensor.dtype)) for tensor in tensors] != signature:
+            raise TypeError("the arguments do not fit the kernel")
+        function(*tensors)
+
+    return call
+
+
+def _without_asserts() -> Any:
+    context = tvm.transform.PassContext.current()
+    return tvm.transform.PassContext(
+        opt_level=context.opt_level,
+        required_pass=list(context.required_pass),
+        disabled_pass=list(context.disabled_pass),
+        config={**context.config, f"{versions.TIR}.disable_assert": True},
+    )
+
+
+def _compile(kernels: dict[str, Any], target: Any) -> dict[str, Any]:
+    if not kernels:
+        return {}
+    named = {name: kernel.with_attr("global_symbol", name) for name, kernel in kernels.items()}
+    library = versions.build_kernels(tvm.IRModule(named), target)
+    return {name: library[name] for name in kernels}
+
+
+def _compile_lean(kernels: dict[str, Any], target: Any) -> dict[str, Any]:
+    """Most of a small kernel's code asserts the shapes and dtypes of its arguments. Where those
+    are fixed, Python checks them instead."""
+    signatures = {name: _static_signature(kernel) for name, kernel in kernels.items()}
+    functions = _compile({name: k for name, k in kernels.items() if not signatures[name]}, target)
+    with _without_asserts():
+        bare = _compile({name: k for name, k in kernels.items() if signatures[name]}, target)
+    return functions | {name: _checked(f, signatures[name] or []) for name, f in bare.items()}
+
+
+def link(lowered: Lowered, target: Any, lean: bool = False) -> Any:
+    """A `lean` build compiles in half the time. Its errors at run time are not in TVM's words."""
+    functions, missing, keys = {}, {}, {}
     for name, kernel in lowered.kernels.items():
         for label in _LABELS:
             kernel = kernel.without_attr(label)
-        key = (versions.structural_hash(kernel), lowered.setting)
+        key = keys[name] = (versions.structural_hash(kernel), lowered.setting, lean)
         if key in _kernels and versions.structural_equal(_kernels[key][0], kernel):
             _kernels.move_to_end(key)
-            versions.register_function(name, _kernels[key][1], override=True)
+            functions[name] = _kernels[key][1]
         else:
-            missing[name] = (key, kernel)
-    if missing:
-        named = {name: k.with_attr("global_symbol", name) for name, (_, k) in missing.items()}
-        library = versions.build_kernels(tvm.IRModule(named), target)
-        for name, (key, kernel) in missing.items():
-            _kernels[key] = (kernel, library[name])
-            versions.register_function(name, library[name], override=True)
+            missing[name] = kernel
+    for name, function in (_compile_lean if lean else _compile)(missing, target).items():
+        functions[name] = function
+        _kernels[keys[name]] = (missing[name], function)
+    for name, function in functions.items():
+        versions.register_function(name, function, override=True)
     while len(_kernels) > _MAX_KERNELS:
         _kernels.popitem(last=False)
     builder = relax.ExecBuilder()

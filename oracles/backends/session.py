@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
 from types import CodeType
 from typing import Any
 
 from generators.program import Array, Inputs, Program
-from oracles.backends import kernel_cache, plugin, versions
+from oracles.backends import kernel_cache, plugin, relax_loader, versions
 from oracles.backends.errors import SCRIPT_NAME, failure_of, message_of
 from oracles.backends.recipe import Namespace, backend, pass_line
 from oracles.backends.source import Unsupported
@@ -17,6 +18,8 @@ from oracles.backends.targets import recipe_for
 from oracles.config import Config, Step
 from oracles.outcome import Failed, Failure, Outcome
 from oracles.sandbox import progress
+
+_CACHED_BUILD = "build_with_cached_kernels"
 
 
 class _SameCode(Exception):
@@ -34,7 +37,7 @@ class _Work:
 
 
 @lru_cache(maxsize=2)
-def _work_on(_program: Program, _ir: str) -> _Work:
+def _work_on(_program: Program, _ir: str, _stock: bool) -> _Work:
     return _Work()
 
 
@@ -54,9 +57,12 @@ def _imported(ir: str) -> Namespace:
     return namespace
 
 
-def _construct(program: Program, ir: str) -> Any:
+def _construct(program: Program, ir: str, stock: bool = False) -> Any:
     progress.enter("construct")
     source = backend(ir).source(program)
+    if ir == "relax" and not stock:
+        with suppress(Exception):
+            return relax_loader.load(source.text, _imported(ir) | source.arrays)
     try:
         return backend(ir).load(source, dict(_imported(ir)))
     except Exception as error:
@@ -86,14 +92,16 @@ def _may_be_equal(first: Sequence[int | None], second: Sequence[int | None]) -> 
     return len(first) == len(second) and all(a is None or b is None or a == b for a, b in pairs)
 
 
-def transformed(program: Program, config: Config, inputs: Inputs) -> tuple[Namespace, list[bool]]:
+def transformed(
+    program: Program, config: Config, inputs: Inputs, stock: bool = False
+) -> tuple[Namespace, list[bool]]:
     """A namespace whose `mod` has been through the passes, and whether each one changed it."""
-    work = _work_on(program, config.ir)
+    work = _work_on(program, config.ir, stock)
     weights = {weight.name: inputs[weight.name] for weight in program.weights}
     if work.weights != (data := [array.tobytes() for array in weights.values()]):
         work.weights, work.modules, work.lowered = data, {}, {}
     if not work.modules:
-        work.modules[()] = _construct(program, config.ir)
+        work.modules[()] = _construct(program, config.ir, stock)
     namespace = {**_imported(config.ir), **weights, "mod": work.modules[()]}
     changed = []
     for count, step in enumerate(config.passes, 1):
@@ -121,6 +129,31 @@ def apply_passes(program: Program, config: Config, inputs: Inputs) -> list[bool]
         return failure_of(error, *progress.current)
 
 
+def _lowered(program: Program, config: Config, inputs: Inputs) -> kernel_cache.Lowered | None:
+    """What the kernel cache would be given, if it would be given anything."""
+    found = []
+
+    def stop(module: Any, target: Any, **keywords: Any) -> None:
+        found.append(kernel_cache.lower(module, target, **keywords))
+        raise _SameCode
+
+    with suppress(Exception):
+        recipe = recipe_for(program, config, stock=False)
+        if any(_CACHED_BUILD in line for line in recipe.build):
+            namespace, _ = transformed(program, config, inputs)
+            namespace.update({"mod": namespace["mod"].clone(), _CACHED_BUILD: stop})
+            progress.enter("build")
+            run_lines([*recipe.preamble, *recipe.build], namespace)
+    return found[0] if found else None
+
+
+def _lower_alike(program: Program, config: Config, rival: Config, inputs: Inputs) -> bool:
+    if rival.ir != "relax" or config.executor:
+        return False
+    ours, theirs = (_lowered(program, each, inputs) for each in (config, rival))
+    return bool(ours and theirs and ours.is_same_code(theirs))
+
+
 def execute(
     program: Program,
     config: Config,
@@ -128,25 +161,54 @@ def execute(
     stock: bool,
     rival: Config | None,
 ) -> Outcome:
-    """Build and run. Unless `stock`, kernels are cached, and `rival`'s code is not built again."""
+    """Build and run. Unless `stock`, kernels are cached. `rival`'s code is not built again."""
+    stock = stock or (config.ir == "relax" and not kernel_cache.IS_AVAILABLE)
+    if stock and rival and _lower_alike(program, config, rival, input_sets[0]):
+        return Outcome(vacuous=True)
+    # These are about TVM's asserts, or about the very tensors that a kernel is given.
+    lean = (
+        config.ir == "relax"
+        and config.target == "llvm"
+        and not (
+            stock
+            or config.options
+            or config.schedule
+            or config.guarded
+            or config.executor == "dlpack"
+        )
+    )
+    outcome = _execute(program, config, input_sets, stock, rival, lean)
+    if lean and outcome.failure and outcome.failure.stage == "run":
+        return _execute(program, config, input_sets, stock, None, lean=False)
+    return outcome
+
+
+def _execute(
+    program: Program,
+    config: Config,
+    input_sets: Sequence[Inputs],
+    stock: bool,
+    rival: Config | None,
+    lean: bool,
+) -> Outcome:
     outputs: list[list[Array]] = []
 
     def build_with_cached_kernels(module: Any, target: Any, **keywords: Any) -> Any:
-        known = _work_on(program, config.ir).lowered
+        known = _work_on(program, config.ir, stock).lowered
         lowered = known[config] = kernel_cache.lower(module, target, **keywords)
         if rival in known and not config.executor and lowered.is_same_code(known[rival]):
             raise _SameCode
-        return kernel_cache.link(lowered, target)
+        return kernel_cache.link(lowered, target, lean)
 
     try:
-        namespace, _ = transformed(program, config, input_sets[0])
-        if rival and not stock and config.ir == "relay" and rival.target == config.target:
+        namespace, _ = transformed(program, config, input_sets[0], stock)
+        if rival and config.ir == "relay" and rival.target == config.target:
             from oracles.backends.relay_optimised import is_same_code
 
             if is_same_code(program, config, rival, input_sets[0]):
                 raise _SameCode
         namespace["mod"] = namespace["mod"].clone()
-        namespace["build_with_cached_kernels"] = build_with_cached_kernels
+        namespace[_CACHED_BUILD] = build_with_cached_kernels
         progress.enter("build")
         recipe = recipe_for(program, config, stock)
         run_lines(recipe.preamble, namespace)

@@ -47,6 +47,8 @@ register_function = getattr(_ffi, "register_global_func", None) or _ffi.register
 structural_equal = getattr(tvm.ir, "structural_equal", None) or _ffi.structural_equal
 structural_hash = getattr(tvm.ir, "structural_hash", None) or _ffi.structural_hash
 _HAS_STRUCT_INFO = hasattr(relax, "TensorStructInfo")
+AnyType = relax.ObjectStructInfo if _HAS_STRUCT_INFO else relax.ObjectType
+Symbol = getattr(tvm, TIR).Var
 PrimFunc = getattr(tvm, TIR).PrimFunc
 
 # The package of TensorIR's schedules.
@@ -69,6 +71,19 @@ def result_type(function: Any) -> Any:
 def type_of(node: Any) -> Any:
     """The type of a Relax expression, or the one that a `MatchCast` states."""
     return node.struct_info if _HAS_STRUCT_INFO else node.ty
+
+
+def annotated_type(annotation: Any, symbols: dict[str, Any]) -> Any:
+    """The type that TVMScript's `R.Tensor(...)` or the like stands for."""
+    return annotation.as_struct_info(symbols) if _HAS_STRUCT_INFO else annotation.as_ty(symbols)
+
+
+def state_result(builder: Any, type_: Any) -> None:
+    (builder.func_ret_struct_info if _HAS_STRUCT_INFO else builder.func_ret_ty)(type_)
+
+
+def name_of(variable: Any) -> str:
+    return str(variable.name if hasattr(variable, "name") else variable.name_hint)
 
 
 def dtype_of_scalar(expression: Any) -> str:
