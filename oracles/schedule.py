@@ -6,17 +6,22 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from generators.choices import Chooser
+from generators.inference import infer
 from generators.profile import Profile
 from generators.schedules.drawing import MAX_COPIES, Drawer
 from generators.schedules.nest import Nest
 from generators.schedules.primitives import Move
+from oracles import targets
 from oracles.bench import Bench
 from oracles.config import Config, Step
 from oracles.oracle import Oracle, Pair, Scope
 from oracles.outcome import Failed
+from oracles.target_kinds import GPU_KINDS, KINDS, Device, kind_of
 
 # The baseline is built once for them all.
 _SCHEDULES_A_PROGRAM = 4
+# A build for a GPU costs several times as much.
+_GPU_SHARE = 0.15
 # A schedule may compute a value many times over. Beyond this many rounds it would pass for a hang.
 _MAX_WORK = 1 << 21
 # Most primitives have something to do only beside a reduction or a stencil.
@@ -51,14 +56,40 @@ def _scheduled(
 ) -> Config:
     weights = [sum(1 + 3 * block.reduces for block in nest.blocks) for nest in nests.values()]
     kernel = choose.weighted(list(nests), weights)
+    gpu = config.target != "llvm"
     session = _Session(bench, config, kernel, nests[kernel], te)
     try:
-        for move in Drawer(choose, lambda: session.nest, te).moves():
+        for move in Drawer(choose, lambda: session.nest, te, gpu).moves():
             session.offer(move)
     except Failed as failed:
         if not failed.failure.is_finding:
             raise
-    return session.config
+        return session.config
+    return config if gpu and not session.nest.is_bound else session.config
+
+
+def _gpu_target(scope: Scope, bench: Bench, choose: Chooser) -> str | None:
+    held = {type_.dtype for type_ in infer(bench.program).values()}
+    for target in choose.sample(chosen := targets.chosen(scope), len(chosen)):
+        if (kind := kind_of(target)) in GPU_KINDS and held <= set(KINDS[kind].dtypes):
+            device = targets.device_for(bench.runner, target)
+            if isinstance(device, Device) and device.executes:
+                return target
+    return None
+
+
+def _on_gpu(
+    scope: Scope, bench: Bench, level: int | None, nests: dict[str, Nest], choose: Chooser
+) -> Iterator[Pair]:
+    """A kernel bound by a drawn schedule, against the same kernel bound by TVM's plainest rule."""
+    if len(nests) != 1 or not (target := _gpu_target(scope, bench, choose)):
+        return
+    baseline = Config(scope.ir, level=level, target=target, gpu_rules="fallback")
+    # What fails there with no schedule of ours is left to the targets oracle.
+    if not bench.verdict(baseline).failure:
+        for _ in range(2):
+            if (subject := _scheduled(bench, baseline, nests, False, choose)) != baseline:
+                yield baseline, subject
 
 
 def _propose(scope: Scope, bench: Bench, choose: Chooser) -> Iterator[Pair]:
@@ -74,6 +105,8 @@ def _propose(scope: Scope, bench: Bench, choose: Chooser) -> Iterator[Pair]:
     for _ in range(_SCHEDULES_A_PROGRAM if nests else 0):
         if (subject := _scheduled(bench, baseline, nests, te, choose)) != baseline:
             yield baseline, subject
+    if not te and (scope.targets or choose.chance(_GPU_SHARE)):
+        yield from _on_gpu(scope, bench, baseline.level, nests, choose)
 
 
 def _lean(_scope: Scope, profile: Profile, choose: Chooser) -> Profile:

@@ -229,14 +229,31 @@ _DRAWS: dict[str, tuple[Callable[[_Site], Drawn], float]] = {
     "blockize": (_Site.any_loop, 0.3),
 }
 
+# On a GPU, whether memory is visible where it is read is the writer's care, and TVM makes no check.
+# These leave every block a nest of its own in global memory, which any binding suits.
+_BEFORE_BINDING = (
+    "split",
+    "fuse",
+    "reorder",
+    "compute_inline",
+    "reverse_compute_inline",
+    "rfactor",
+    "transform_layout",
+    "transform_block_layout",
+)
+
 
 class Drawer:
     """Draws one schedule. `look()` gives the nest after the steps that were accepted so far."""
 
-    def __init__(self, choose: Chooser, look: Callable[[], Nest], te: bool = False) -> None:
-        self.choose, self.look, self.te = choose, look, te
+    def __init__(self, choose: Chooser, look: Callable[[], Nest], te: bool, gpu: bool) -> None:
+        self.choose, self.look, self.te, self.gpu = choose, look, te, gpu
         self.prefix = TE if te else ""
-        names = [name for name in _DRAWS if self.prefix + name in PRIMITIVES]
+        names = [
+            name
+            for name in (_BEFORE_BINDING if gpu else _DRAWS)
+            if self.prefix + name in PRIMITIVES
+        ]
         # With some primitives off, the rare ones meet each other.
         self.names = [n for n in names if n == "split" or choose.chance(0.7)]
 
@@ -245,6 +262,8 @@ class Drawer:
             yield from self._tiling()
         for _ in range(self.choose.choice((1, 2, 3, 4, 6, 8))):
             yield from self._any()
+        if self.gpu:
+            yield from self._bindings()
 
     def _move(self, name: str, block: Block, drawn: Drawn) -> Move:
         name = self.prefix + name
@@ -280,16 +299,16 @@ class Drawer:
         if tuple(levels) != block.loops:
             yield self._move("reorder", block, {"loops": tuple(loop.name for loop in levels)})
 
-    def bindings(self) -> Iterator[Move]:
+    def _bindings(self) -> Iterator[Move]:
         """Bind each outermost nest to a grid of GPU threads."""
         for label in [block.label for block in self.look().blocks]:
-            (block,) = (nest := self.look()).named([label])
-            if not block.loops or any(loop.kind == "bind" for loop in block.loops):
+            (block,) = self.look().named([label])
+            if not block.loops:
                 continue
-            outer, alone = block.loops[0], len(nest.under(block.loops[0])) == 1
+            outer = block.loops[0]
             if outer.reduces:
                 yield self._move("add_unit_loop", block, {"loop": outer.name})
-            elif alone or self.choose.chance(0.5):
+            elif self.choose.chance(0.7):
                 factors = (None, self.choose.choice((2, 3, 4, 8, 32)))
                 yield self._move("split", block, {"loop": outer.name, "factors": factors})
             (block,) = self.look().named([label])
@@ -297,6 +316,6 @@ class Drawer:
             yield self._move("bind", block, {"loop": first.name, "thread": "blockIdx.x"})
             # Threads along a reduction make TVM write a cross-thread reduction.
             loops = [x for x in rest if x.kind == "serial" and 0 < (x.extent or 0) <= 64]
-            if loops and alone:
+            if loops:
                 loop = self.choose.choice(loops) if self.choose.chance(0.5) else loops[0]
                 yield self._move("bind", block, {"loop": loop.name, "thread": "threadIdx.x"})

@@ -69,6 +69,11 @@ class Nest:
         return sum(block.work for block in self.blocks)
 
     @property
+    def is_bound(self) -> bool:
+        """Whether every block runs on a GPU's threads."""
+        return all(any(loop.kind == "bind" for loop in block.loops) for block in self.blocks)
+
+    @property
     def copies(self) -> int:
         """How many times the largest block's code is repeated, by unrolling or in lanes."""
         return max(

@@ -14,8 +14,8 @@ Move: TypeAlias = tuple[str, Args]
 
 # The prefix of the primitives of `te` schedules.
 TE = "te."
-SCOPES = ("global", "local", "shared")
-THREADS = tuple(f"{kind}.{axis}" for kind in ("blockIdx", "threadIdx", "vthread") for axis in "xyz")
+SCOPES = ("global", "local")
+THREADS = ("blockIdx.x", "threadIdx.x")
 _LABEL = re.compile(r"[\w.']{1,400}", re.ASCII)
 _MAX_NUMBER = 1 << 16
 

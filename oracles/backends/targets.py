@@ -63,6 +63,10 @@ def gpu_pipeline(config: Config) -> str:
     """Source for the Relax pipeline of a GPU target."""
     if config.gpu_rules not in _RULES:
         raise Unsupported(f"there are no GPU rules called {config.gpu_rules!r}")
+    if config.schedule:
+        # Scheduled kernels have been fused already, and dlight leaves them alone.
+        rest = "dlight.ApplyDefaultSchedule(dlight.gpu.Fallback())"
+        return f'tvm.transform.Sequential([{rest}, relax.get_pipeline("default_build")])'
     if versions.HAS_TARGET_PIPELINES and not config.gpu_rules:
         return "relax.get_default_pipeline(target)"
     rules = ", ".join(f"dlight.gpu.{rule}()" for rule in _RULES[config.gpu_rules])
