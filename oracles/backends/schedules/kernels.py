@@ -62,8 +62,11 @@ def _is_refusal(error: Exception) -> bool:
 
 
 def _start(kernel: Any, te: bool) -> State | None:
+    """None for a kernel that is not made of blocks."""
+    if te:
+        return TensorExpression(kernel)
     try:
-        return TensorExpression(kernel) if te else TensorIR(kernel)
+        return TensorIR(kernel)
     except Exception as error:
         if _is_refusal(error):
             return None

@@ -46,12 +46,17 @@ _CALLS = {
 }
 
 
+def _inputs_of(value: Any) -> Any:
+    """What a tensor or a stage is computed from. None for a kernel's input, and for a size."""
+    return getattr(getattr(value, "op", None), "input_tensors", None)
+
+
 class TensorExpression(State):
     result = 'return tvm.driver.build_module.schedule_to_module(s, tensors)["main"]'
 
     def __init__(self, tensors: Any) -> None:
-        outputs = "[t.op for t in tensors if isinstance(t, tvm.te.Tensor) and t.op.input_tensors]"
-        super().__init__(f"s = tvm.te.create_schedule({outputs})", tensors=tensors)
+        outputs = (f"tensors[{at}].op" for at, x in enumerate(tensors) if _inputs_of(x) is not None)
+        super().__init__(f"s = tvm.te.create_schedule([{', '.join(outputs)}])", tensors=tensors)
 
     def blocks(self) -> dict[Any, str]:
         return {
@@ -80,7 +85,7 @@ class TensorExpression(State):
     def _consumers(self, stage: Any) -> list[Any]:
         own = (stage.op, stage.origin_op)
         stages = self.scope["s"].stages
-        return [x for x in stages if any(tensor.op in own for tensor in x.op.input_tensors)]
+        return [x for x in stages if any(tensor.op in own for tensor in _inputs_of(x) or ())]
 
     def nest(self) -> Nest:
         schedule = self.scope["s"]
