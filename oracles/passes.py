@@ -51,6 +51,26 @@ def extended(config: Config, entry: catalogue.Pass, choose: Chooser) -> Config:
     return replace(config, passes=(*config.passes, *steps))
 
 
+def _tidied(scope: Scope, entry: catalogue.Pass) -> Config:
+    return replace(scope.plain, passes=tuple(map(Step, entry.tidies_with)))
+
+
+def _pair_for(scope: Scope, bench: Bench, entry: catalogue.Pass, subject: Config) -> Pair:
+    """Without the pass and with it, unless all that it would do here is to tidy up."""
+    # Each stage of a lowering would be one more build, and all give the same code.
+    baseline = replace(subject, passes=() if entry.supersedes else subject.passes[:-1])
+    if not entry.tidies_with or bench.changes(subject) == [False]:
+        return baseline, subject
+    tidied = _tidied(scope, entry)
+    after = replace(tidied, passes=(*tidied.passes, *subject.passes))
+    changes = bench.changes(after)
+    if not isinstance(changes, Failure):
+        return (baseline, subject) if changes[-1] else (tidied, after)
+    # One fault of a tidying pass would otherwise be reported for every pass that runs it.
+    shared = changes.culprit != entry.name and not scope.passes
+    return baseline, tidied if shared else subject
+
+
 def _draw_sequence(
     scope: Scope, bench: Bench, entries: Sequence[catalogue.Pass], choose: Chooser
 ) -> Config:
@@ -61,6 +81,8 @@ def _draw_sequence(
         entry = left.pop(choose.weighted(range(len(left)), [each.rate for each in left]))
         longer = extended(config, entry, choose)
         if not catalogue.is_legal(bench.program, longer):
+            continue
+        if entry.tidies_with and isinstance(bench.changes(_tidied(scope, entry)), Failure):
             continue
         changes = bench.changes(longer)
         if isinstance(changes, Failure):
@@ -87,10 +109,8 @@ def _propose(scope: Scope, bench: Bench, choose: Chooser) -> Iterator[Pair]:
     for entry in entries:
         if scope.passes or choose.chance(entry.rate):
             subject = extended(scope.plain, entry, choose)
-            # Each stage of a lowering would be one more build, and all give the same code.
-            before = () if entry.supersedes else subject.passes[:-1]
             if catalogue.is_legal(bench.program, subject):
-                yield replace(subject, passes=before), subject
+                yield _pair_for(scope, bench, entry, subject)
     if len(entries) > 1 and choose.chance(_SEQUENCE_RATE):
         sequence = _draw_sequence(scope, bench, entries, choose)
         if len(sequence.passes) > 1:

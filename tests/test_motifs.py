@@ -65,7 +65,9 @@ def test_templates_keep_to_the_operators_and_dtypes_asked_for(feature, dtype):
     for program in drawn(replace(profile, max_calls=12), 60):
         types = infer(program)
         assert set(program.operators) <= set(names) and len(program.calls) <= 12
-        assert {types[name].dtype for call in program.calls for name in call.results} <= {dtype}
+        made = {types[name].dtype for call in program.calls for name in call.results}
+        # A seed's indices keep their dtype.
+        assert made <= {dtype, *(dtypes.INDICES if feature == "seeds" else ())}
 
 
 def test_seeds_are_replayed_and_mutated():

@@ -118,8 +118,18 @@ def test_proposals_are_legal_and_hold_sequences_and_switches(runner):
     pairs = [pair for choose in choosers for pair in passes.ORACLE.propose(scope, bench, choose)]
     assert all(catalogue.is_legal(LAYER, side) for pair in pairs for side in pair)
     assert any(subject.options for _, subject in pairs)
-    unrelated = [s for _, s in pairs if len(s.passes) > 1 and not RELAX[s.passes[-1].name].needs]
-    assert unrelated and all(bench.changes(subject)[-1] for subject in unrelated)
+    runs = [s for baseline, s in pairs if len(s.passes) > 1 and not baseline.passes]
+    sequences = [s for s in runs if not any(RELAX[step.name].needs for step in s.passes)]
+    assert any(bench.changes(s) == [True] * len(s.passes) for s in sequences)
+
+
+def test_a_pass_that_only_tidies_up_is_not_said_to_have_worked(runner):
+    calls = call("v0", "exp", "x0"), call("v1", "negative", "x0")
+    bench = bench_of(runner, trial({"x0": np.ones(2, "float32")}, *calls).program)
+    assert bench.changes(config("ExpandTupleArguments")) == [True]
+    scope = Scope(runner.build, passes=("ExpandTupleArguments",))
+    ((baseline, subject),) = passes.ORACLE.propose(scope, bench, Chooser(random.Random(0).randint))
+    assert bench.changes(subject)[len(baseline.passes) :] == [False]
 
 
 def test_every_switch_keeps_a_right_program_right(runner):

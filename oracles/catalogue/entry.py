@@ -43,6 +43,8 @@ class Pass:
     admits: Callable[[Program, Inputs], bool] = lambda _program, _inputs: True
     # It asks for the current target.
     targeted: bool = False
+    # It also runs these passes, so what they would change or break says nothing about it.
+    tidies_with: tuple[str, ...] = ()
     # Only passes that lower may follow it.
     final: bool = False
     # It lowers, and may run only once. These passes of the build's own pipeline, itself the last,

@@ -13,6 +13,13 @@ from oracles.catalogue.entry import Pass, declare, leave_out
 
 _REGROUPS = Accuracy(rounding=4, regroups=True, finite_only=True)
 _BOTH = (False, True)
+_TIDYING = (
+    "CanonicalizeBindings",
+    "EliminateCommonSubexpr",
+    "DeadCodeElimination",
+    # For what the others have left.
+    "CanonicalizeBindings",
+)
 
 
 def _has_weights(program: Program) -> bool:
@@ -49,11 +56,19 @@ def _has_drawn_size(program: Program, inputs: Inputs) -> bool:
 
 
 # Bindings and blocks.
-declare(Pass("Normalize", rate=0.3))
+declare(Pass("Normalize", rate=0.1))
 declare(Pass("NormalizeGlobalVar", rate=0.1))
 declare(Pass("RealizeVDevice", rate=0.1))
 declare(Pass("CanonicalizeBindings", rate=0.4, features=("regions",)))
-declare(Pass("ConvertToDataflow", choices={"min_size": (2, 1, 3)}, rate=0.5, features=("regions",)))
+declare(
+    Pass(
+        "ConvertToDataflow",
+        choices={"min_size": (2, 1, 3)},
+        tidies_with=_TIDYING,
+        rate=0.5,
+        features=("regions",),
+    )
+)
 declare(Pass("DeadCodeElimination", features=("dead-code", "functions")))
 declare(Pass("EliminateCommonSubexpr", choices={"call_only": _BOTH}, features=("dead-code",)))
 declare(
@@ -72,21 +87,21 @@ declare(Pass("DataflowUseInplaceCalls", final=True, rate=0.6))
 
 # Functions.
 for _name in ("ExpandTupleArguments", "RemoveUnusedOutputs", "RemoveUnusedParameters"):
-    declare(Pass(_name, features=("functions",)))
+    declare(Pass(_name, tidies_with=_TIDYING, features=("functions",)))
 declare(Pass("InlinePrivateFunctions", rate=0.6, features=("functions",)))
 declare(Pass("LambdaLift", rate=0.5, features=("functions",)))
 
 # Patterns of operators.
 for _name in (
-    "CombineParallelMatmul",
     "RemoveRedundantReshape",
     "ReorderPermuteDimsAfterConcat",
     "ReorderTakeAfterMatmul",
 ):
-    declare(Pass(_name))
-declare(Pass("FuseTransposeMatmul", not_after=("LegalizeOps",)))
-declare(Pass("AdjustMatmulOrder", accuracy=_REGROUPS))
-declare(Pass("ExpandMatmulOfSum", accuracy=_REGROUPS))
+    declare(Pass(_name, tidies_with=_TIDYING))
+declare(Pass("CombineParallelMatmul"))
+declare(Pass("FuseTransposeMatmul", not_after=("LegalizeOps",), tidies_with=_TIDYING))
+declare(Pass("AdjustMatmulOrder", accuracy=_REGROUPS, tidies_with=_TIDYING))
+declare(Pass("ExpandMatmulOfSum", accuracy=_REGROUPS, tidies_with=_TIDYING))
 for _name, _training in (
     ("DecomposeOpsForInference", False),
     ("DecomposeOpsForTraining", True),
@@ -98,6 +113,7 @@ for _name, _training in (
             applies=_batch_norms_have(training=_training),
             condition=f"every batch_norm has training={_training}",
             accuracy=_REGROUPS,
+            tidies_with=_TIDYING if _name == "FoldBatchnormToConv2D" else (),
         )
     )
 declare(
@@ -105,6 +121,7 @@ declare(
         "OptimizeLayoutTransform",
         applies=_restores_its_layout,
         condition="one layout_transform undoes another, as after AlterOpImpl",
+        tidies_with=_TIDYING,
     )
 )
 declare(
@@ -118,6 +135,7 @@ declare(
         condition="there is a conv2d",
         # Each operator has its own rule for a new layout.
         broad=True,
+        rate=0.6,
     )
 )
 declare(
@@ -132,6 +150,7 @@ declare(
             "bind_constants": (True, False),
         },
         not_after=("FuseOpsByPattern",),
+        tidies_with=_TIDYING,
         rate=0.25,
     )
 )
@@ -175,7 +194,7 @@ for _name, _source, _rate, _convention in (
     (
         "LiftTransformParams",
         "",
-        0.4,
+        0.25,
         '[*args[:{inputs}], *vm["main_transform_params"](args[{inputs}:])]',
     ),
     ("BundleModelParams", "", 0.1, "[*args[:{inputs}], args[{inputs}:]]"),
