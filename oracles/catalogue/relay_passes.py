@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
 from typing import Any
 
 from generators.bounds import Accuracy
 from generators.inference import infer
 from generators.program import Program
-from oracles.catalogue.entry import LEFT_OUT, Pass, declare
+from oracles.catalogue.entry import Pass, declare, leave_out
 from oracles.config import Config
 
 DEFAULT_LEVEL = 2
@@ -54,10 +53,6 @@ def needs_vm(program: Program) -> bool:
     )
 
 
-def _uses(*operators: str) -> Callable[[Program], bool]:
-    return lambda program: not set(operators).isdisjoint(program.operators)
-
-
 def _has_functions(program: Program) -> bool:
     return any(call.region.is_function for call in program.calls)
 
@@ -68,6 +63,8 @@ def _is_float32(program: Program) -> bool:
 
 
 def _declare(name: str, **details: Any) -> None:
+    # Other passes expect operators, and a fused module holds calls of primitive functions.
+    details.setdefault("not_after", ("FuseOps",))
     declare(Pass(name, "relay", optional=name in PIPELINE, **details))
 
 
@@ -77,62 +74,75 @@ def _declare_untyped(name: str, **details: Any) -> None:
     _declare(name, source=f"tvm.transform.Sequential({passes})", **details)
 
 
-# These ask each operator how it fuses, which one that is yet to be decomposed cannot say.
+# For passes that ask each operator how it fuses, which one yet to be decomposed cannot say.
 _DECOMPOSED = ("SimplifyInference",)
-_BRANCHES: Mapping[str, tuple[int, ...]] = {"min_num_branches": (2, 2, 3)}
+_BRANCHES = {"min_num_branches": (2, 2, 3)}
+_ON_FUNCTIONS = {"applies": _has_functions, "condition": "a function", "features": ("functions",)}
+# They ask the target what it wants.
+_IN_BUILDS = {"applies": lambda _program: False, "condition": "only inside a build", "broad": True}
+# The rate of a pass that changes nearly every program.
+_SELDOM = 0.12
 
-# The pipeline's. What they may trade away depends on the program: see `relay_allowance`.
-_declare("EliminateCommonSubexpr")
+# The pipeline's are disabled, and now and then also added to a build at level 0. What they may
+# trade away depends on the program: see `relay_allowance`.
+_declare("Legalize", **_IN_BUILDS)
+_declare("AlterOpLayout", **_IN_BUILDS)
+_declare("EliminateCommonSubexpr", rate=0.3, features=("dead-code",))
 _declare("CombineParallelConv2D", choices=_BRANCHES, needs=_DECOMPOSED)
 _declare(
     "CombineParallelDense", choices={**_BRANCHES, "to_batch": (True, False)}, needs=_DECOMPOSED
 )
 _declare("CombineParallelBatchMatmul", choices=_BRANCHES, needs=_DECOMPOSED)
-_declare("FoldScaleAxis", context="opt_level=3")
-_declare("SimplifyExpr", needs=_DECOMPOSED, broad=True)
-_declare("CanonicalizeCast", needs=_DECOMPOSED)
-_declare("CanonicalizeOps")
-_declare("FlattenAtrousConv")
-# These two ask the target what it wants, so they run only inside a build.
-_declare("Legalize", applies=lambda _program: False, broad=True)
-_declare("AlterOpLayout", applies=lambda _program: False, broad=True)
-_declare("FastMath", broad=True)
-_declare("FoldConstant", broad=True)
+_declare("FoldScaleAxis", context="opt_level=3", rate=0.5)
+_declare("SimplifyExpr", needs=_DECOMPOSED, broad=True, rate=0.5)
+_declare("CanonicalizeCast", needs=_DECOMPOSED, rate=0.5)
+_declare("CanonicalizeOps", rate=0.3)
+_declare("FlattenAtrousConv", rate=_SELDOM)
+_declare("FastMath", broad=True, rate=0.3)
+_declare("FoldConstant", broad=True, rate=0.3, features=("constants",))
 
 # The build needs these, so they are only ever added.
-_declare("SimplifyInference", broad=True)
-_declare_untyped("ToBasicBlockNormalForm")
-_declare_untyped("RemoveUnusedFunctions")
+_declare("SimplifyInference", broad=True, rate=0.5)
+_declare_untyped("ToBasicBlockNormalForm", not_after=())
+_declare_untyped(
+    "RemoveUnusedFunctions", **_ON_FUNCTIONS | {"features": ("functions", "dead-code")}
+)
 _declare(
     "Inline",
     # It inlines only what is marked.
     source="tvm.transform.Sequential([relay.transform.function_pass(lambda f, mod, _: "
     'f if f.same_as(mod["main"]) else f.with_attr("Inline", 1), opt_level=0), '
     "relay.transform.Inline(), relay.transform.InferType()])",
-    applies=_has_functions,
+    **_ON_FUNCTIONS,
 )
-_declare("FuseOps", choices={"fuse_opt_level": (2, 0)}, needs=_DECOMPOSED, broad=True)
+_declare("FuseOps", choices={"fuse_opt_level": (2, 0)}, needs=_DECOMPOSED, broad=True, rate=_SELDOM)
 _declare("SplitArgs", choices={"max_function_args": (4, 3, 8)})
 
-_declare("DefuseOps", needs=(*_DECOMPOSED, "FuseOps"))
+_declare("DefuseOps", needs=(*_DECOMPOSED, "FuseOps"), not_after=(), rate=_SELDOM)
 _declare("ForwardFoldScaleAxis")
 _declare("BackwardFoldScaleAxis")
 _declare("BatchingOps", context="opt_level=4", needs=_DECOMPOSED)
 _declare("FoldExplicitPadding")
 _declare("DivToMul")
-_declare("DynamicToStatic", broad=True)
-_declare_untyped("ToANormalForm", broad=True)
-_declare("ToGraphNormalForm")
-_declare_untyped("DeadCodeElimination", choices={"inline_once": (False, True)})
-_declare_untyped("PartialEvaluate", needs=("ToANormalForm",), broad=True)
-_declare_untyped("LambdaLift", applies=_has_functions, not_after=("FuseOps",))
-_declare_untyped("EtaExpand", choices={"expand_global_var": (True,)})
+_declare("DynamicToStatic", broad=True, rate=0.5)
+_declare_untyped("ToANormalForm", not_after=(), broad=True, rate=_SELDOM)
+_declare("ToGraphNormalForm", features=("regions",), rate=0.5)
+_declare_untyped(
+    "DeadCodeElimination",
+    choices={"inline_once": (False, True)},
+    not_after=(),
+    features=("regions", "dead-code"),
+)
+_declare_untyped("PartialEvaluate", needs=("ToANormalForm",), broad=True, rate=_SELDOM)
+_declare_untyped("LambdaLift", **_ON_FUNCTIONS)
+_declare_untyped("EtaExpand", choices={"expand_global_var": (True,)}, **_ON_FUNCTIONS)
 _declare(
     "ConvertLayout",
-    source='relay.transform.ConvertLayout({{{operator}: [{layout}, "default"]}})',
-    choices={"operator": ("nn.conv2d",), "layout": ("NHWC", "NCHW")},
+    source='relay.transform.ConvertLayout({{"nn.conv2d": [{layout}, "default"]}})',
+    choices={"layout": ("NHWC", "NCHW")},
     needs=("CanonicalizeOps",),
-    applies=_uses("nn.conv2d"),
+    applies=lambda program: "nn.conv2d" in program.operators,
+    condition="a conv2d",
     broad=True,
 )
 _declare(
@@ -140,41 +150,46 @@ _declare(
     source='relay.transform.ToMixedPrecision("float16", missing_op_mode=2)',
     context='config={"relay.ToMixedPrecision.keep_orig_output_dtype": True}',
     applies=_is_float32,
+    condition="floats, all of them float32",
     accuracy=Accuracy(rounding=2, precision="float16", finite_only=True),
     broad=True,
+    rate=0.3,
+    dtypes=("float32",),
 )
 
-for _reason, _names in {
-    "it checks the output of every other pass": ("InferType",),
-    "it takes an expression, not a module": (
-        "InferTypeLocal",
-        "FoldConstantExpr",
-        "ToANormalFormExpr",
-        "ToCPS",
-        "Defunctionalization",
-    ),
-    "it changes only source positions": ("AnnotateSpans", "CapturePostDfsIndexInSpans"),
-    "it is for gradients, which change what the function returns": (
-        "FirstOrderGradient",
-        "LazyGradientInit",
-    ),
-    "it is for an external code generator": (
-        "AnnotateTarget",
-        "CollagePartition",
-        "InlineCompilerFunctionsBoundTo",
-        "MarkCompilerFunctionsAsExtern",
-        "MergeCompilerRegions",
-        "MergeComposite",
-        "OutlineCompilerFunctionsWithExistingGlobalSymbols",
-        "PartitionGraph",
-    ),
-    "its caller must supply weights that it has converted itself": (
-        "Conv2dToSparse",
-        "DenseToSparse",
-        "SimplifyFCTranspose",
-    ),
-    "it needs block-sparse constant weights, which are not drawn": ("Conv2dToSparse2",),
-    "it needs qnn operators, which are not drawn": ("FakeQuantizationToInteger",),
-    "it is a step of lowering that the build runs itself": ("ManifestLifetimes", "PlanDevices"),
-}.items():
-    LEFT_OUT["relay"].update(dict.fromkeys(_names, _reason))
+leave_out(
+    "relay",
+    {
+        "it checks the output of every other pass": ("InferType",),
+        "it takes an expression, not a module": (
+            "InferTypeLocal",
+            "FoldConstantExpr",
+            "ToANormalFormExpr",
+            "ToCPS",
+            "Defunctionalization",
+        ),
+        "it changes only source positions": ("AnnotateSpans", "CapturePostDfsIndexInSpans"),
+        "it is for gradients, which change what the function returns": (
+            "FirstOrderGradient",
+            "LazyGradientInit",
+        ),
+        "it is for an external code generator": (
+            "AnnotateTarget",
+            "CollagePartition",
+            "InlineCompilerFunctionsBoundTo",
+            "MarkCompilerFunctionsAsExtern",
+            "MergeCompilerRegions",
+            "MergeComposite",
+            "OutlineCompilerFunctionsWithExistingGlobalSymbols",
+            "PartitionGraph",
+        ),
+        "its caller must supply weights that it has converted itself": (
+            "Conv2dToSparse",
+            "DenseToSparse",
+            "SimplifyFCTranspose",
+        ),
+        "it needs block-sparse constant weights, which are not drawn": ("Conv2dToSparse2",),
+        "it needs qnn operators, which are not drawn": ("FakeQuantizationToInteger",),
+        "it is a step of lowering that the build runs itself": ("ManifestLifetimes", "PlanDevices"),
+    },
+)
