@@ -10,7 +10,8 @@ from fuzzer.signature import FILLERS, Signature, Symptom, marks_of
 from fuzzer.traits import patterns_of
 from generators.symbols import sizes_in
 from oracles import catalogue
-from oracles.bench import Trial, judge
+from oracles.bench import Bench, Trial, judge
+from oracles.catalogue.relay_passes import DEFAULT_LEVEL
 from oracles.config import Step
 from oracles.outcome import Failure
 from oracles.sandbox.runner import Runner
@@ -23,11 +24,13 @@ _SHARED_PLACE = re.compile(
 
 def _pipeline_pass(runner: Runner, trial: Trial) -> catalogue.Pass | None:
     """A pass of the build's own pipeline without which the result is right."""
-    subject = trial.subject
+    subject, bench = trial.subject, Bench(runner, trial.program, trial.inputs)
     for entry in catalogue.PASSES[subject.ir].values():
         # A lone call's memory plan is trivial: changing it would only stir uninitialised memory.
         if entry.optional and (subject.level or len(trial.program.calls) > 1):
             without = replace(subject, disabled=(*subject.disabled, Step(entry.name)))
+            if subject.ir == "relay" and not bench.is_changed_by_disabling(subject, without):
+                continue
             if judge(runner, replace(trial, subject=without)).failure is None:
                 return entry
     return None
@@ -36,6 +39,9 @@ def _pipeline_pass(runner: Runner, trial: Trial) -> catalogue.Pass | None:
 def _culprit(runner: Runner, trial: Trial, failure: Failure) -> tuple[str, bool]:
     """Its name, and whether it exposes so many faults that the operators must tell them apart."""
     subject = trial.subject
+    if failure.place.startswith("target/llvm/"):
+        # LLVM's complaint names the fault of the code generator, whatever led up to it.
+        return "", False
     if subject.passes:
         entry = catalogue.entry_for(subject.ir, failure.culprit or subject.passes[-1].name)
         return entry.name, entry.broad
@@ -53,6 +59,10 @@ def _culprit(runner: Runner, trial: Trial, failure: Failure) -> tuple[str, bool]
         return "target", not (failure.place and failure.stage == "build")
     if failure.kind != "hang" and (found := _pipeline_pass(runner, trial)):
         return found.name, found.broad
+    if subject.ir == "relay" and subject.level is None:
+        # Relay's default level fuses and folds.
+        at_level_0 = judge(runner, replace(trial, subject=replace(subject, level=0)))
+        return "" if at_level_0.failure else "optimisation", True
     return "optimisation" if subject.level else "", True
 
 
@@ -77,6 +87,7 @@ def sign(runner: Runner, trial: Trial, failure: Failure) -> tuple[str, Signature
     if kinds := {call.region.kind for call in program.calls if call.region.is_function}:
         layout = "closure" if "closure" in kinds else f"{min(kinds)} function"
         operators = layout if kins <= set(FILLERS) else f"{operators} in a {layout}"
-    words = {"target": trial.subject.target, "optimisation": f"{operators} at level 4"}
+    level = trial.subject.level or DEFAULT_LEVEL
+    words = {"target": trial.subject.target, "optimisation": f"{operators} at level {level}"}
     words["schedule"] = schedules.culprit(trial.subject)
     return words.get(culprit, culprit) or operators or "the build", signature

@@ -7,8 +7,11 @@ optimiser off, and level 4 the fusing pipeline with LLVM at its highest.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
+from generators import motifs
 from generators.choices import Chooser
+from generators.profile import Profile
 from oracles.bench import Bench
 from oracles.config import Config
 from oracles.oracle import Oracle, Pair, Scope
@@ -18,4 +21,17 @@ def _propose(scope: Scope, _bench: Bench, _choose: Chooser) -> Iterator[Pair]:
     yield scope.plain, Config(scope.ir, level=4)
 
 
-ORACLE = Oracle("level 0 against level 4", _propose, share=2, symmetric=True)
+def _lean(_scope: Scope, profile: Profile, choose: Chooser) -> Profile:
+    """Often towards what the higher level adds: fused loops, long enough to be vectorised."""
+    if choose.chance(0.4):
+        return profile
+    return replace(
+        profile,
+        features=profile.features - {"empty", "symbolic", "functions"} | {"long", "motifs"},
+        long_rate=0.6,
+        motifs=motifs.feeding("FuseOps") if choose.chance(0.7) else (),
+        max_calls=max(profile.min_calls, 6),
+    )
+
+
+ORACLE = Oracle("level 0 against level 4", _propose, share=2, lean=_lean, symmetric=True)

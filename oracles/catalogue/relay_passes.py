@@ -124,8 +124,8 @@ _declare("BackwardFoldScaleAxis")
 _declare("BatchingOps", context="opt_level=4", needs=_DECOMPOSED)
 _declare("FoldExplicitPadding")
 _declare("DivToMul")
-_declare("DynamicToStatic", broad=True, rate=0.5)
-_declare_untyped("ToANormalForm", not_after=(), broad=True, rate=_SELDOM)
+_declare("DynamicToStatic", rate=0.5)
+_declare_untyped("ToANormalForm", not_after=(), rate=_SELDOM)
 _declare("ToGraphNormalForm", features=("regions",), rate=0.5)
 _declare_untyped(
     "DeadCodeElimination",
@@ -133,8 +133,15 @@ _declare_untyped(
     not_after=(),
     features=("regions", "dead-code"),
 )
-_declare_untyped("PartialEvaluate", needs=("ToANormalForm",), broad=True, rate=_SELDOM)
-_declare_untyped("LambdaLift", **_ON_FUNCTIONS)
+_declare_untyped("PartialEvaluate", needs=("ToANormalForm",), rate=_SELDOM)
+_declare_untyped(
+    "LambdaLift",
+    # The VM's compiler lifts closures itself, and that may be done only once.
+    applies=lambda program: all(call.region.kind != "closure" for call in program.calls),
+    condition="no closure",
+    not_after=("FuseOps", "ToANormalForm", "ToBasicBlockNormalForm"),
+    features=("functions",),
+)
 _declare_untyped("EtaExpand", choices={"expand_global_var": (True,)}, **_ON_FUNCTIONS)
 _declare(
     "ConvertLayout",
@@ -152,7 +159,6 @@ _declare(
     applies=_is_float32,
     condition="floats, all of them float32",
     accuracy=Accuracy(rounding=2, precision="float16", finite_only=True),
-    broad=True,
     rate=0.3,
     dtypes=("float32",),
 )
