@@ -23,7 +23,7 @@ def _propose(scope: Scope, _bench: Bench, _choose: Chooser) -> Iterator[Pair]:
 
 def _lean(_scope: Scope, profile: Profile, choose: Chooser) -> Profile:
     """Often towards what the higher level adds: fused loops, long enough to be vectorised."""
-    if choose.chance(0.4):
+    if choose.chance(0.3):
         return profile
     return replace(
         profile,
@@ -34,4 +34,4 @@ def _lean(_scope: Scope, profile: Profile, choose: Chooser) -> Profile:
     )
 
 
-ORACLE = Oracle("level 0 against level 4", _propose, share=2, lean=_lean, symmetric=True)
+ORACLE = Oracle("level 0 against level 4", _propose, share=3, lean=_lean, symmetric=True)

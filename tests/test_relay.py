@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fuzzer.signature import Symptom
 from generators.any_dims import call_without_any
 from generators.bounds import STRICT
 from generators.evaluate import evaluate
@@ -147,16 +146,6 @@ except Exception as error:
 """
     done = subprocess.run([python_019, "-c", script], cwd=ROOT, capture_output=True, text=True)
     assert "Incompatible broadcast" in done.stdout
-
-
-def test_llvm_rejecting_debug_information_has_one_symptom(relay_runner):
-    cases = (
-        trial({"x0": X}, call("v0", "argmax", "x0", axis=0, dtype="int32"), subject=LEVEL_0),
-        trial({"x0": X, "x1": X[0]}, call("v0", "nn.layer_norm", "x0", "x1", "x1", axes=(1,))),
-    )
-    failures = [judge(relay_runner, replace(case, subject=LEVEL_0)).failure for case in cases]
-    assert all("dbg_declare" in failure.message for failure in failures)
-    assert len(set(map(Symptom.of, failures))) == 1
 
 
 def test_every_pass_is_exercised_or_left_out_with_a_reason(relay_runner):

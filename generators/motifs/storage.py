@@ -74,7 +74,7 @@ def fusible_reduction(g: Builder) -> None:
     x = start(g, least=1)
     for _ in range(g.integer(1, 3)):
         x = pointwise(g, x) if g.chance(0.6) else step(g, x, _MOVES)
-    y = step(g, x, [g.choice(parts.REDUCTIONS)])
+    y = step(g, x, parts.REDUCTIONS)
     y = pointwise(g, y) if g.chance(0.4) else y
     if y.rank in (0, x.rank) and g.chance(0.6):
         combined(g, x, y)
