@@ -145,7 +145,7 @@ def _fails_alone(runner: Runner, trial: Trial, patterns: list[Pattern], trigger:
         return True
     program, inputs = trial.program, trial.inputs[-1]
     try:
-        part = graph.only(program, kept)
+        part = graph.only(program, kept) if wanted else graph.without_calls(program)
         known = values.concrete(evaluate(program, inputs)) | dict(inputs)
         carried = values.carried_over(part, known, sizes_in(program, inputs))
         patterns_of(part)

@@ -10,7 +10,7 @@ from fuzzer.reducer.repair import repaired
 from fuzzer.signature import FILLERS
 from generators import edits
 from generators.inference import infer
-from generators.program import Call, IllTyped, Program
+from generators.program import Call, IllTyped, Program, require
 
 
 def with_call(program: Program, index: int, call: Call) -> Program:
@@ -28,6 +28,13 @@ def only(program: Program, kept: Collection[int]) -> Program:
     defined = {name for call in rest.calls for name in call.results}
     outputs = [name for name in program.outputs if name in defined] + list(edits.loose_ends(rest))
     return edits.pruned(_returning(rest, dict.fromkeys(outputs)))
+
+
+def without_calls(program: Program) -> Program:
+    """Just the outputs that are inputs or constants. Raises `IllTyped` if there are none."""
+    computed = {name for call in program.calls for name in call.results}
+    require(leaves := [name for name in program.outputs if name not in computed], "no output")
+    return edits.pruned(_returning(program, leaves))
 
 
 def fewer_outputs(program: Program) -> Iterator[Program]:
