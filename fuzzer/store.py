@@ -5,7 +5,7 @@ from __future__ import annotations
 import fcntl
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -35,6 +35,26 @@ def _files(finding: Finding) -> dict[str, str]:
 def rewrite(folder: Path, finding: Finding) -> None:
     for name, text in _files(finding).items():
         write_atomically(folder / name, text)
+
+
+@contextmanager
+def _locked(work: Path) -> Iterator[None]:
+    work.mkdir(parents=True, exist_ok=True)
+    with (work / "lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def amend(path: Path, change: Callable[[Finding], Finding]) -> Finding:
+    """Change the finding of a folder or a lone file, wherever it is. A campaign may be running."""
+    path = path.resolve()
+    with _locked(path.parent / ".work") if path.parent.name == "crashes" else nullcontext():
+        finding = change(read_finding(path))
+        if path.is_dir():
+            rewrite(path, finding)
+        else:
+            write_atomically(path, dumps(finding_to_json(finding)) + "\n")
+    return finding
 
 
 def is_smaller(finding: Finding, other: Finding) -> bool:
@@ -69,16 +89,9 @@ class Store:
                     continue
                 self.findings[finding.id], self.folders[finding.id] = finding, folder
 
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        self.work.mkdir(parents=True, exist_ok=True)
-        with (self.work / "lock").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            yield
-
     def add(self, finding: Finding) -> tuple[Finding, bool]:
         """Store it, or count it towards the finding of the same cause. Says whether it is new."""
-        with self._locked():
+        with _locked(self.work):
             self.refresh()
             for id_, known in list(self.findings.items()):
                 if known.signature.has_cause_of(finding.signature):
@@ -119,14 +132,14 @@ class Store:
 
     def update(self, id_: str, change: Callable[[Finding], Finding]) -> Finding:
         """Change a finding as it is on disk now. Raises `SetupError` if it is gone."""
-        with self._locked():
+        with _locked(self.work):
             finding = self.findings[id_] = change(read_finding(self.folders[id_]))
             rewrite(self.folders[id_], finding)
         return finding
 
     def add_hits(self, id_: str, hits: int) -> None:
         # The user may have deleted it meanwhile.
-        with self._locked(), suppress(SetupError):
+        with _locked(self.work), suppress(SetupError):
             known = read_finding(self.folders[id_])
             self.findings[id_] = finding = replace(known, hits=known.hits + hits)
             write_atomically(self.folders[id_] / FILE_NAME, dumps(finding_to_json(finding)) + "\n")

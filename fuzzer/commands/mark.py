@@ -14,7 +14,7 @@ from fuzzer import options as shared
 from fuzzer.finding import FILE_NAME, STATUSES, WEB_LINK, Finding, read_finding
 from fuzzer.locating import locate_one
 from fuzzer.names import resolve
-from fuzzer.store import Store, rewrite
+from fuzzer.store import amend
 from fuzzer.terminal import one_line, say
 from oracles.sandbox.runner import SetupError
 
@@ -48,11 +48,6 @@ def run(options: Namespace) -> int:
     # Every name is checked before anything changes.
     for folder in dict.fromkeys([_folder(text, options.out) for text in options.ids]):
         old = read_finding(folder)
-        store = Store(folder.parent.parent) if folder.parent.name == "crashes" else None
-        if store and store.folders.get(old.id) == folder:
-            # Under the store's lock, since a campaign may be running.
-            new = store.update(old.id, marked)
-        else:
-            rewrite(folder, new := marked(old))
+        new = amend(folder, marked)
         say(one_line(f"{new.id}: {new.status}, was {old.status} {new.link}").strip())
     return 0
