@@ -23,6 +23,7 @@ COMMANDS = (
     "mark",
     "export",
     "report",
+    "bisect",
     "doctor",
     "env",
 )

@@ -10,10 +10,11 @@ import fcntl
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -140,6 +141,8 @@ def _run(command: Sequence[str], lock: int, tell: Callable[[str], None]) -> str 
         env={name: value for name, value in os.environ.items() if name not in _REDIRECTIONS},
         # If we are killed, the lock stays taken for as long as the child can still write.
         pass_fds=[lock],
+        # It has children of its own, which must end with it.
+        start_new_session=True,
     ) as process:
         assert process.stdout
         try:
@@ -148,7 +151,8 @@ def _run(command: Sequence[str], lock: int, tell: Callable[[str], None]) -> str 
                 if line.startswith(_PROGRESS):
                     tell(f"  {line}")
         except BaseException:
-            process.kill()
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
             process.wait()
             raise
     if not process.returncode:

@@ -52,3 +52,9 @@ RELEASES = {
         Release("0.27", _OFFICIAL, ("apache-tvm==0.27.0.post1", "apache-tvm-ffi==0.1.16")),
     )
 }
+
+
+def name_of(version: str) -> str:
+    """The name of the release that is pinned to this version of Apache's wheel, or the version."""
+    pinned = (name for name, one in RELEASES.items() if f"apache-tvm=={version}" in one.packages)
+    return next(pinned, version)

@@ -18,9 +18,11 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def _add(names: list[str]) -> int:
+    chosen = [environments.named(name) for name in names]
     # So that being terminated cleans up, as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    for environment in [environments.named(name) for name in names]:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    for environment in chosen:
         name = environment.release.name
         try:
             made = environment.add(lambda line: say(line, stderr=True))

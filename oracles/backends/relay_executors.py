@@ -53,6 +53,7 @@ def _rerun(usual: Recipe, _program: Program, _config: Config) -> Recipe:
 
 def _set_input_zero_copy(usual: Recipe, program: Program, _config: Config) -> Recipe:
     stale = [
+        "# Mark the executor's own input buffers, which should not be read from now on.",
         f"for tensor in filter(None, map(executor.get_input, {_names(program)})):",
         f"    tensor.copyfrom({_STALE})",
     ]
