@@ -114,6 +114,8 @@ class Triage:
         script = self.script(trial, failure, sometimes=tried != len(failed) or repeats > 1)
         if failure.kind != "hang" and tried == len(failed) and not self._script_fails(script):
             raise NotConfirmed("its script does not fail")
+        if targets.is_devices_own_fault(self.runner, trial, failure):
+            raise NotConfirmed("another device runs the same kernels rightly")
         blame, signature = sign(self.runner, *self._on_its_own(trial, failure, repeats))
         with np.errstate(all="ignore"):
             right = tuple(array_of(np.where(x.unknown, False, x.value), x.dtype) for x in expected)

@@ -9,10 +9,10 @@ from functools import lru_cache
 from generators.choices import Chooser
 from generators.inference import infer
 from generators.profile import Profile, usable
-from oracles.bench import Bench
+from oracles.bench import Bench, Trial, judge
 from oracles.config import Config
 from oracles.oracle import Oracle, Pair, Scope
-from oracles.outcome import Build, Failed
+from oracles.outcome import Build, Failed, Failure
 from oracles.sandbox.runner import Runner, SetupError
 from oracles.target_kinds import (
     GENERATE,
@@ -48,6 +48,19 @@ def environment(runner: Runner, config: Config) -> dict[str, str]:
         return {}
     device = device_for(runner, config.target, config.device)
     return {"device": device if isinstance(device, str) else device.description}
+
+
+def is_devices_own_fault(runner: Runner, trial: Trial, failure: Failure) -> bool:
+    """Whether kernels that fail on a software OpenCL are right, and clean, under Oclgrind."""
+    subject = trial.subject
+    if kind_of(subject.target) != "opencl" or subject.device or failure.stage != "run":
+        return False
+    if not environment(runner, subject)["device"].startswith("software"):
+        return False
+    with runner.fresh():
+        checked = replace(trial, subject=replace(subject, device="oclgrind"))
+        verdict = judge(runner, checked, stock=True)
+    return verdict.executed and not verdict.failure
 
 
 def _lack(build: Build, kind: str) -> str | None:

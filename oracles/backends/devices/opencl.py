@@ -31,12 +31,20 @@ class PyOpenCL:
         for extension in ("cl_khr_fp16", "cl_khr_fp64"):
             if extension in source and extension not in self.device.extensions:
                 raise Complaint("device lacks", extension)
-        kernels = {name: self.build(name, text) for name, text in kernels_in(source).items()}
+        texts = kernels_in(source)
+        try:
+            programs = dict.fromkeys(texts, self.build(source))
+        except Complaint:
+            # Slower, but it is what TVM's runtime does, and TVM repeats helpers for each kernel.
+            programs = {name: self.build(text) for name, text in texts.items()}
+        kernels = {name: self.cl.Kernel(program, name) for name, program in programs.items()}
         return lambda name, args, grid, block: self.launch(kernels[name], args, grid, block)
 
-    def build(self, name: str, text: str) -> Any:
+    def build(self, text: str) -> Any:
         try:
-            return self.cl.Kernel(self.cl.Program(self.context, text).build(), name)
+            # PoCL's optimiser takes longer than any kernel, and is not what is being tested.
+            options = [] if self.is_hardware else ["-cl-opt-disable"]
+            return self.cl.Program(self.context, text).build(options)
         except self.cl.RuntimeError as error:
             if found := re.search(
                 r"(?:error: \S+:\d+:\d+[^:]*: |:\d+:\d+: error: )(.*)", str(error)

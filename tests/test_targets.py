@@ -1,0 +1,127 @@
+"""The targets oracle, with TVM's real GPU pipeline on software devices."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from generators.evaluate import evaluate
+from oracles import targets
+from oracles.allowance import allowance
+from oracles.bench import judge
+from oracles.config import Config
+from oracles.sandbox.runner import SetupError
+from oracles.target_kinds import GENERATE, canonical_target
+from tests.support import PLUGINS, call, campaign, trial
+
+ROWS = (np.arange(900).reshape(3, 300) % 7).astype("float32")
+EXECUTING = [("opencl", "pyopencl"), ("webgpu", "wgpu"), ("cuda", "c++"), ("opencl", "oclgrind")]
+
+
+def config_on(runner, target, device):
+    if isinstance(reason := targets.device_for(runner, target, device), str):
+        # With a real GPU the software devices are out of use, and CI cannot ask for them.
+        real = runner.build.devices[target] == ("native",)
+        (pytest.fail if os.environ.get("FUZZER_REQUIRE_ALL") and not real else pytest.skip)(reason)
+    return Config(target=target, device=device)
+
+
+def along_rows(operator, config, rows=ROWS):
+    return trial({"x0": rows}, call("v0", operator, "x0", axis=1), subject=config)
+
+
+@pytest.mark.parametrize(("target", "device"), EXECUTING)
+def test_a_reduction_across_threads_is_right_on_each_device(runner, target, device):
+    verdict = judge(runner, along_rows("nn.softmax", config_on(runner, target, device)))
+    assert (verdict.executed, verdict.failure) == (True, None)
+
+
+@pytest.mark.parametrize(("target", "device"), EXECUTING)
+def test_the_race_in_cumsum_is_flagged_on_each_device(runner, target, device):
+    failure = judge(runner, along_rows("cumsum", config_on(runner, target, device))).failure
+    assert failure.kind == ("data-race" if device == "oclgrind" else "wrong-result")
+
+
+def test_a_dtype_that_the_device_lacks_is_not_blamed_on_tvm(runner):
+    for target, device, dtype in [("opencl", "oclgrind", "float16"), ("webgpu", "wgpu", "int8")]:
+        inputs, config = {"x0": np.ones(3, dtype)}, config_on(runner, target, device)
+        failure = judge(runner, trial(inputs, call("v0", "negative", "x0"), subject=config)).failure
+        assert (failure.kind, failure.message[:16]) == ("refusal", "the device lacks")
+
+
+@pytest.mark.parametrize("target", ["metal", "rocm", "llvm -mtriple=riscv64-linux-gnu"])
+def test_code_that_nothing_can_run_is_only_compiled(runner, target):
+    if targets.device_for(runner, target).executes:
+        pytest.skip("this machine runs it")
+    verdict = judge(runner, along_rows("sum", Config(target=target)))
+    assert (verdict.executed, verdict.failure) == (False, None)
+
+
+def test_a_fault_in_gpu_code_alone_is_blamed_on_the_target(runner, tmp_path):
+    config_on(runner, "opencl", "pyopencl")
+    status, summary = campaign(
+        tmp_path,
+        *("--oracles", "targets", "--targets", "opencl", "--programs", 2),
+        *("--ops", "abs", "--dtypes", "float32", "--plugin", PLUGINS / "wrong_on_gpus.py"),
+    )
+    (finding,) = summary["findings"]
+    assert (status, finding["blame"], finding["operators"]) == (1, "opencl", ["abs"])
+    assert summary["targets"]["opencl"]["executed"] > 0
+    folder = Path(finding["path"])
+    device = json.loads((folder / "finding.json").read_text())["environment"]["device"]
+    assert device.startswith(("software", "real"))
+    # Without the plugin's fault the script passes, and it needs nothing of ours.
+    (harmless := tmp_path / "harmless.py").write_text("")
+    script = [sys.executable, "-I", folder / "repro.py", harmless]
+    done = subprocess.run(script, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [
+        ("webgpu", "pip install wgpu"),
+        ("vulkan", "USE_VULKAN"),
+        ("tpu", "not one of"),
+        ('{"kind": "llvm"', "Expecting"),
+        ('{"kind": "llvm", "mcpu": "a b"}', "must be a number, a word"),
+    ],
+)
+def test_a_named_target_that_cannot_run_is_an_error(runner, name, advice):
+    build = replace(runner.build, devices={"webgpu": (GENERATE,), "vulkan": ()})
+    with pytest.raises(SetupError, match=advice):
+        targets.resolve_targets([name], build)
+
+
+def test_a_target_has_one_spelling():
+    assert canonical_target("CUDA") == canonical_target('{"kind": "cuda"}') == "cuda"
+    assert canonical_target("llvm -mcpu=haswell") == '{"kind": "llvm", "mcpu": "haswell"}'
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        Config(target="llvm -mcpu=abacus"),
+        Config(target="opencl", device="abacus"),
+        Config(target="opencl", device=GENERATE, gpu_rules="abacus"),
+    ],
+)
+def test_a_configuration_that_cannot_run_here_is_not_judged(runner, config):
+    failure = judge(runner, along_rows("sum", config)).failure
+    assert failure.kind == "refusal" and "abacus" in failure.message
+
+
+def test_a_shading_language_promises_nothing_of_a_large_angle():
+    sine = trial({"x0": np.float32([1, 100])}, call("v0", "sin", "x0"))
+    unknown = {}
+    for target in ("opencl", "webgpu"):
+        allowed = allowance(sine.program, Config(target=target))
+        unknown[target] = (
+            evaluate(sine.program, sine.inputs[0], allowed).outputs[0].unknown.tolist()
+        )
+    assert unknown == {"opencl": [False, False], "webgpu": [False, True]}
