@@ -9,7 +9,7 @@ from fuzzer.signature import Symptom
 from fuzzer.triage import REPEATS, Triage
 from generators.bounds import WouldTrap
 from generators.evaluate import evaluate
-from oracles import catalogue
+from oracles import catalogue, targets
 from oracles.config import NUMPY
 from oracles.outcome import Failure
 from oracles.sandbox.runner import Runner
@@ -53,6 +53,9 @@ def replay(runner: Runner, finding: Finding) -> Replayed:
     if not failure:
         if not verdict.executed and (finding.failure.stage == "run" or verdict.vacuous):
             return Replayed(UNKNOWN, "nothing here can run its code")
+        recorded = finding.environment.get("device", "")
+        if why := targets.why_unseen(runner, trial.subject, finding.failure, recorded):
+            return Replayed(UNKNOWN, why)
         return Replayed(PASSES)
     if not failure.is_finding:
         return Replayed(UNKNOWN, failure.message)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from generators import dtypes
+from oracles.outcome import Failure
 
 # Two values of `Config.device`. The others name software devices.
 NATIVE = "native"
@@ -99,3 +100,8 @@ def kind_of(target: str) -> str:
         return target if target in KINDS else str(describe_target(target)["kind"])
     except ValueError:
         return ""
+
+
+def is_invalid_source(failure: Failure) -> bool:
+    """Whether a device's compiler rejected what TVM generated."""
+    return failure.kind == "invalid-ir" and failure.place.endswith(" generator")

@@ -20,6 +20,7 @@ from oracles.target_kinds import (
     KINDS,
     Device,
     canonical_target,
+    is_invalid_source,
     kind_of,
 )
 
@@ -37,7 +38,7 @@ def device_for(runner: Runner, target: str, wanted: str = "") -> Device | str:
     """What runs a target there, or why nothing can. This starts the device's driver."""
     try:
         with runner.waiting(_START_SECONDS):
-            return runner.call("devices.survey.examine", target, wanted)  # type: ignore[no-any-return]
+            return runner.call("probe.examine_device", target, wanted)  # type: ignore[no-any-return]
     except Failed as failed:
         return f"its driver does not start: {failed.failure.message}"
 
@@ -61,6 +62,24 @@ def is_devices_own_fault(runner: Runner, trial: Trial, failure: Failure) -> bool
         checked = replace(trial, subject=replace(subject, device="oclgrind"))
         verdict = judge(runner, checked, stock=True)
     return verdict.executed and not verdict.failure
+
+
+def why_unseen(runner: Runner, config: Config, failure: Failure, recorded: str) -> str | None:
+    """Why a failure from the `recorded` device may still be there, though it does not show here."""
+    if config.target == "llvm":
+        return None
+    device = device_for(runner, config.target, config.device)
+    if isinstance(device, str):
+        return device
+    if is_invalid_source(failure) and device.way == GENERATE:
+        return "nothing here can compile its source"
+    if (
+        failure.stage == "run"
+        and recorded.startswith("real")
+        and device.description.startswith("software")
+    ):
+        return "it was found on a real device, and this machine has only a software one"
+    return None
 
 
 def _lack(build: Build, kind: str) -> str | None:

@@ -15,9 +15,10 @@ from oracles.backends import plugin, session, versions
 from oracles.backends.devices import survey
 from oracles.backends.errors import message_of
 from oracles.backends.recipe import backend
+from oracles.backends.source import Unsupported
 from oracles.config import Config
 from oracles.outcome import Build
-from oracles.target_kinds import GPU_KINDS
+from oracles.target_kinds import GPU_KINDS, NATIVE, Device
 
 _IRS = ("relax", "relay") if versions.HAS_RELAY else ("relax",)
 _SUM = Program((Param("x0", (2,), "float32"),), (), (Call(("v0",), "add", ("x0", "x0")),), ("v0",))
@@ -40,6 +41,21 @@ def self_test() -> None:
         raise RuntimeError(outcome.failure.message)
     if (result := outcome.outputs[0][0].tolist()) != [2, 4]:
         raise RuntimeError(f"[1, 2] added to itself gave {result}")
+
+
+def examine_device(target: str, wanted: str) -> Device | str:
+    """What runs a target's code, or why nothing can."""
+    try:
+        device = survey.device_for(target, wanted)
+    except Unsupported as reason:
+        return str(reason)
+    # A driver without its compiler would make a finding of every program.
+    if device.way == NATIVE:
+        config, inputs = Config(target=target), {"x0": np.array([1, 2], "float32")}
+        failure = session.execute(_SUM, config, [inputs], stock=False, rival=None).failure
+        if failure and failure.is_finding:
+            return f"it cannot build and run a tiny program: {failure.message}"
+    return device
 
 
 def abort() -> None:

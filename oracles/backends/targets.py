@@ -11,12 +11,20 @@ from types import ModuleType
 from generators.operator import literal
 from generators.program import Program
 from oracles.backends import versions
-from oracles.backends.devices import host, sharing, survey
+from oracles.backends.devices import host, nvcc, sharing, survey
 from oracles.backends.recipe import Recipe, backend
 from oracles.backends.source import Unsupported
 from oracles.config import Config
 from oracles.outcome import Failure
-from oracles.target_kinds import GENERATE, GPU_KINDS, KINDS, NATIVE, describe_target, kind_of
+from oracles.target_kinds import (
+    GENERATE,
+    GPU_KINDS,
+    KINDS,
+    NATIVE,
+    describe_target,
+    is_invalid_source,
+    kind_of,
+)
 
 # By `Config.gpu_rules`. The usual ones are those of TVM's own GPU pipeline.
 _RULES = {
@@ -28,6 +36,8 @@ _WITHOUT_ROCM = (
     f'{versions.REGISTER}("tvm_callback_rocm_bitcode_path", lambda: [], override=True)',
     f'{versions.REGISTER}("tvm_callback_rocm_link", lambda code: code, override=True)',
 )
+# TVM's default is NVRTC.
+_WITH_NVCC = ("import os", "", 'os.environ.setdefault("TVM_CUDA_COMPILE_MODE", "nvcc")')
 
 
 def is_gpu(config: Config) -> bool:
@@ -124,8 +134,10 @@ def recipe_for(program: Program, config: Config, stock: bool) -> Recipe:
         preamble += _software_lines(device.way, stock)
     elif device.way == GENERATE and kind == "rocm":
         preamble += _WITHOUT_ROCM
-    elif device.way == NATIVE and kind in GPU_KINDS and not stock:
-        sharing.take_seat(kind, survey.real_devices()[kind][1])
+    elif device.way == NATIVE and kind in GPU_KINDS:
+        preamble += _WITH_NVCC if kind == "cuda" and not nvcc.has_nvrtc() else ()
+        if not stock:
+            sharing.take_seat(kind, survey.real_devices()[kind][1])
     if device.executes:
         return replace(recipe, preamble=tuple(preamble))
     # Loading code for another processor is no part of compiling it.
@@ -135,7 +147,8 @@ def recipe_for(program: Program, config: Config, stock: bool) -> Recipe:
 
 def for_script(config: Config, failure: Failure) -> Config:
     """A fault inside TVM's compiler needs no device to show, and its script is far shorter so."""
-    inside = failure.stage != "run" and not failure.place.endswith(" generator")
+    loading = failure.place.startswith("runtime/")
+    inside = failure.stage != "run" and not (loading or is_invalid_source(failure))
     if inside and is_gpu(config) and survey.device_for(config.target, config.device).way != NATIVE:
         return replace(config, device=GENERATE)
     return config

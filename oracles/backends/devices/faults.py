@@ -16,10 +16,12 @@ _MEANINGS = {
     "device failed": (INVALID, "the software device failed: {}"),
 }
 _COMPLAINT = re.compile(rf"\[({'|'.join(_MEANINGS)})\] (.*)((?s:.*))")
-# The state of a real GPU, which other programs share, says nothing about TVM.
-_BUSY = re.compile(
+# What a real GPU lacks, and what other programs have taken of it, says nothing about TVM.
+_BEYOND_THE_GPU = re.compile(
     r"out of memory|OUT_OF_(DEVICE_|HOST_)?MEMORY|CL_MEM_OBJECT_ALLOCATION_FAILURE"
     r"|devices? (is|are|is/are) busy|DEVICE_UNAVAILABLE|hipErrorOutOfMemory"
+    r"|CL_INVALID_WORK_GROUP_SIZE|LAUNCH_OUT_OF_RESOURCES"
+    r"|error: .*precision floating point not supported"
 )
 _MAX_DETAIL = 3000
 
@@ -27,8 +29,8 @@ _MAX_DETAIL = 3000
 def device_failure(error: Exception, stage: str) -> Failure | None:
     """None for an error that no device raised."""
     if not (found := _COMPLAINT.search(str(error))):
-        busy = _BUSY.search(str(error))
-        return Failure(REFUSAL, "the GPU is busy or out of memory", stage) if busy else None
+        limit = _BEYOND_THE_GPU.search(str(error))
+        return limit and Failure(REFUSAL, f"beyond the device's limits: {limit[0][-80:]}", stage)
     what, first, rest = found.groups()
     kind, wording = _MEANINGS[what]
     message, place = wording.format(first)[:400], ""

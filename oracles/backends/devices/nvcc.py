@@ -10,9 +10,12 @@ import tvm
 from oracles.backends.devices.host import Complaint, Launch
 
 
+def has_nvrtc() -> bool:
+    return bool(importlib.util.find_spec("cuda") and importlib.util.find_spec("cuda.bindings"))
+
+
 def find_nvidia_compiler() -> str | None:
-    has_nvrtc = importlib.util.find_spec("cuda") and importlib.util.find_spec("cuda.bindings")
-    return "nvcc" if shutil.which("nvcc") else "nvrtc" if has_nvrtc else None
+    return "nvcc" if shutil.which("nvcc") else "nvrtc" if has_nvrtc() else None
 
 
 def nvidia_error(source: str) -> str | None:

@@ -149,14 +149,6 @@ def device_for(target: str, wanted: str = "") -> Device:
     raise Unsupported(troubles[0])
 
 
-def examine(target: str, wanted: str = "") -> Device | str:
-    """For the other side of the sandbox: the device, or why there is none."""
-    try:
-        return device_for(target, wanted)
-    except Unsupported as reason:
-        return str(reason)
-
-
 def take_over(way: str) -> None:
     device = opened(way)
     assert not isinstance(device, str)
