@@ -170,7 +170,7 @@ class Bench:
             indices *= max(1, THREADED_RUNS // len(indices))
         program, inputs = self.program, [self.inputs[i] for i in indices]
         try:
-            with self.runner.waiting(self.runner.patience + extra_seconds(config)):
+            with self.runner.waiting(self.runner.patience + extra_seconds(self.runner, config)):
                 outcome = self.runner.call(
                     "session.execute", program, config, inputs, self.stock, rival
                 )

@@ -7,14 +7,15 @@ from dataclasses import replace
 from oracles.config import Config
 from oracles.outcome import REFUSAL, Failure, Outcome
 from oracles.sandbox.runner import Runner
-from oracles.target_kinds import GPU_KINDS, kind_of
+from oracles.target_kinds import GENERATE, GPU_KINDS, kind_of
 
 # A driver has to start, and to compile every kernel once more.
 _DRIVER_SECONDS = 15.0
 
 
-def extra_seconds(config: Config) -> float:
-    return _DRIVER_SECONDS if kind_of(config.target) in GPU_KINDS else 0.0
+def extra_seconds(runner: Runner, config: Config) -> float:
+    ways = runner.build.devices.get(kind_of(config.target), ())
+    return _DRIVER_SECONDS if set(ways) - {GENERATE} else 0.0
 
 
 def after_device(runner: Runner, config: Config, outcome: Outcome) -> Outcome:

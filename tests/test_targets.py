@@ -58,7 +58,7 @@ def test_a_dtype_that_the_device_lacks_is_not_blamed_on_tvm(runner):
 def test_code_that_nothing_can_run_is_only_compiled(runner, target):
     if targets.device_for(runner, target).executes:
         pytest.skip("this machine runs it")
-    verdict = judge(runner, along_rows("sum", Config(target=target)))
+    verdict = judge(runner, along_rows("nn.softmax", Config(target=target)))
     assert (verdict.executed, verdict.failure) == (False, None)
 
 
@@ -112,7 +112,7 @@ def test_a_target_has_one_spelling():
     ],
 )
 def test_a_configuration_that_cannot_run_here_is_not_judged(runner, config):
-    failure = judge(runner, along_rows("sum", config)).failure
+    failure = judge(runner, along_rows("nn.softmax", config)).failure
     assert failure.kind == "refusal" and "abacus" in failure.message
 
 
