@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,8 +27,13 @@ class Evaluation:
     undefined: bool
 
 
-def evaluate(program: Program, inputs: Inputs, allowance: Accuracy = STRICT) -> Evaluation:
-    """Evaluate a well-typed program. Raises `WouldTrap`."""
+def evaluate(
+    program: Program,
+    inputs: Inputs,
+    allowance: Accuracy = STRICT,
+    known: Mapping[str, Bounded] | None = None,
+) -> Evaluation:
+    """Evaluate a well-typed program, but for the values that are `known`. Raises `WouldTrap`."""
     if program.symbols:
         program = specialise(program, sizes_in(program, inputs))
     leaves = {**inputs, **{constant.name: constant.value for constant in program.constants}}
@@ -35,8 +41,11 @@ def evaluate(program: Program, inputs: Inputs, allowance: Accuracy = STRICT) -> 
     token = accuracy.set(allowance)
     try:
         with np.errstate(all="ignore"):
-            values = {name: _leaf(array, allowance) for name, array in leaves.items()}
-            for call in program.calls:
+            values = dict(known or {})
+            values |= {
+                name: _leaf(x, allowance) for name, x in leaves.items() if name not in values
+            }
+            for call in (call for call in program.calls if call.results[0] not in values):
                 operands = (values[arg] for arg in call.args)
                 result = OPERATORS[call.op].meaning(*operands, **call.attrs)
                 results = result if isinstance(result, tuple) else (result,)

@@ -6,16 +6,18 @@ A screen only ever clears a pair. Whatever it does not clear goes to the compile
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
 from generators.bounds import Bounded, WouldTrap
 from generators.dtypes import is_float
 from generators.evaluate import evaluate
+from generators.numbering import Numbering
 from generators.program import Program
-from generators.symbols import sizes_in
+from generators.symbols import sizes_in, specialise
 from oracles.bench import Bench
-from oracles.config import Config
+from oracles.config import NUMPY, Config
 from oracles.outcome import Failed
 
 # A right graph may still be built wrongly, so this share of pairs is compiled without a screen.
@@ -28,6 +30,8 @@ _SLACK = 1.001
 
 def lies_within(inner: Bounded, outer: Bounded) -> bool:
     """Whether every result that `inner` allows is one that `outer` allows."""
+    if inner is outer:
+        return True
     if (inner.shape, inner.dtype) != (outer.shape, outer.dtype):
         return False
     with np.errstate(all="ignore"):
@@ -41,10 +45,36 @@ def lies_within(inner: Bounded, outer: Bounded) -> bool:
         return bool((fits | outer.unknown).all())
 
 
+class _Evaluator:
+    """Evaluates variants of one program, and works out only the values that are new in each."""
+
+    def __init__(self, bench: Bench) -> None:
+        self.bench, self.numbering = bench, Numbering(bench.weights)
+        self.values: list[dict[int, Bounded]] = []
+        for index, inputs in enumerate(bench.inputs):
+            original = specialise(bench.program, sizes_in(bench.program, inputs))
+            numbers, values = self.numbering.values(original), bench.reference(index).values
+            self.values.append({number: values[name] for name, number in numbers.items()})
+
+    def outputs(self, program: Program, index: int) -> tuple[Bounded, ...]:
+        numbers, seen = self.numbering.values(program), self.values[index]
+        known = {name: seen[number] for name, number in numbers.items() if number in seen}
+        evaluation = evaluate(program, self.bench.inputs[index], known=known)
+        seen.update((number, evaluation.values[name]) for name, number in numbers.items())
+        return evaluation.outputs
+
+
+_evaluator_of = lru_cache(maxsize=1)(_Evaluator)
+
+
 def _agrees(bench: Bench, config: Config, index: int, program: Program) -> bool:
-    expected = bench.reference(index, config).outputs
-    outputs = evaluate(program, bench.inputs[index]).outputs
-    return len(outputs) == len(expected) and all(map(lies_within, outputs, expected))
+    outputs = _evaluator_of(bench).outputs(program, index)
+    # The strict bounds are at hand. Those that the passes are allowed cost an evaluation.
+    for side in (NUMPY, config):
+        expected = bench.reference(index, side).outputs
+        if len(outputs) == len(expected) and all(map(lies_within, outputs, expected)):
+            return True
+    return False
 
 
 def _is_right(bench: Bench, config: Config, after_pipeline: bool) -> bool:

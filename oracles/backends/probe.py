@@ -31,6 +31,7 @@ def preload() -> None:
     for ir in _IRS:
         # The self-test says what is wrong.
         with suppress(Exception):
+            session.transformed(_SUM, Config(ir), {}, stock=True)
             session.transformed(_SUM, Config(ir), {})
 
 

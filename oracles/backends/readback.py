@@ -8,7 +8,8 @@ from functools import lru_cache
 from typing import Any
 
 from generators import edits
-from generators.program import Array, Inputs, Param, Program, TensorType
+from generators.numbering import Numbering
+from generators.program import Inputs, Param, Program, TensorType
 from generators.symbols import Sizes, size_of
 from oracles.backends import relax_reader, session
 from oracles.backends.reading import Unreadable
@@ -49,26 +50,6 @@ def _read(module: Any, program: Program, config: Config, sizes: Sizes) -> Progra
     return _read_relax(module, params, convention_lines(program, config))
 
 
-def _computation(program: Program, weights: Inputs, numbers: dict[Hashable, int]) -> list[int]:
-    """A number for each output. Equal numbers stand for the same calls on the same leaves."""
-
-    def number(*what: Hashable) -> int:
-        return numbers.setdefault(what, len(numbers))
-
-    def data(array: Array) -> int:
-        return number(array.dtype.name, array.shape, array.tobytes())
-
-    values = {param.name: number(param.name) for param in program.params}
-    values.update((name, data(array)) for name, array in weights.items())
-    values.update((constant.name, data(constant.value)) for constant in program.constants)
-    for call in program.calls:
-        args = [values[arg] for arg in call.args]
-        # `repr` tells 0.0 from -0.0, and 1 from True.
-        made = (number(call.op, repr(call.attrs), i, *args) for i in range(len(call.results)))
-        values.update(zip(call.results, args if call.op == "match_cast" else made, strict=True))
-    return [values[name] for name in program.outputs]
-
-
 @lru_cache(maxsize=2)
 def _untouched(_program: Program, _ir: str) -> dict[Hashable, Program]:
     """The module before any pass, as read at each of some sizes."""
@@ -83,9 +64,8 @@ def _changed(
     if key not in known:
         original = session.transformed(program, plain, weights)[0]["mod"]
         known[key] = _read(original, program, plain, sizes)
-    numbers: dict[Hashable, int] = {}
-    same = _computation(after, weights, numbers) == _computation(known[key], weights, numbers)
-    return None if same else after
+    numbering = Numbering(weights)
+    return None if numbering.outputs(after) == numbering.outputs(known[key]) else after
 
 
 def read_back(
