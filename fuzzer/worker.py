@@ -30,12 +30,12 @@ class Worker:
         """Raises `SetupError`."""
         self.emit = emit
         self.runner = Runner(installation, lambda text: emit(Logged(text)))
-        self._examiner: Examiner | None = None
+        self.examiner: Examiner | None = None
 
     def run(self, batch: Batch) -> None:
         start = flushed = time.monotonic()
         plan, oracle = batch.plan, oracle_named(batch.oracle)
-        examiner = self._examiner = self._examiner or Examiner(self.runner, plan, self.emit)
+        examiner = self.examiner = self.examiner or Examiner(self.runner, plan, self.emit)
         examiner.known.learn(batch.known)
         for key, trial in batch.unfinished.items():
             with self._own_faults(examiner, trial.program):

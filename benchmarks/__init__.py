@@ -1,0 +1,1 @@
+"""Measures the fuzzer's speed. Run `python -m benchmarks`."""

@@ -1,0 +1,44 @@
+"""Prints the figures of docs/speed.md."""
+
+from __future__ import annotations
+
+import os
+import sys
+from argparse import ArgumentParser
+
+# Before NumPy is imported, as the fuzzer does.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+from benchmarks import campaigns, comparisons
+from benchmarks.setting import Setting
+from fuzzer import options as shared
+from oracles.config import IRS
+from oracles.sandbox.runner import SetupError
+
+_USUAL = (comparisons.compiled, comparisons.screened, campaigns.startup, campaigns.workers)
+_FIGURES = {figure.__name__: figure for figure in (*_USUAL, campaigns.night)}
+
+
+def main() -> int:
+    parser = ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("figures", nargs="*", help=f"of {', '.join(_FIGURES)}; all but night")
+    parser.add_argument("--programs", type=shared.positive(int), default=40, help="an oracle")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--ir", choices=IRS, default=IRS[0])
+    parser.add_argument("--tvm", metavar="NAME|PYTHON")
+    options = parser.parse_args()
+    if unknown := set(options.figures) - set(_FIGURES):
+        parser.error(f"there is no figure {min(unknown)!r}; choose from {', '.join(_FIGURES)}")
+    arguments = ("--seed", str(options.seed), "--ir", options.ir)
+    arguments += ("--tvm", options.tvm) if options.tvm else ()
+    try:
+        for figure in [_FIGURES[name] for name in options.figures] or _USUAL:
+            print(figure.__doc__, flush=True)
+            figure(Setting(arguments, options.programs))
+    except SetupError as error:
+        parser.error(str(error))
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,37 @@
+"""What the benchmarks share: a campaign's options, and the CPU clock."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from dataclasses import dataclass
+
+from fuzzer.commands import run
+from fuzzer.pool import cpu_seconds_with_children
+
+
+@dataclass(frozen=True)
+class Setting:
+    # Options of `python -m fuzzer run`.
+    arguments: tuple[str, ...]
+    programs: int
+
+    def options(self, *more: str) -> Namespace:
+        run.configure(parser := ArgumentParser())
+        return parser.parse_args([*self.arguments, *more])
+
+
+class Clock:
+    """CPU-seconds of this process and all below it, summed over the `with` blocks."""
+
+    seconds = 0.0
+
+    def __enter__(self) -> Clock:
+        self._start = cpu_seconds_with_children()
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.seconds += cpu_seconds_with_children() - self._start
+
+
+def row(name: str, figure: str) -> None:
+    print(f"  {name:<44} {figure}", flush=True)
