@@ -1,0 +1,212 @@
+"""No fast path may give another answer than TVM's own parser and build."""
+
+import random
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from generators.bounds import Bounded
+from generators.builder import Builder
+from generators.evaluate import evaluate
+from generators.grammar import draw_program
+from generators.inputs import input_sets
+from generators.operators import OPERATORS
+from generators.profile import Profile
+from generators.program import Constant, Param, Program
+from oracles.backends import kernel_cache, relax_backend, relax_loader, session, versions
+from oracles.backends.reading import Unreadable
+from oracles.backends.relax_reader import read
+from oracles.backends.source import ModuleSource, Unsupported
+from oracles.bench import Bench
+from oracles.config import Config, Step
+from oracles.sandbox.runner import Installation, Runner
+from oracles.screening import is_cleared, lies_within
+from tests.support import PLUGINS, call, trial
+
+PLAIN = Config(level=0)
+X = np.arange(6, dtype="float32").reshape(2, 3)
+exec("\n".join(relax_backend.IMPORTS), NAMES := {})
+
+
+def drawn(seed, **profile):
+    return draw_program(Builder(random.Random(seed).randint, Profile(max_size=256, **profile)))
+
+
+def loaded(program):
+    source = relax_backend.source(program)
+    return relax_loader.load(source.text, NAMES | source.arrays)
+
+
+def parsed(params, *body):
+    lines = ["@I.ir_module", "class Module:", "    @R.function", f"    def main({params}):"]
+    return relax_backend.load(ModuleSource("\n".join(lines + [8 * " " + x for x in body])), NAMES)
+
+
+def with_pass(name):
+    return replace(PLAIN, passes=(Step(name),))
+
+
+def test_the_loader_gives_the_module_that_the_parser_gives():
+    texts = ""
+    for seed in range(40):
+        operators = ("if", "match_cast", "tuple", "reshape", "split", "add", "one_hot", "sum")
+        source = relax_backend.source(drawn(seed, operators=operators, max_calls=6))
+        ours = relax_loader.load(source.text, NAMES | source.arrays)
+        assert versions.structural_equal(ours, relax_backend.load(source, NAMES)), source.text
+        texts += source.text
+    for construct in ("else:", "private=True", "        def f", "n = T.int64()", "num_input"):
+        assert construct in texts
+
+
+def reads_back(program):
+    try:
+        again = read(loaded(program))
+    except (Unsupported, Unreadable):
+        return False
+    for inputs, expected in input_sets(program, 1, ("whole", "ordinary")):
+        pairs = zip(program.params, again.params, strict=True)
+        outputs = evaluate(again, {new.name: inputs[old.name] for old, new in pairs}).outputs
+        for ours, theirs in zip(outputs, expected.outputs, strict=True):
+            known = ~theirs.unknown
+            assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
+            np.testing.assert_allclose(ours.value[known], theirs.value[known], 1e-6, 1e-9)
+    return True
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+def test_every_operator_is_read_back_with_its_meaning(name):
+    profile = {"operators": (name,), "min_calls": 1, "max_calls": 2, "motifs": ()}
+    features = frozenset({"constants", "weights", "symbolic", "functions"})
+    assert any(reads_back(drawn(seed, **profile, features=features)) for seed in range(4))
+
+
+def test_symbolic_dims_are_read_as_symbols():
+    module = parsed(
+        'x: R.Tensor(("batch", 4), "float32")',
+        "batch = T.int64()",
+        "return R.reshape(x, (batch * 2, 2))",
+    )
+    program = read(module)
+    assert program.params == (Param("x0", ("n", 4), "float32"),)
+    assert program.calls == (call("v0", "reshape", "x0", shape=("n*2", 2)),)
+
+
+@pytest.mark.parametrize(
+    ("params", "line", "named"),
+    [
+        ('x: R.Tensor((4,), "float32")', "return R.unique(x)", "unique"),
+        ('x: R.Tensor(ndim=2, dtype="float32")', "return x", "stated shape"),
+        ('x: R.Tensor(("a", "b", "c"), "float32")', "return x", "symbolic dims"),
+    ],
+)
+def test_what_cannot_be_read_is_named(params, line, named):
+    with pytest.raises(Unreadable, match=named):
+        read(parsed(params, line))
+
+
+def test_a_type_that_is_stated_wrongly_is_not_read():
+    module = parsed(
+        'x: R.Tensor(("n",), "float32")',
+        'y = R.match_cast(x, R.Tensor((3,), "float32"))',
+        "return y",
+    )
+    with pytest.raises(Unreadable, match="stated as 3"):
+        read(module)
+
+
+def test_a_screen_clears_a_sound_pass_and_not_an_unsound_one():
+    calls = call("v0", "add", "x0", "x1"), call("v1", "subtract", "v0", "x1")
+    case = trial({"x0": X, "x1": X + 1}, *calls)
+    with Runner(Installation(plugin=str(PLUGINS / "operand_swaps.py"))) as runner:
+        bench = Bench(runner, case.program, case.inputs)
+        assert bench.changes(with_pass("SwapAdd")) == [True]
+        assert is_cleared(bench, PLAIN, with_pass("SwapAdd"))
+        assert not is_cleared(bench, PLAIN, with_pass("SwapSubtract"))
+        assert not bench.has_run(PLAIN)
+        assert bench.verdict(with_pass("SwapSubtract")).failure.kind == "wrong-result"
+
+
+@pytest.mark.parametrize(
+    ("name", "cleared"),
+    [
+        ("LiftTransformParams", True),
+        ("BundleModelParams", True),
+        ("BindParams", True),
+        ("FoldConstant", True),
+        ("LegalizeOps", False),
+    ],
+)
+def test_a_screen_follows_a_new_convention_and_leaves_kernels_alone(runner, name, cleared):
+    calls = [call("v0", "negative", "c0"), call("v1", "add", "w0", "v0")]
+    calls.append(call("v2", "multiply", "x0", "v1"))
+    case = trial({"x0": X, "w0": X + 1}, *calls, constants=[Constant("c0", X + 2)])
+    bench = Bench(runner, case.program, case.inputs)
+    assert bench.changes(with_pass(name)) == [True]
+    assert is_cleared(bench, PLAIN, with_pass(name)) is cleared
+
+
+@pytest.mark.parametrize(
+    ("inner", "outer", "within"),
+    [
+        ((1.0, 0.1), (1.05, 0.2), True),
+        ((1.0, 0.2), (1.05, 0.2), False),
+        ((1.0, np.inf), (1.0, 0.2), False),
+        ((5.0, 0.0), (1.0, np.inf), True),
+        ((np.nan, 0.0), (np.nan, 0.0), True),
+        ((np.nan, 0.0), (1.0, 0.2), False),
+    ],
+)
+def test_a_screen_wants_every_possible_result_to_be_allowed(inner, outer, within):
+    first, second = (Bounded(np.array(v), np.array(r), "float32") for v, r in (inner, outer))
+    assert lies_within(first, second) is within
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_cached_and_the_stock_build_agree(runner, seed):
+    # Few operators and shapes, so that kernels of one name come back with other bodies.
+    operators = ("add", "subtract", "sum", "permute_dims", "take")
+    features = frozenset({"constants", "symbolic"} if seed % 3 == 0 else {"constants"})
+    program = drawn(seed, operators=operators, min_calls=3, max_calls=3, features=features)
+    inputs = [inputs for inputs, _ in input_sets(program, seed, ("whole", "ties"))]
+    config = Config(level=4 * (seed % 2))
+    stock, first, cached = (
+        runner.call("session.execute", program, config, inputs, stock, None)
+        for stock in (True, False, False)
+    )
+    assert stock.outputs and not stock.failure
+    np.testing.assert_equal(first.outputs, stock.outputs)
+    np.testing.assert_equal(cached.outputs, stock.outputs)
+
+
+def test_arguments_that_do_not_fit_a_kernel_fail_in_tvms_own_words():
+    """The plugin's pass calls a kernel for a vector on a matrix."""
+    case = trial({"x0": np.ones(4, "float32")}, call("v0", "negative", "x0"))
+    with Runner(Installation(plugin=str(PLUGINS / "misfit_kernel.py"))) as runner:
+        fast, stock = (
+            Bench(runner, case.program, case.inputs, stock=stock).verdict(with_pass("Misfit"))
+            for stock in (False, True)
+        )
+    assert (stock.failure.kind, stock.failure.stage) == ("internal-error", "run")
+    assert fast.failure.message == stock.failure.message
+
+
+def test_identical_builds_are_vacuous_on_the_stock_path_too(runner):
+    case = trial({"x0": X}, call("v0", "negative", "x0"))
+    bench = Bench(runner, case.program, case.inputs, stock=True)
+    assert bench.verdict(PLAIN).executed
+    assert bench.verdict(with_pass("LegalizeOps"), PLAIN).vacuous
+    assert bench.verdict(Config(level=4), PLAIN).executed
+
+
+def test_without_the_private_functions_the_build_is_the_stock_one(monkeypatch):
+    monkeypatch.setattr(kernel_cache, "IS_AVAILABLE", False)
+    monkeypatch.delattr(kernel_cache, "link")
+    # Nothing is run here: TVM's thread pool would make this process unsafe to fork.
+    program = Program((Param("x0", (2,), "int32"),), (), (call("v0", "abs", "x0"),), ("v0",))
+    monkeypatch.setattr(session, "recipe_for", _only_building(session.recipe_for))
+    assert session.execute(program, PLAIN, [{}], False, None).failure is None
+
+
+def _only_building(recipe_for):
+    return lambda *arguments: replace(recipe_for(*arguments), call=[])
