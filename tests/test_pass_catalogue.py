@@ -132,6 +132,18 @@ def test_a_pass_that_only_tidies_up_is_not_said_to_have_worked(runner):
     assert bench.changes(subject)[len(baseline.passes) :] == [False]
 
 
+@pytest.mark.parametrize(("dtype", "large"), [("float16", 100), ("float32", 1e30)])
+def test_an_overflow_that_comes_of_regrouping_is_no_finding(runner, dtype, large):
+    # (a @ b) @ c is 0. The cheaper a @ (b @ c) is 0 times infinity.
+    shapes = {"x0": (8, 8), "x1": (8, 8), "x2": (8, 1)}
+    inputs = {name: np.full(shape, large * (name != "x0"), dtype) for name, shape in shapes.items()}
+    case = trial(inputs, call("v0", "matmul", "x0", "x1"), call("v1", "matmul", "v0", "x2"))
+    bench, subject = Bench(runner, case.program, case.inputs), config("AdjustMatmulOrder")
+    assert bench.changes(subject) == [True]
+    verdict = bench.verdict(subject)
+    assert verdict.executed and verdict.failure is None
+
+
 def test_every_switch_keeps_a_right_program_right(runner):
     named = [(switch.name_among(runner.build.options), switch) for switch in SWITCHES]
     options = tuple(Step(name, (("value", s.values[0]),)) for name, s in named if name)

@@ -11,14 +11,16 @@ from generators.motifs.motif import motif
 from generators.motifs.parts import detour, image, parameter_kind, per_channel, start, step
 from generators.operators.windows import draw_layout
 
+# By what they do with the axes.
 _LAYOUT_SENSITIVE = (
-    *parts.REDUCTIONS,
-    *parts.POOLS,
-    *parts.NORMS,
-    *("squeeze", "expand_dims", "permute_dims", "concat", "split", "strided_slice", "take"),
-    *("nn.pad", "nn.softmax", "nn.log_softmax", "nn.prelu", "nn.bias_add", "image.resize2d"),
-    *("repeat", "tile", "flip", "stack", "cumsum", "gather_elements", "scatter_elements"),
-    *("add", "multiply", "astype", "nn.conv2d", "nn.conv2d_transpose"),
+    parts.REDUCTIONS,
+    ("squeeze", "expand_dims"),
+    (*parts.POOLS, "image.resize2d", "nn.pad", "nn.conv2d", "nn.conv2d_transpose"),
+    (*parts.NORMS, "nn.softmax", "nn.log_softmax", "nn.prelu", "nn.bias_add", "add", "multiply"),
+    (
+        *("permute_dims", "concat", "split", "strided_slice", "take", "repeat", "tile", "flip"),
+        *("stack", "cumsum", "gather_elements", "scatter_elements"),
+    ),
 )
 LAYOUT_PASSES = ("ConvertLayout", "AlterOpLayout")
 
@@ -30,17 +32,28 @@ def convolved(g: Builder, x: Value) -> tuple[Value, int]:
     return y, (attrs["out_layout"] or attrs["data_layout"]).index("C")
 
 
-@motif("nn.conv2d", feeds=LAYOUT_PASSES, weight=2)
+def _narrowest(g: Builder, x: Value, draws: int) -> Value:
+    """A conv2d that has a single channel, if one of so many draws gives that."""
+    for _ in range(draws - 1):
+        mark = g.mark()
+        y, axis = convolved(g, x)
+        if y.shape[axis] == 1:
+            return y
+        g.undo(mark)
+    return convolved(g, x)[0]
+
+
+@motif("nn.conv2d", feeds=LAYOUT_PASSES, weight=3)
 def after_convolution(g: Builder) -> None:
-    """A convolution, followed by operators that must follow a change of its layout."""
+    """A convolution, used by operators that must follow a change of its layout."""
     x = image(g)
-    with g.leaves(parameter_kind(g, 0.6)):
-        x, _ = convolved(g, x)
-    for _ in range(g.choice((1, 1, 2, 3))):
-        if options := parts.suited(g, _LAYOUT_SENSITIVE, x):
-            # One that few values suit has its turn when it can.
-            rare = "squeeze" in options and g.chance(0.15)
-            x = step(g, step(g, x, parts.UNARY, 0.15), ["squeeze" if rare else g.choice(options)])
+    with g.leaves(parameter_kind(g, 0.7)):
+        # A dim of 1 may be broadcast, dropped or left unblocked, so it is where layouts go wrong.
+        first = x = _narrowest(g, x, g.choice((1, 4)))
+    for _ in range(g.choice((1, 2, 3, 4))):
+        x = step(g, first if g.chance(0.6) else x, parts.UNARY, 0.1)
+        if options := parts.suited(g, g.choice(_LAYOUT_SENSITIVE), x):
+            x = step(g, x, [g.choice(options)])
 
 
 @motif(
