@@ -122,14 +122,14 @@ class Campaign:
         except SetupError as error:
             self.progress.error = str(error)
 
-    def _next_oracle(self, plan: Plan) -> str:
+    def _next_oracle(self, plan: Plan) -> str | None:
         def used(name: str) -> float:
             # Counting programs must not depend on the clock, or a seed would not repeat them.
             costs = self._costs.get(name) if self.budget.programs is None else None
             mean = costs[1] / costs[0] if costs else 1.0
             return self._begun[name] * mean / oracle_named(name).share
 
-        return min(plan.oracles, key=used)
+        return min((n for n in plan.oracles if self.pool.takes(plan, n)), key=used, default=None)
 
     def _next_batch(self, plan: Plan, waiting: dict[str, Trial]) -> Batch | None:
         count = _BATCH_PROGRAMS
@@ -137,7 +137,8 @@ class Campaign:
             count = min(count, max(1, most // len(plan.oracles)), most - self._programs)
         if not count and not waiting:
             return None
-        oracle = self._next_oracle(plan)
+        if not (oracle := self._next_oracle(plan)):
+            return None
         self._batches += 1
         self._programs += count
         self._begun[oracle] += 1

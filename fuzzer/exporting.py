@@ -29,10 +29,11 @@ _SHOULD = {
 }
 _FLAKY_PROCESSES = 20
 _IMPORTS = "import functools\nimport subprocess\nimport sys\n\nimport pytest"
+_TIMEOUT = "TIMEOUT_SECONDS = 120"
+_LOAD_PLUGIN = """\
+sys.path.append(str(PLUGIN.parent))
+PASSES = runpy.run_path(str(PLUGIN)).get("PASSES")"""
 _ISOLATION = '''\
-TIMEOUT_SECONDS = 120
-
-
 def in_own_process(test):
     """A crash or a hang of TVM then fails this test, and the other tests still run."""
 
@@ -93,12 +94,17 @@ def _marks(finding: Finding, xfail: bool, checked: bool) -> list[str]:
     return [*marks, "@in_own_process"]
 
 
-def _plugin(path: str) -> tuple[str, str]:
-    """Lines for the top of the file, and for the test."""
-    return (
-        f"PLUGIN = pathlib.Path(__file__).parent.joinpath({literal(path)}).resolve(strict=True)",
-        'sys.path.append(str(PLUGIN.parent))\nPASSES = runpy.run_path(str(PLUGIN)).get("PASSES")',
-    )
+def _block(head: str, *parts: str) -> str:
+    """One statement, with `parts` inside it. Raises `NotExported` if they break out."""
+    inside = re.sub("\n{3,}", "\n\n", "\n\n".join(filter(None, parts)))
+    try:
+        block = f"{head}\n{_indented(printable(inside))}"
+        statements = ast.parse(block).body
+    except (SyntaxError, ValueError, RecursionError, MemoryError, tokenize.TokenError) as error:
+        raise NotExported(f"its script is not Python: {error}") from None
+    if len(statements) != 1 or getattr(statements[0], "orelse", None):
+        raise NotExported("its script does not stay inside the test")
+    return block
 
 
 def pytest_source(finding: Finding, script: Script, plugin: str, xfail: bool, checked: bool) -> str:
@@ -106,33 +112,25 @@ def pytest_source(finding: Finding, script: Script, plugin: str, xfail: bool, ch
 
     Raises `NotExported`.
     """
-    name, imports = f"test_{behaviour(finding)}", _IMPORTS
-    located, loaded = _plugin(plugin) if plugin else ("", "")
+    name, imports, settings, loading = f"test_{behaviour(finding)}", _IMPORTS, _TIMEOUT, ""
     if plugin:
-        imports = imports.replace(
-            "import subprocess", "import pathlib\nimport runpy\nimport subprocess"
-        )
-    # The preamble may set alarms and the environment, which must not reach pytest's own process.
-    inside = [
-        "" if checked else script.imports,
-        loaded,
-        script.preamble,
-        script.module,
-        script.body,
-    ]
-    link = [finding.link] if finding.link else []
-    try:
-        body = _indented(printable(re.sub(r"\n\n\n", "\n\n", "\n\n".join(filter(None, inside)))))
-        test = "\n".join([*_marks(finding, xfail, checked), f"def {name}():", body])
-        if len(ast.parse(test).body) != 1:
-            raise NotExported("its script does not stay inside the test")
-    except (SyntaxError, ValueError, RecursionError, MemoryError, tokenize.TokenError) as error:
-        raise NotExported(f"its script is not Python: {error}") from None
-    head = [STAMP + "\n#\n" + comment(*heading(finding), *link), imports]
+        imports = imports.replace("import sub", "import pathlib\nimport runpy\nimport sub")
+        # A plugin that has moved must not pass for an expected failure.
+        path = f"pathlib.Path(__file__).parent.joinpath({literal(plugin)})"
+        settings, loading = f"PLUGIN = {path}.resolve(strict=True)\n{settings}", _LOAD_PLUGIN
+    head = f"{STAMP}\n#\n{comment(*heading(finding), *filter(None, [finding.link]))}"
+    signature = "\n".join([*_marks(finding, xfail, checked), f"def {name}():"])
     parts = [
-        "\n\n".join(filter(None, [*head, script.imports if checked else "", located])),
+        "\n\n".join(filter(None, [head, imports, script.imports * checked, settings])),
         _isolation(finding),
-        test,
-        f'if __name__ == "__main__":\n    {name}.__wrapped__()\n',
+        _block(signature, script.module, script.body),
+        # What sets alarms, devices or lowerings must not reach pytest's own process.
+        _block(
+            '# The process of the test.\nif __name__ == "__main__":',
+            script.imports * (not checked),
+            loading,
+            script.preamble,
+            f"{name}.__wrapped__()",
+        ),
     ]
-    return "\n\n\n".join(parts).replace("\n\n\nTIMEOUT_SECONDS", "\n\nTIMEOUT_SECONDS", 1)
+    return "\n\n\n".join(parts) + "\n"

@@ -17,8 +17,9 @@ from fuzzer.messages import Plan
 from fuzzer.progress import Progress
 from generators.program import IllTyped, require
 from generators.serial import expect, member
-from oracles import catalogue, passes
+from oracles import catalogue, passes, targets
 from oracles.sandbox.runner import SetupError
+from oracles.target_kinds import GPU_KINDS, kind_of
 
 KEPT_CAMPAIGNS = 60
 # The state of one that is running, or was killed.
@@ -82,7 +83,11 @@ def _left_out(plan: Plan, obstacles: Mapping[str, str]) -> dict[str, dict[str, s
         "passes": {
             name: why for name, why in catalogue.LEFT_OUT[ir].items() if name in build.passes[ir]
         },
-        "targets": {},
+        "targets": {
+            kind: "not asked for" if build.devices.get(kind) else "this TVM was built without it"
+            for kind in GPU_KINDS
+            if "targets" not in plan.oracles or kind not in map(kind_of, targets.chosen(plan.scope))
+        },
     }
 
 
@@ -96,6 +101,8 @@ def _record(
             f"failed: {progress.error}" if progress.error else f"stopped by {progress.stopped_by}"
         )
     offered = (scope.passes or passes.available(scope)) if "passes" in plan.oracles else ()
+
+    aimed_at = targets.chosen(scope) if "targets" in plan.oracles else []
 
     def table(key: str, names: Any) -> dict[str, tuple[int, ...]]:
         reached = {name: tuple(row.values())[: _WIDTHS[key]] for name, row in summary[key].items()}
@@ -114,7 +121,7 @@ def _record(
         table("oracles", plan.oracles),
         {name: (tally.operators[name],) for name in (*plan.profile.operators, *tally.operators)},
         table("passes", offered),
-        table("targets", scope.targets),
+        table("targets", ("llvm", *aimed_at)),
         {i: (int(s.first_seconds), s.hits, int(s.new)) for i, s in progress.sightings.items()},
         _left_out(plan, obstacles),
     )

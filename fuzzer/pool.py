@@ -15,21 +15,24 @@ from typing import Protocol
 
 import psutil
 
-from fuzzer.messages import Batch, Broken, Event, Finished, Logged, Ready
+from fuzzer.messages import Batch, Broken, Event, Finished, Logged, Plan, Ready
 from fuzzer.worker import Worker
 from oracles.sandbox.runner import Installation, SetupError
 
 _ORPHAN_CHECK_SECONDS = 0.3
 # Workers that die this often, without finishing a batch in between, will not get better.
-_MAX_DEATHS = 5
+MAX_DEATHS = 5
 
 
 class Pool(Protocol):
     def events(self, timeout: float) -> list[Event]:
-        """What workers have sent. Each starts with `Ready`; each batch ends with `Finished`."""
+        """What workers have sent. `Ready` comes first; each batch ends with `Finished`."""
 
     def idle(self) -> int:
         """How many more batches it can take now."""
+
+    def takes(self, plan: Plan, oracle: str) -> bool:
+        """Whether one of the idle workers has what the oracle needs."""
 
     def submit(self, batch: Batch) -> None: ...
     def cpu_seconds(self) -> float: ...
@@ -43,7 +46,7 @@ def _exit_when_orphaned(parent: int) -> None:
     os._exit(1)
 
 
-def _serve(connection: Connection, installation: Installation, parent: int) -> None:
+def serve(connection: Connection, installation: Installation, parent: int) -> None:
     # The terminal signals the whole group. The coordinator decides when we stop.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
@@ -82,7 +85,7 @@ class LocalPool:
         context = multiprocessing.get_context("fork")
         ours, theirs = context.Pipe()
         with theirs:
-            process = context.Process(target=_serve, args=(theirs, self._installation, os.getpid()))
+            process = context.Process(target=serve, args=(theirs, self._installation, os.getpid()))
             process.start()
         self._members[ours] = _Member(process)
 
@@ -107,7 +110,7 @@ class LocalPool:
         member.process.join()
         self._deaths += 1
         news = f"a worker ended with status {member.process.exitcode}"
-        if not member.ready or self._deaths > _MAX_DEATHS:
+        if not member.ready or self._deaths > MAX_DEATHS:
             return [Broken(news)]
         self._start()
         lost = [] if member.batch is None else [Finished(member.batch, 0.0)]
@@ -118,6 +121,9 @@ class LocalPool:
 
     def idle(self) -> int:
         return len(self._idle())
+
+    def takes(self, plan: Plan, oracle: str) -> bool:
+        return True
 
     def submit(self, batch: Batch) -> None:
         connection = self._idle()[0]
@@ -140,9 +146,9 @@ class LocalPool:
             connection.close()
 
 
-def cpu_seconds_with_children() -> float:
+def cpu_seconds_with_children(pid: int | None = None) -> float:
     total = 0.0
-    for process in (us := psutil.Process(), *us.children(recursive=True)):
+    for process in (us := psutil.Process(pid), *us.children(recursive=True)):
         with suppress(psutil.Error):
             total += sum(process.cpu_times()[:4])
     return total

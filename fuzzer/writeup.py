@@ -9,7 +9,7 @@ from fuzzer.finding import Finding
 from fuzzer.terminal import one_line, printable
 from fuzzer.values import outputs_of, printed, type_of
 from generators.operator import literal
-from oracles.config import NUMPY
+from oracles.config import NUMPY, Config
 from oracles.outcome import WRONG_VALUES
 
 _HAPPENS = {
@@ -21,7 +21,11 @@ _HAPPENS = {
     "invalid-ir": "produces ill-formed IR",
     "internal-error": "raises an internal error",
 }
-_STAGES = {"pass": "in the pass", "build": "while it is built", "run": "while it runs"}
+_STAGES = {
+    "pass": "in the pass",
+    "build": "while it builds the program",
+    "run": "while it runs the program",
+}
 _LABELS = {"tvm": "TVM", "llvm": "LLVM", "numpy": "NumPy", "cpu": "CPU"}
 _OPERATORS_NAMED = 4
 # GitHub takes 65,536 characters in an issue.
@@ -98,33 +102,38 @@ def _code(text: object) -> str:
     return f"{_fence(line, 1)}{gap}{line}{gap}{_fence(line, 1)}"
 
 
+def _setting(config: Config) -> str:
+    departures = str(config).partition(", ")[2]
+    return _code(departures) if departures else "the default build"
+
+
 def _expected(finding: Finding) -> list[str]:
     trial, outputs = finding.trial, outputs_of(finding)
-    source = (
-        "These values were worked out in NumPy."
-        if trial.baseline == NUMPY
-        else f"It should give the same values as with {_code(trial.baseline)}."
-    )
+    rival = "" if trial.baseline == NUMPY else f", as it does with {_setting(trial.baseline)}"
+    source = f"The program is valid, and should give this result{rival}."
     if finding.kind == "data-race":
         return ["No two threads should touch one element at once, unless both only read it."]
     if finding.kind == "invalid-ir":
         return ["The module is well formed, and should still be, with the same result type."]
     if not outputs:
         return ["The program is valid, so it should build and run."]
-    valid = "" if finding.kind in WRONG_VALUES else "The program is valid, and should run. "
     open_ = any(output.unjudged.any() for output in outputs)
     note = " An element shown as `?` has no one right value." if open_ else ""
     lines = [printed(name, array) for name, array in trial.inputs[-1].items()]
     lines += ["", *(printed(x.name, x.expected, x.unjudged) for x in outputs)]
-    return [f"{valid}{source}{note}", fenced("\n".join(lines).strip())]
+    return [
+        f"{source} The values were worked out in NumPy.{note}",
+        fenced("\n".join(lines).strip()),
+    ]
 
 
 def _actual(finding: Finding) -> list[str]:
     failure, (failed, tried) = finding.failure, finding.failed_runs
     stage = "" if finding.kind in WRONG_VALUES else _STAGES.get(failure.stage, "")
     what = "TVM" if stage else "the program"
-    stage = stage.replace(" it ", " the program ")
-    words = f"With {_code(finding.trial.subject)}, {what} {_HAPPENS[finding.kind]} {stage}".strip()
+    words = (
+        f"With {_setting(finding.trial.subject)}, {what} {_HAPPENS[finding.kind]} {stage}".strip()
+    )
     if failure.stage == "pass" and failure.culprit and stage:
         words += f" {_code(failure.culprit)}"
     often = f" It failed in {failed} of {tried} runs." if failed < tried else ""

@@ -15,14 +15,15 @@ import psutil
 
 from fuzzer import options as shared
 from fuzzer.campaign import Budget, Campaign
+from fuzzer.cluster.pool import ClusterPool
 from fuzzer.history import Recorder
 from fuzzer.messages import Plan
 from fuzzer.planning import Request
-from fuzzer.pool import LocalPool
+from fuzzer.pool import LocalPool, Pool
 from fuzzer.progress import Progress
 from fuzzer.screen import Screen
 from fuzzer.store import Store
-from fuzzer.terminal import console, counted, say
+from fuzzer.terminal import console, counted, one_line, say
 from oracles import targets
 from oracles.outcome import Build
 from oracles.sandbox.runner import SetupError
@@ -34,6 +35,11 @@ def configure(parser: ArgumentParser) -> None:
     length.add_argument("--minutes", type=shared.positive(float), metavar="M")
     length.add_argument("--programs", type=shared.positive(int), metavar="N")
     shared.add_jobs(parser)
+    parser.add_argument(
+        "--cluster",
+        metavar="ADDRESS",
+        help="in place of --jobs, use the workers of this Dask scheduler, which you must trust",
+    )
     shared.add_out(parser)
     shared.add_installation(parser)
     shared.add_selection(parser)
@@ -87,7 +93,11 @@ def run(options: Namespace) -> int:
     minutes = options.minutes or (options.hours and options.hours * 60)
     budget = Budget(minutes and minutes * 60, options.programs)
     store = open_store(options)
-    pool = LocalPool(installation, min(options.jobs, options.programs or options.jobs))
+    pool: Pool
+    if options.cluster is not None:
+        pool = ClusterPool(options, installation, lambda text: say(one_line(text), stderr=True))
+    else:
+        pool = LocalPool(installation, min(options.jobs, options.programs or options.jobs))
     campaign = Campaign(pool, store, installation, budget, start)
     screen = Screen(console(stderr=options.json))
 

@@ -1,0 +1,1 @@
+"""Batches on the workers of a Dask scheduler. Only `pool` imports `distributed`."""

@@ -1,0 +1,122 @@
+"""One thread of one Dask worker, as the coordinator sees it."""
+
+from __future__ import annotations
+
+import pickle
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from fuzzer.cluster import agent
+from fuzzer.messages import Batch, Broken, Finished, Ready
+from oracles.outcome import Build
+
+
+@dataclass(frozen=True)
+class Refused:
+    reason: str
+
+
+@dataclass(frozen=True)
+class Lost:
+    reason: str
+
+
+def _make_caller() -> Callable[..., Any]:
+    # A nested function travels as its code. So the scheduler needs nothing of this project, and a
+    # worker that lacks it can say so.
+    def fuzz(function: str, *args: Any) -> tuple[str, Any]:
+        import importlib
+
+        try:
+            return "", getattr(importlib.import_module("fuzzer.cluster.agent"), function)(*args)
+        except ImportError as error:
+            return f"this project cannot be imported there ({error})", None
+        except Exception as error:
+            return str(error) or type(error).__name__, None
+
+    return fuzz
+
+
+call_agent = _make_caller()
+
+
+class _AgentError(Exception):
+    pass
+
+
+class Seat:
+    """A thread drives it, with one short Dask task after another, and posts what happens."""
+
+    def __init__(
+        self, client: Any, address: str, key: str, post: Callable[[Seat, object], None]
+    ) -> None:
+        self.address, self.key = address, key
+        # These belong to the coordinator's main thread.
+        self.build: Build | None = None
+        self.batch: int | None = None
+        self.cpu_seconds = 0.0
+        self.deaths = 0
+        self._client, self._post = client, post
+        self._batches: SimpleQueue[Batch | None] = SimpleQueue()
+        self._future: Any = None
+        self._left = False
+
+    def start(self, version: str, setup: agent.Setup) -> None:
+        threading.Thread(target=self._drive, args=(version, setup), daemon=True).start()
+
+    def submit(self, batch: Batch) -> None:
+        self.batch = batch.number
+        self._batches.put(batch)
+
+    def leave(self) -> None:
+        self._left = True
+        self._batches.put(None)
+        # A task that is bound to a worker that has gone would wait for ever.
+        with suppress(Exception):
+            self._future.cancel()
+
+    def _call(self, function: str, *args: Any) -> Any:
+        self._future = future = self._client.submit(
+            call_agent, function, *args, workers=[self.address], pure=False
+        )
+        if self._left:
+            future.cancel()
+        complaint, result = future.result()
+        if complaint:
+            raise _AgentError(complaint)
+        return result
+
+    def _drive(self, version: str, setup: agent.Setup) -> None:
+        try:
+            try:
+                if (theirs := self._call("version")) != version:
+                    raise _AgentError(f"it has version {theirs} of this project, not {version}")
+                self._call("start", self.key, pickle.dumps(setup))
+            except _AgentError as error:
+                self._post(self, Refused(str(error)))
+                return
+            self._relay()
+            self._post(self, Lost("its fuzzing process ended"))
+        except Exception as error:
+            self._post(self, Lost(f"{type(error).__name__}: {error}"))
+
+    def _relay(self) -> None:
+        busy = True
+        while True:
+            batch = None
+            with suppress(Empty):
+                # An idle one still asks now and then, which renews its lease.
+                batch = self._batches.get(not busy, agent.LEASE_SECONDS / 3)
+            if self._left:
+                return
+            data = pickle.dumps(batch) if batch else b""
+            reply: agent.Reply = pickle.loads(self._call("exchange", self.key, data))
+            self._post(self, reply)
+            if reply.ended:
+                return
+            rests = any(isinstance(event, Ready | Broken | Finished) for event in reply.events)
+            busy = (busy or batch is not None) and not rests

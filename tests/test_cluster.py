@@ -1,0 +1,159 @@
+"""Campaigns on a real Dask scheduler. Everything listens on loopback alone."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+
+import psutil
+import pytest
+
+from fuzzer.cluster.routing import richness, suited
+from fuzzer.messages import Plan
+from fuzzer.store import Store
+from oracles.oracle import Scope
+from oracles.target_kinds import NATIVE
+from tests.samples import SWAPS
+from tests.support import ENVIRONMENT, ROOT, command, fuzzer
+
+# Dask serves HTTP even without a dashboard, by default on every interface.
+LOOPBACK = "host='127.0.0.1', dashboard=False, dashboard_address='127.0.0.1:0'"
+SERVE = """
+import asyncio, distributed, sys
+async def main():
+    async with distributed.{} as node:
+        print(node.address, flush=True)
+        await node.finished()
+asyncio.run(main())
+"""
+SMALL = (
+    "--oracles",
+    "passes",
+    "--passes",
+    "SwapSubtract",
+    "--ops",
+    "subtract",
+    "--dtypes",
+    "int32",
+)
+
+
+class Cluster:
+    def __init__(self, folder, stack):
+        self.folder, self.stack = folder, stack
+        scheduler = SERVE.format(f"Scheduler({LOOPBACK}, port=0)")
+        self.scheduler = self.start([sys.executable, "-c", scheduler], {"PYTHONPATH": ""})
+        self.address = self.scheduler.stdout.readline().strip()
+
+    def start(self, words, variables, stderr=subprocess.DEVNULL):
+        environment = {**ENVIRONMENT, "TMPDIR": str(self.folder), **variables}
+        process = subprocess.Popen(
+            words,
+            cwd=self.folder,
+            env=environment,
+            stdout=subprocess.PIPE,
+            stderr=stderr,
+            text=True,
+        )
+        self.stack.enter_context(process)
+        self.stack.callback(process.kill)
+        return process
+
+    def worker(self, name, **variables):
+        code = SERVE.format(f"Worker({self.address!r}, {LOOPBACK}, nthreads=1, name={name!r})")
+        process = self.start([sys.executable, "-c", code], variables)
+        assert process.stdout.readline().startswith("tcp://127.0.0.1:")
+        return process
+
+    def campaign(self, *words):
+        words = command("--cluster", self.address, "--out", self.folder, "--json", *SMALL, *words)
+        return self.start(words, {}, subprocess.PIPE)
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    with ExitStack() as stack:
+        yield Cluster(tmp_path, stack)
+
+
+def until(condition):
+    deadline = time.monotonic() + 300
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+    return result
+
+
+def is_gone(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+def test_a_killed_worker_loses_no_finding_and_the_other_goes_on(cluster, tmp_path):
+    # This plugin is not where the coordinator has it by the time that the workers start.
+    plugin = shutil.copy(SWAPS, tmp_path / "swaps.py")
+    run = cluster.campaign("--plugin", plugin, "--minutes", 10, "--seed", 1)
+    assert "no workers" in run.stderr.readline()
+    os.remove(plugin)
+    first = cluster.worker("first")
+    (found,) = until(lambda: Store(tmp_path).findings.values() or run.poll())
+    second = cluster.worker("second")
+    theirs = psutil.Process(first.pid).children(recursive=True)
+    first.kill()
+    assert any("Worker first (" in line and "has left" in line for line in run.stderr)
+    until(lambda: all(map(is_gone, theirs)))
+
+    def programs():
+        (record,) = (tmp_path / "crashes" / ".work" / "history").glob("*.json")
+        return record.stat().st_mtime, json.loads(record.read_text())["programs"]
+
+    left = time.time()
+    before = until(lambda: (now := programs())[0] > left and now)[1]
+    until(lambda: programs()[1] > before)
+    run.terminate()
+    summary = json.loads(run.communicate()[0])
+    assert run.returncode == 1
+    assert [finding["id"] for finding in summary["findings"]] == [found.id]
+    assert (found.blame, found.plugin) == ("SwapSubtract", str(plugin))
+    assert list(Store(tmp_path).findings) == [found.id]
+    until(lambda: not psutil.Process(second.pid).children())
+
+
+def test_workers_with_another_tvm_or_another_version_are_refused_by_name(cluster, tmp_path):
+    for package in ("fuzzer", "generators", "oracles"):
+        shutil.copytree(ROOT / package, tmp_path / "other" / package)
+    (tmp_path / "other" / "oracles" / "newer.py").write_text("ADDED = 1\n")
+    relabel = "import os\ntvm.__version__ = os.environ.get('RELABEL', tvm.__version__)\n"
+    (plugin := tmp_path / "relabel.py").write_text(SWAPS.read_text() + relabel)
+    cluster.worker("patched", PYTHONPATH=str(tmp_path / "other"))
+    cluster.worker("older", RELABEL="0.1")
+    run = cluster.campaign("--plugin", plugin, "--programs", 1)
+    lines = run.communicate()[1].splitlines()
+    assert run.returncode == 2
+    assert any(x.startswith("Worker patched") and "of this project" in x for x in lines)
+    assert any(x.startswith("Worker older") and "it has TVM 0.1 " in x for x in lines)
+    assert "every worker of the cluster was refused" in lines[-1]
+
+
+def test_an_empty_address_starts_no_cluster(tmp_path):
+    done = fuzzer("--cluster", "", "--out", tmp_path)
+    assert done.returncode == 2 and "needs a scheduler's address" in done.stderr
+
+
+def test_gpu_work_goes_to_the_workers_that_have_a_gpu(runner):
+    bare, emulating, real = builds = [
+        replace(runner.build, devices=devices)
+        for devices in ({}, {"cuda": ("emulator",), "opencl": ("pocl",)}, {"cuda": (NATIVE,)})
+    ]
+    plan = Plan(1, Scope(real), None, ("reference", "targets"))
+    assert max(builds, key=richness) is real
+    assert suited(plan, "reference", builds) == [True, True, True]
+    assert suited(plan, "targets", builds) == [False, False, True]
+    assert suited(plan, "targets", [bare, emulating]) == [False, True]
+    opencl = replace(plan, scope=Scope(real, targets=("opencl",)))
+    assert suited(opencl, "targets", builds) == [False, True, False]

@@ -1,0 +1,130 @@
+"""Exported suites, run by a real pytest."""
+
+import ast
+import os
+import subprocess
+import sys
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+from fuzzer import cli
+from fuzzer.exporting import NotExported, file_name, pytest_source
+from oracles.config import Config, Step
+from tests.samples import SWAPS, finding_of, hostile, stored, swapped, unsigned_sign
+from tests.support import call, trial
+
+
+def export(out, *words):
+    return cli.main(list(map(str, ["export", "--out", out, "--pytest", out / "suite", *words])))
+
+
+def outcomes(suite, *words):
+    """By file: how its test ended, and with what message."""
+    junit = suite / "results.xml"
+    command = [sys.executable, "-m", "pytest", "--junitxml", junit, "-o", "junit_family=xunit1"]
+    environment = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    subprocess.run([*command, *words], cwd=suite, env=environment, capture_output=True, timeout=600)
+    return {
+        case.get("file"): next(
+            ((end.get("type") or end.tag, f"{end.get('message')} {end.text}") for end in case),
+            ("passed", ""),
+        )
+        for case in ElementTree.parse(junit).iter("testcase")
+    }
+
+
+def test_a_test_fails_while_the_bug_is_there_and_passes_once_it_is_fixed(tmp_path):
+    (plugin := tmp_path / "my pass.py").write_text(SWAPS.read_text())
+    stored(tmp_path, swapped(), replace(unsigned_sign(), status="ignored"))
+    assert export(tmp_path, "--plugin", plugin) == 0
+    (file,) = (tmp_path / "suite").iterdir()
+    assert "def test_swap_subtract_gives_the_right_values():" in file.read_text()
+    assert 'expected = np.array([4, 0, 4], "int32")' in file.read_text()
+    ((end, message),) = outcomes(file.parent).values()
+    assert end == "failure" and "Mismatched elements: 2 / 3" in message
+    plugin.write_text(SWAPS.read_text().replace('_swap("relax.subtract")', '_swap("relax.add")'))
+    assert outcomes(file.parent) == {file.name: ("passed", "")}
+
+
+def test_strict_expected_failures_survive_a_segfault_and_a_hang(tmp_path):
+    bodies = {
+        "crash": "import ctypes\nctypes.string_at(0)",
+        "hang": "while True:\n    sys.stdout.flush()\n    __import__('time').sleep(9)",
+        "mended": "pass",
+    }
+    for name, body in bodies.items():
+        script = replace(swapped().script, imports="", module="", body=body)
+        source = pytest_source(swapped(), script, "", xfail=True, checked=True)
+        source = source.replace("= 120", "= 2") if name == "hang" else source
+        (tmp_path / f"test_{name}.py").write_text(source)
+    ends = outcomes(tmp_path)
+    assert [ends[f"test_{name}.py"][0] for name in bodies] == [*["pytest.xfail"] * 2, "failure"]
+    assert "XPASS(strict)" in ends["test_mended.py"][1]
+    assert (
+        "Segmentation fault" in outcomes(tmp_path, "--runxfail", "-k", "crash")["test_crash.py"][1]
+    )
+
+
+def test_a_bug_of_an_old_release_passes_on_the_one_that_fixed_it(tmp_path, relay_runner):
+    b, c = np.arange(18, dtype="int32").reshape(2, 3, 3)
+    case = trial(
+        {"x0": b[:1], "x1": b, "x2": c},
+        call("v0", "matmul", "x1", "x2"),
+        call("v1", "permute_dims", "v0", axes=(0, 1)),
+        call("v2", "matmul", "x0", "v1"),
+        subject=Config(passes=(Step("AdjustMatmulOrder"),)),
+    )
+    stored(tmp_path, replace(finding_of(relay_runner, case), status="fixed"))
+    assert export(tmp_path, "--xfail") == 0
+    assert list(outcomes(tmp_path / "suite").values()) == [("passed", "")]
+
+
+def tampered(finding, witness):
+    code = f"open({str(witness)!r}, 'w')"
+    return replace(
+        finding, script=replace(finding.script, **dict.fromkeys(vars(finding.script), code))
+    )
+
+
+def test_a_stored_script_is_never_run_unread(tmp_path, capsys):
+    witness = tmp_path / "witness"
+    known = tampered(unsigned_sign(), witness)
+    # This TVM has no Relay, so it cannot write the source again.
+    foreign = tampered(replace(swapped(), plugin=""), witness)
+    foreign = replace(foreign, trial=replace(foreign.trial, subject=Config("relay")))
+    stored(tmp_path, known, foreign)
+    assert export(tmp_path, "--xfail", "--tvm", sys.executable) == 0
+    assert "skipped until you have read it" in capsys.readouterr().err
+    assert "witness" not in (tmp_path / "suite" / file_name(known)).read_text()
+    ends = {name: end for name, (end, _) in outcomes(tmp_path / "suite").items()}
+    assert ends == {file_name(known): "pytest.xfail", file_name(foreign): "pytest.skip"}
+    assert not witness.exists()
+
+
+@pytest.mark.parametrize("escape", ["pass\rimport os", "pass\n\x0cimport os", "'''", "\0"])
+@pytest.mark.parametrize("part", ["imports", "preamble", "module", "body"])
+def test_a_stored_script_cannot_leave_its_block(part, escape):
+    script = replace(swapped().script, **{part: escape})
+    with pytest.raises(NotExported):
+        pytest_source(swapped(), script, "", xfail=False, checked=False)
+
+
+def test_text_of_a_finding_adds_no_code():
+    def statements(finding):
+        source = pytest_source(finding, swapped().script, "", xfail=True, checked=True)
+        return [type(node) for node in ast.walk(ast.parse(source.encode()))]
+
+    assert statements(hostile()) == statements(swapped())
+
+
+def test_a_recorded_plugin_is_not_loaded_and_a_users_file_is_not_replaced(tmp_path, capsys):
+    stored(tmp_path, swapped(), unsigned_sign())
+    (tmp_path / "suite").mkdir()
+    (theirs := tmp_path / "suite" / file_name(unsigned_sign())).write_text("# mine")
+    assert export(tmp_path) == 2
+    complaints = capsys.readouterr().err
+    assert "give --plugin" in complaints and "taken over" in complaints
+    assert [file.read_text() for file in theirs.parent.iterdir()] == ["# mine"]
