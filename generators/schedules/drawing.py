@@ -19,6 +19,8 @@ Drawn: TypeAlias = dict[str, Any]
 # More copies of a block's code take LLVM seconds.
 MAX_COPIES = 64
 _MAX_LOOPS = 12
+# A local buffer is on the stack, and to overflow that is no fault of TVM's.
+_MAX_LOCAL = 1 << 14
 _RECKLESS = 0.12
 _FACTORS = (2, 2, 3, 3, 4, 4, 5, 7, 8, 16, 1)
 _ATTEMPTS = 30
@@ -136,7 +138,8 @@ class _Site:
         return {}
 
     def scope(self) -> Drawn:
-        return {"scope": self.choose.choice(("global", "local"))}
+        local = self.block.work <= _MAX_LOCAL and self.choose.chance(0.5)
+        return {"scope": "local" if local else "global"}
 
     def cache_read(self) -> Drawn:
         return {"index": self.pick(range(self.block.reads)), **self.scope()}
@@ -183,7 +186,7 @@ class _Site:
         return {"axis": axis, "loop": loop, "factor": self.factor(None)}
 
     def set_scope(self) -> Drawn:
-        self.need(not self.block.is_output)
+        self.need(not self.block.is_output and self.block.work <= _MAX_LOCAL)
         return {"scope": "local"}
 
     def pad_einsum(self) -> Drawn:

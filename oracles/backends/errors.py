@@ -17,6 +17,7 @@ _OUR_FOLDERS = tuple(str(Path(__file__).parents[2] / name) for name in ("oracles
 
 _REFUSES = re.compile(
     r"\b(not|n't|cannot|only)( \w+){0,2} (support|implement)|\bunsupport|\bunimplement"
+    r"|Failed to vectorize loop with extent|Cannot unroll non-constant loop"
     r"|\bsupports? only\b|cannot (handle this intrinsic|emit this Relax operator)",
     re.I,
 )
