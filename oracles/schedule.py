@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -79,17 +80,22 @@ def _gpu_target(scope: Scope, bench: Bench, choose: Chooser) -> str | None:
 
 
 def _on_gpu(
-    scope: Scope, bench: Bench, level: int | None, nests: dict[str, Nest], choose: Chooser
+    scope: Scope, bench: Bench, on_cpu: Config, nests: dict[str, Nest], choose: Chooser
 ) -> Iterator[Pair]:
     """A kernel bound by a drawn schedule, against the same kernel bound by TVM's plainest rule."""
     if len(nests) != 1 or not (target := _gpu_target(scope, bench, choose)):
         return
-    baseline = Config(scope.ir, level=level, target=target, gpu_rules="fallback")
+    baseline = Config(scope.ir, level=on_cpu.level, target=target, gpu_rules="fallback")
     # What fails there with no schedule of ours is left to the targets oracle.
-    if not bench.verdict(baseline).failure:
-        for _ in range(2):
-            if (subject := _scheduled(bench, baseline, nests, False, choose)) != baseline:
-                yield baseline, subject
+    for _ in range(0 if bench.verdict(baseline).failure else 2):
+        subject = _scheduled(bench, baseline, nests, False, choose)
+        unbound = itertools.takewhile(lambda step: step.name != "bind", subject.schedule)
+        first = replace(on_cpu, schedule=tuple(unbound))
+        # What is wrong before any binding is found on the CPU, and so stored once.
+        if first != on_cpu:
+            yield on_cpu, first
+        if subject != baseline and not bench.verdict(first).failure:
+            yield baseline, subject
 
 
 def _propose(scope: Scope, bench: Bench, choose: Chooser) -> Iterator[Pair]:
@@ -106,7 +112,7 @@ def _propose(scope: Scope, bench: Bench, choose: Chooser) -> Iterator[Pair]:
         if (subject := _scheduled(bench, baseline, nests, te, choose)) != baseline:
             yield baseline, subject
     if not te and (scope.targets or choose.chance(_GPU_SHARE)):
-        yield from _on_gpu(scope, bench, baseline.level, nests, choose)
+        yield from _on_gpu(scope, bench, baseline, nests, choose)
 
 
 def _lean(_scope: Scope, profile: Profile, choose: Chooser) -> Profile:

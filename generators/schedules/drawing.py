@@ -261,9 +261,9 @@ class Drawer:
         self.names = [n for n in names if n == "split" or choose.chance(0.7)]
 
     def moves(self) -> Iterator[Move]:
-        if self.choose.chance(0.35):
+        if not self.gpu and self.choose.chance(0.35):
             yield from self._tiling()
-        for _ in range(self.choose.choice((1, 2, 3, 4, 6, 8))):
+        for _ in range(self.choose.choice((0, 1, 2, 3) if self.gpu else (1, 2, 3, 4, 6, 8))):
             yield from self._any()
         if self.gpu:
             yield from self._bindings()
