@@ -9,7 +9,7 @@ from dataclasses import replace
 from generators.choices import Chooser
 from generators.inference import infer
 from generators.profile import Profile
-from generators.schedules.drawing import MAX_COPIES, Drawer
+from generators.schedules.drawing import MAX_COPIES, MAX_LAUNCHES, Drawer
 from generators.schedules.nest import Nest
 from generators.schedules.primitives import Move
 from oracles import targets
@@ -36,6 +36,10 @@ class _Session:
         self.bench, self.config, self.kernel, self.nest, self.te = bench, config, kernel, nest, te
         self._most_work = max(_MAX_WORK, 4 * nest.work)
 
+    def _is_affordable(self, nest: Nest) -> bool:
+        most = _MAX_WORK // 4 if nest.launches else self._most_work
+        return nest.work <= most and nest.copies <= MAX_COPIES and nest.launches <= MAX_LAUNCHES
+
     def offer(self, move: Move) -> None:
         """Raises `Failed`, with the step kept, if TVM dies of it."""
         name, args = move
@@ -46,7 +50,7 @@ class _Session:
             "schedules.kernels.nest_after", self.bench.program, self.config, self.kernel, self.te
         )
         counts[name, "accepted"] += nest is not None
-        if nest and nest.work <= self._most_work and nest.copies <= MAX_COPIES:
+        if nest and self._is_affordable(nest):
             self.nest = nest
         else:
             self.config = before

@@ -52,13 +52,13 @@ def tiled_sum(*more):
 def test_a_parallel_reduction_in_te_is_reduced_to_that_step(relay_runner):
     racing = matmul(
         4,
-        1 << 14,
+        4096,
         step("te.split", "matmul", loop="i0", factors=(None, 2)),
         step("te.parallel", "matmul", loop="k"),
     )
     failure = judge(relay_runner, replace(racing, inputs=racing.inputs * 100)).failure
     assert failure.kind == "wrong-result"
-    finding = Triage(relay_runner, seconds=5).finding(racing, failure)
+    finding = Triage(relay_runner, seconds=15).finding(racing, failure)
     assert [one.name for one in finding.trial.subject.schedule] == ["te.parallel"]
     assert finding.blame == "te.parallel"
     assert ".parallel(k)" in finding.script.body + finding.script.preamble

@@ -150,6 +150,8 @@ class Reducer:
         if not runs:
             return False
         runs.sort(key=lambda run: run[1].undefined)
+        if candidate.subject.is_threaded:
+            del runs[2:]
         # A failure that needs an earlier run gets one before every input set.
         stateful = len(candidate.inputs) > 1
         runs = (runs[-1:] if stateful else []) + runs * self.repeats

@@ -18,6 +18,8 @@ Drawn: TypeAlias = dict[str, Any]
 
 # More copies of a block's code take LLVM seconds.
 MAX_COPIES = 64
+# Waking the threads is slow, and a parallel schedule is run many times.
+MAX_LAUNCHES = 256
 _MAX_LOOPS = 12
 # A local buffer is on the stack, and to overflow that is no fault of TVM's.
 _MAX_LOCAL = 1 << 14
@@ -95,7 +97,7 @@ class _Site:
     def parallel(self) -> Drawn:
         near = (b for loop in self.block.loops for b in self.nest.under(loop))
         self.need(all(loop.kind != "parallel" for block in near for loop in block.loops))
-        loops = self.independent()
+        loops = [loop for loop in self.independent() if self.block.starts(loop) <= MAX_LAUNCHES]
         self.need(loops)
         # Threads meet only in a long loop.
         return {"loop": self.choose.weighted(loops, [x.length + 1 for x in loops]).name}

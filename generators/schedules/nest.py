@@ -48,10 +48,16 @@ class Block:
     consumers: tuple[str, ...]
     # It chooses between values by a condition, as padding does.
     selects: bool = False
+    # How often its whole nest runs. In `te`, `loops` leaves out those of the stage that it is in.
+    runs: int = 1
 
     @property
     def work(self) -> int:
-        return math.prod(loop.length for loop in self.loops)
+        return self.runs * math.prod(loop.length for loop in self.loops)
+
+    def starts(self, loop: Loop) -> int:
+        """How often one of its loops is entered."""
+        return self.runs * math.prod(x.length for x in self.loops[: self.loops.index(loop)])
 
 
 @dataclass(frozen=True)
@@ -67,6 +73,11 @@ class Nest:
     @property
     def work(self) -> int:
         return sum(block.work for block in self.blocks)
+
+    @property
+    def launches(self) -> int:
+        """How often the threads are woken."""
+        return sum(b.starts(x) for b in self.blocks for x in b.loops if x.kind == "parallel")
 
     @property
     def is_bound(self) -> bool:

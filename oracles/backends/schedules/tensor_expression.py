@@ -26,7 +26,7 @@ def legalize_keeping_tensors(mod):
         relax.utils.create_prim_func = create
 """
 
-_INLINED = (2, 3)
+_INLINED, _ATTACHED = (2, 3), 4
 _REDUCING_ITERATOR = 2
 _LOOP_KINDS = {5: "unroll", 6: "vectorize", 7: "parallel"}
 _CALLS = {
@@ -75,6 +75,10 @@ class TensorExpression(State):
             raise DoesNotApply("the caller needs all of an output, in its own layout")
         if name == "compute_at" and self._consumers(key) != [self.labels[args["at"]]]:
             raise DoesNotApply("a stage can be computed only inside its one consumer")
+        if name in ("split", "fuse", "compute_inline", "rfactor", "cache_write") and any(
+            other.attach_type == _ATTACHED and other.attach_stage == key for other in self.blocks()
+        ):
+            raise DoesNotApply("another stage is computed at one of its loops")
         if name == "cache_read" and args["index"] >= len(key.op.input_tensors):
             raise DoesNotApply("the stage has no such input")
         if name == "split":
@@ -106,6 +110,13 @@ class TensorExpression(State):
                 keys.setdefault(loop, len(keys)),
             )
 
+        def runs(stage: Any) -> int:
+            if stage.attach_type != _ATTACHED:
+                return 1
+            host = block_of(stage.attach_stage)
+            loop = host.loops[list(stage.attach_stage.leaf_iter_vars).index(stage.attach_ivar)]
+            return host.starts(loop) * loop.length
+
         def block_of(stage: Any) -> Block:
             loops = zip(loop_labels(self.place(stage).loops), stage.leaf_iter_vars, strict=True)
             return Block(
@@ -118,6 +129,7 @@ class TensorExpression(State):
                 bool(stage.is_output),
                 (),
                 tuple(label_of[x] for x in self._consumers(stage) if x in label_of),
+                runs=runs(stage),
             )
 
         return Nest(tuple(map(block_of, self.blocks())))
