@@ -37,7 +37,8 @@ def _names(names: Iterable[str]) -> str:
 
 
 def _dtypes_of(operator: Operator) -> str:
-    left, words = list(operator.first.dtypes if operator.first else ()), []
+    left = list(operator.first.dtypes if operator.first else ())
+    words: list[str] = []
     for word, group in _DTYPE_GROUPS.items():
         if set(group) <= set(left):
             left, words = [dtype for dtype in left if dtype not in group], [*words, word]

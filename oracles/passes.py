@@ -126,7 +126,9 @@ def _lean(scope: Scope, profile: Profile, choose: Chooser) -> Profile:
     choosy = [each for each in entries if each.features or motifs.feeding(each.name)]
     if not choosy or choose.chance(0.1 if scope.passes else 0.2):
         return profile
-    entry = choose.weighted(choosy, [1 if scope.passes else each.rate for each in choosy])
+    # A feature is on in many batches anyway. A motif is rare unless it is asked for.
+    weights = [each.rate * (1 if each.features else 2) for each in choosy]
+    entry = choose.choice(choosy) if scope.passes else choose.weighted(choosy, weights)
     profile = replace(profile, features=profile.features | set(entry.features))
     if only := tuple(dtype for dtype in profile.dtypes if dtype in entry.dtypes):
         names = tuple(name for name in profile.operators if usable(name, profile.ir, only))

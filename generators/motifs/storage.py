@@ -19,7 +19,7 @@ def _view(g: Builder, x: Value, shape: Shape) -> Value:
     """The same elements under another name, for which a compiler needs no copy."""
     if x.shape != shape:
         return g.call("reshape", x, shape=shape)
-    names = parts.suited(g, ("match_cast", "match_cast", "tuple", "reshape", "nn.dropout"), x)
+    names = parts.suited(g, ("match_cast", "match_cast", "tuple", "reshape"), x)
     name = g.choice(names) if names else ""
     if name == "reshape":
         return g.call(name, x, shape=shape) if x.size else x

@@ -69,6 +69,6 @@ for _at, _name in enumerate(_ONCE):
             optional=_name in _OPTIONAL,
             supersedes=(*_LEGALIZED, "RewriteDataflowReshape", "ToNonDataflow", *_ONCE[: _at + 1]),
             # A run that ends in a later pass tries the earlier ones too.
-            rate=0.05 if _name == _ONCE[-1] else 0.005,
+            rate=0.08 if _name == _ONCE[-1] else 0.005,
         )
     )

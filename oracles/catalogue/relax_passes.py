@@ -131,8 +131,6 @@ declare(
         choices={
             "layouts": (("NHWC", "OHWI"), ("NHWC", "HWIO"), ("NCHW", "OIHW"), ("NCHW", "HWIO"))
         },
-        applies=lambda program: "nn.conv2d" in program.operators,
-        condition="there is a conv2d",
         # Each operator has its own rule for a new layout.
         broad=True,
         rate=0.6,
