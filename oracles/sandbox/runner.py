@@ -37,6 +37,8 @@ _ENVIRONMENT = {
     "TVM_THREAD_POOL_SPIN_COUNT": "0",
     "OPENBLAS_NUM_THREADS": "1",
 }
+# The last would have an environment, which is installed without bytecode, compile on every start.
+_NOT_FOR_ENVIRONMENTS = ("PYTHONPATH", "PYTHONHOME", "TVM_LIBRARY_PATH", "PYTHONDONTWRITEBYTECODE")
 
 
 class SetupError(Exception):
@@ -53,7 +55,7 @@ class Installation:
     isolated: bool = False
 
     def variables(self) -> dict[str, str]:
-        hidden = ("PYTHONPATH", "PYTHONHOME", "TVM_LIBRARY_PATH") if self.isolated else ()
+        hidden = _NOT_FOR_ENVIRONMENTS if self.isolated else ()
         return {name: value for name, value in os.environ.items() if name not in hidden}
 
 
