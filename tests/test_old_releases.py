@@ -126,3 +126,10 @@ def test_the_history_follows_from_the_results(states, came, went, summary):
     results = list(zip(("0.19", "0.25", "0.26", "0.27"), words, strict=True))
     found = history(dict(reversed(results)))
     assert (found.came, found.went, found.summary) == (came, went, summary)
+
+
+def test_another_rule_for_the_last_window_of_a_pool_is_no_finding(runner, relay_runner):
+    pool = call("v0", "nn.max_pool1d", "x0", strides=(2,), ceil_mode=True)
+    case = trial({"x0": X[None]}, pool)
+    assert judge(relay_runner, case).failure.kind == "refusal"
+    assert judge(runner, case).failure is None

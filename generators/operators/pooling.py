@@ -140,15 +140,20 @@ def _draw_sliding(g: Builder, x: Value) -> Drawn:
     }
 
 
+def drops_last_window(use: Use) -> bool:
+    """Relay and the oldest Relax keep a window that starts behind the last element."""
+    if not use.attrs.get("ceil_mode"):
+        return False
+    sizes = _sizes(use.types[0].shape, use.attrs["layout"])
+    return any(map(_overshoots, windows_of(use.attrs["pool_size"], use.attrs), sizes))
+
+
 def _relay(name: str, use: Use) -> str | None:
     attrs = use.attrs
     if attrs["out_layout"] not in (None, attrs["layout"]):
         return None
-    if attrs.get("ceil_mode"):
-        # Relay keeps the window that starts behind the last element.
-        sizes = _sizes(use.types[0].shape, attrs["layout"])
-        if any(map(_overshoots, windows_of(attrs["pool_size"], attrs), sizes)):
-            return None
+    if drops_last_window(use):
+        return None
     absent = ("out_layout", "count_include_pad") if "max" in name else ("out_layout",)
     words = ", ".join(f"{key}={{{key}}}" for key in attrs if key not in absent)
     return use.format(f"relay.{name}({{0}}, {words})")

@@ -10,6 +10,8 @@ from tvm.script import relax as R
 
 from generators.operator import Use
 from generators.operators import OPERATORS
+from generators.operators.pooling import drops_last_window
+from oracles.backends import versions
 from oracles.backends.source import Unsupported
 
 
@@ -30,6 +32,8 @@ def spell(op: str, use: Use) -> str:
     # 0.19 takes any word for a mode, and pads with a constant if it does not know it.
     if op == "nn.pad" and use.attrs["pad_mode"] not in R.nn.pad.__doc__:
         raise Unsupported(f"R.nn.pad of this TVM has no mode {use.attrs['pad_mode']}")
+    if drops_last_window(use) and versions.pools_keep_last_window():
+        raise Unsupported(f"R.{op} of this TVM keeps a window that starts behind the input")
     if spelling := operator.relax:
         text = use.format(spelling) if isinstance(spelling, str) else spelling(use)
         if text is None:

@@ -104,3 +104,9 @@ def source_of(executable: Any) -> str:
     if hasattr(executable, "imported_modules"):
         return str(executable.imported_modules[0].get_source())
     return str(executable.imports[0].inspect_source())
+
+
+def pools_keep_last_window() -> bool:
+    """Whether `ceil_mode` only rounds up, even to a window that starts behind the input."""
+    x = tvm.te.placeholder((1, 1, 2))
+    return bool(tvm.topi.nn.pool1d(x, [1], [2], [1], [0, 0], "max", True).shape[2].value == 2)
