@@ -49,11 +49,15 @@ class Triage:
 
     def finding(self, trial: Trial, failure: Failure) -> Finding:
         """Raises `NotConfirmed`."""
-        repeats = 1
-        if failure.kind != "hang":
-            trial, failure, repeats = self._confirm(trial)
+        if failure.kind == "hang":
+            # Confirming a hang takes long, so it is first reduced with little patience.
+            with self.runner.waiting(_CANDIDATE_HANG_SECONDS):
+                quick, _ = self._reduce(trial, failure, 1, stock=False)
+            if verdicts := self._count_failures(quick, failure, 1):
+                return self._describe(quick, verdicts, 1)
+        trial, failure, repeats = self._confirm(trial)
         # Whatever depends on the state of a process can only be reduced in new ones.
-        for stock in (False, True) if failure.kind != "hang" else (False,):
+        for stock in (False, True):
             reduced, reduced_failure = self._reduce(trial, failure, repeats, stock)
             if verdicts := self._count_failures(reduced, reduced_failure, repeats):
                 return self._describe(reduced, verdicts, repeats)
@@ -61,7 +65,7 @@ class Triage:
 
     def _confirm(self, trial: Trial) -> tuple[Trial, Failure, int]:
         alone = replace(trial, inputs=trial.inputs[-1:])
-        ways = [(alone, REPEATS if trial.subject.is_threaded else 1), (alone, REPEATS)]
+        ways = [(alone, REPEATS)] if trial.subject.is_threaded else [(alone, 1), (alone, REPEATS)]
         if len(trial.inputs) > 1:
             ways += [
                 (replace(trial, inputs=(one, *alone.inputs)), 1) for one in trial.inputs[-2::-1]
@@ -83,9 +87,7 @@ class Triage:
             stock=stock,
             on_progress=self.on_progress,
         )
-        hangs = failure.kind == "hang"
-        with self.runner.waiting(_CANDIDATE_HANG_SECONDS if hangs else self.runner.patience):
-            reduced = reducer.run()
+        reduced = reducer.run()
         if reducer.undefined:
             raise NotConfirmed("it could not be separated from undefined behaviour")
         if reduced.baseline == NUMPY:

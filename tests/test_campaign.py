@@ -56,7 +56,7 @@ def start_hanging(out):
     arguments = ("--out", out, "--jobs", 1, "--seed", 1, "--json", "--hours", 1, "--ops", "minimum")
     arguments += ("--oracles", "reference", "--plugin", PLUGINS / "hang.py")
     process = subprocess.Popen(command(*arguments), env=ENVIRONMENT, stdout=subprocess.PIPE)
-    wait_until(lambda: list(out.glob("crashes/.work/unfinished/*.json")))
+    wait_until(lambda: process.poll() or list(out.glob("crashes/.work/unfinished/*.json")))
     return process, psutil.Process(process.pid).children(recursive=True)
 
 

@@ -2,10 +2,10 @@
 
 import time
 
-from tvm.relax.transform.legalize_ops.common import register_legalize
+from tvm.ir import register_op_attr
 
 
-@register_legalize("relax.minimum", level=20)
+@register_op_attr("relax.minimum", "FLegalize", level=20)
 def _minimum(_builder, _call):
     while True:
         time.sleep(1)

@@ -3,10 +3,10 @@
 import ctypes
 
 from tvm import topi
-from tvm.relax.transform.legalize_ops.common import register_legalize
+from tvm.ir import register_op_attr
 
 
-@register_legalize("relax.maximum", level=20)
+@register_op_attr("relax.maximum", "FLegalize", level=20)
 def _maximum(builder, call):
     def compute(x, y):
         result = topi.maximum(x, y)

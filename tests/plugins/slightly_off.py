@@ -1,10 +1,10 @@
 """`exp` of float32 is too large by 1e-4 of its value."""
 
 from tvm import topi
-from tvm.relax.transform.legalize_ops.common import register_legalize
+from tvm.ir import register_op_attr
 
 
-@register_legalize("relax.exp", level=20)
+@register_op_attr("relax.exp", "FLegalize", level=20)
 def _exp(builder, call):
     def compute(x):
         return topi.exp(x) * 1.0001 if str(x.dtype) == "float32" else topi.exp(x)

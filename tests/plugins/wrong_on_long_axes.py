@@ -1,10 +1,10 @@
 """`subtract` adds where the last axis is longer than 8."""
 
 from tvm import topi
-from tvm.relax.transform.legalize_ops.common import register_legalize
+from tvm.ir import register_op_attr
 
 
-@register_legalize("relax.subtract", level=20)
+@register_op_attr("relax.subtract", "FLegalize", level=20)
 def _subtract(builder, call):
     def compute(x, y):
         right = topi.subtract(x, y)

@@ -1,10 +1,10 @@
 """`negative` leaves 3 as it is."""
 
 from tvm import te
-from tvm.relax.transform.legalize_ops.common import register_legalize
+from tvm.ir import register_op_attr
 
 
-@register_legalize("relax.negative", level=20)
+@register_op_attr("relax.negative", "FLegalize", level=20)
 def _negative(builder, call):
     def compute(x):
         return te.compute(x.shape, lambda *i: te.if_then_else(x(*i).equal(3), x(*i), -x(*i)))
