@@ -21,6 +21,7 @@ from fuzzer.locating import read_all
 from fuzzer.runners import NoTvmFor, Runners
 from fuzzer.terminal import complain, counted, one_line, say
 from fuzzer.triage import Triage
+from generators import rewrites
 from generators.bounds import WouldTrap
 from oracles.outcome import Failed, Script
 from oracles.sandbox.runner import SetupError
@@ -62,6 +63,9 @@ class _Exporter:
             if not isinstance(error, NoTvmFor) and (self._options.tvm or self._options.plugin):
                 raise
             return self._lacking.setdefault(ir, str(error))
+        for step in finding.trial.subject.rewrites:
+            if complaint := rewrites.complaint(step.name, dict(step.args)):
+                raise NotExported(complaint)
         try:
             return Triage(runner).script(finding.trial, finding.failure, failed < tried)
         except WouldTrap as trap:
