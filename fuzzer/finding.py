@@ -197,7 +197,9 @@ def read_json(path: Path) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         raise SetupError(f"{path}: damaged or cut short, not JSON ({error})") from None
     version = data.get("format") if isinstance(data, dict) else None
-    if type(version) is not int or version < 1:
+    if version is not None and type(version) is not int:
+        raise SetupError(f"{path}: its format version is {version!r:.40}, not a whole number")
+    if version is None or version < 1:
         raise SetupError(f"{path}: not a file of this fuzzer: it has no format version")
     if version > FORMAT:
         raise SetupError(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -69,7 +70,9 @@ _WIDTHS = {"oracles": 3, "operators": 1, "passes": 2, "targets": 2, "findings": 
 def moment(text: str) -> datetime | None:
     """From ISO 8601."""
     with suppress(ValueError, OverflowError):
-        when = datetime.fromisoformat(text.replace("Z", "+00:00"))
+        # Python 3.10 takes only one spelling of an offset.
+        text = re.sub(r"([+-]\d\d)(\d\d)$", r"\1:\2", text.replace("Z", "+00:00"))
+        when = datetime.fromisoformat(text)
         when = when.replace(tzinfo=when.tzinfo or timezone.utc).astimezone(timezone.utc)
         return when if 1970 <= when.year < 9000 else None
     return None
