@@ -13,21 +13,35 @@ from generators.program import Domain, Shape
 
 _FORMS = ("add", "permute_dims", "take", "matmul", "concat")
 _MAX_DIM = 12
+# A pass that confuses two axes raises an error. Only where they are equal is it silently wrong.
+_SQUARE_RATE = 0.55
 
 
 def _matrix(g: Builder) -> Value:
-    return start(g, least=2, most=3) if g.ir == "relay" else start(g, least=1)
+    x = start(g, least=2, most=3) if g.ir == "relay" else start(g, least=1)
+    if g.chance(_SQUARE_RATE):
+        side = g.dim(_MAX_DIM, least=2)
+        rows = (1 if g.chance(0.25) else side,) * (x.rank > 1)
+        batch = tuple(min(dim, 3) for dim in x.shape[:-2])
+        return g.operand((*batch, *rows, side), x.dtype)
+    return x
+
+
+def _dim_like(g: Builder, other: int) -> int:
+    return other if 0 < other <= _MAX_DIM and g.chance(_SQUARE_RATE) else g.dim(_MAX_DIM, least=0)
 
 
 def _broadcast(g: Builder, shape: Shape, keep_rank: bool = False) -> Shape:
     """A shape that broadcasts to this one."""
-    kept = shape if keep_rank else shape[g.integer(0, len(shape)) :]
+    # Mostly few dims are dropped: a scalar has no axes to confuse.
+    dropped = min(g.choice((0, 1, 1, 2, len(shape))), len(shape))
+    kept = shape if keep_rank else shape[dropped:]
     return tuple(1 if g.chance(0.25) else dim for dim in kept)
 
 
 def _right_shape(g: Builder, left: Shape) -> Shape:
     inner, batch = left[-1], left[:-2]
-    columns = inner if g.chance(0.3) and inner <= _MAX_DIM else g.dim(_MAX_DIM, least=0)
+    columns = _dim_like(g, inner)
     if g.ir == "relay":
         return (*_broadcast(g, batch, keep_rank=True), inner, columns)
     if g.chance(0.1):
@@ -37,7 +51,7 @@ def _right_shape(g: Builder, left: Shape) -> Shape:
 
 
 def _sum(g: Builder, shape: Shape, dtype: str, forms: Sequence[str]) -> Value:
-    first, second = list(shape), list(_broadcast(g, shape) if g.chance(0.5) else shape)
+    first, second = list(shape), list(_broadcast(g, shape) if g.chance(0.65) else shape)
     for back in range(1, len(second) + 1):
         # Either term may be the one that is stretched.
         if second[-back] == first[-back] and g.chance(0.08):
@@ -47,7 +61,7 @@ def _sum(g: Builder, shape: Shape, dtype: str, forms: Sequence[str]) -> Value:
 
 
 def _draw_order(g: Builder, rank: int) -> list[int]:
-    if rank > 1 and g.chance(0.5):
+    if rank > 1 and g.chance(0.35):
         return [*range(rank - 2), rank - 1, rank - 2]
     return g.sample(range(rank), rank)
 
@@ -79,7 +93,7 @@ def _taken(g: Builder, shape: Shape, dtype: str, forms: Sequence[str]) -> Value:
 
 
 def _product(g: Builder, shape: Shape, dtype: str, forms: Sequence[str]) -> Value:
-    inner = g.dim(_MAX_DIM)
+    inner = _dim_like(g, shape[-1])
     if len(shape) > 1 and (g.ir == "relay" or g.chance(0.9)):
         whole, part = shape[:-2], _broadcast(g, shape[:-2], keep_rank=g.ir == "relay")
         first, second = g.sample([whole, part], 2)
@@ -121,7 +135,7 @@ def _times(g: Builder, x: Value, forms: Sequence[str] = ()) -> Value:
 
 def _with_factor(g: Builder, forms: Sequence[str], on_left: float) -> None:
     """A product with one factor of these forms, now and then behind a permutation."""
-    x, forms = _matrix(g), ["permute_dims", *forms] if g.chance(0.35) else forms
+    x, forms = _matrix(g), ["permute_dims", *forms] if g.chance(0.45) else forms
     if g.chance(on_left):
         _times(g, shaped(g, x.shape, x.dtype, forms))
     else:
