@@ -25,7 +25,7 @@ from oracles.sandbox.runner import Runner
 _TOLERATED = 0.15
 # Even then this share is let through, so that the estimate can mend.
 _EXPLORED = 0.04
-# A pass's error is cheap to meet again, and its wrong results lie among just those programs.
+# A pass's fault is cheap to meet again, and its other faults lie among just those programs.
 _EXPLORED_IN_PASS = 0.6
 
 
@@ -70,8 +70,8 @@ class Known:
         # Edge values spoil one input set, and the others are still judged.
         harmful = trigger.signature.kind != "edge-value" and bool(trigger.patterns)
         signature = trigger.signature
-        raised = signature.kind in ("internal-error", "invalid-ir")
-        in_pass = raised and f"passes:{signature.culprit}" in signature.marks
+        cheap = signature.kind not in ("crash", "hang")
+        in_pass = cheap and f"passes:{signature.culprit}" in signature.marks
         if (
             harmful
             and trigger.failed > _TOLERATED * (trigger.held + 4)
