@@ -14,7 +14,7 @@ from fuzzer.examine import Examiner
 from fuzzer.messages import Batch, Plan
 from fuzzer.planning import Request
 from fuzzer.worker import Worker
-from oracles.bench import Bench, Trial, judge
+from oracles.bench import Bench, Trial, Verdict, judge
 from oracles.config import NUMPY, Config
 from oracles.oracle import oracle_named
 from oracles.outcome import Failure
@@ -36,12 +36,22 @@ class _Recorder(Examiner):
     def __init__(self, worker: Worker, plan: Plan) -> None:
         super().__init__(worker.runner, plan, worker.emit)
         self.trials: list[Trial] = []
+        # On builds that ran: what the plain loop is charged for.
+        self.building = 0.0
 
     def flush(self) -> None:
         """The tally stays here."""
 
     def follow_up(self, trial: Trial, failure: Failure, key: str = "") -> None:
         """See the class."""
+
+    def _verdict(self, bench: Bench, config: Config, rival: Config | None = None) -> Verdict:
+        if bench.has_run(config):
+            return super()._verdict(bench, config, rival)
+        with Clock() as clock:
+            verdict = super()._verdict(bench, config, rival)
+        self.building += clock.seconds * verdict.executed
+        return verdict
 
     def count(self, how: str) -> int:
         return sum(n for (_, kind), n in self.tally.comparisons.items() if kind == how)
@@ -120,6 +130,7 @@ def compiled(setting: Setting) -> None:
             rate, note = len(recorder.trials) / seconds, f"({len(recorder.trials)} comparisons)"
             row(oracle, _against(rate, plain, note))
             if recorder.trials:
+                row("  its builds alone", _against(len(recorder.trials) / recorder.building, plain))
                 share = oracle_named(oracle).share / shares
                 mixed, plain_cost = mixed + share * rate, plain_cost + share * rate / plain
                 mixed_screened += share * recorder.count("screened") / seconds
