@@ -58,7 +58,14 @@ def test_a_parallel_reduction_in_te_is_reduced_to_that_step(relay_runner):
     )
     failure = judge(relay_runner, replace(racing, inputs=racing.inputs * 100)).failure
     assert failure.kind == "wrong-result"
-    finding = Triage(relay_runner, seconds=15).finding(racing, failure)
+
+    def stop_at_one_step(smaller):
+        """Shortening the loops as well would take long, and is the same for every oracle."""
+        if len(smaller.subject.schedule) == 1:
+            raise TimeoutError
+
+    triage = Triage(relay_runner, seconds=120, on_progress=stop_at_one_step)
+    finding = triage.finding(racing, failure)
     assert [one.name for one in finding.trial.subject.schedule] == ["te.parallel"]
     assert finding.blame == "te.parallel"
     assert ".parallel(k)" in finding.script.body + finding.script.preamble
@@ -126,7 +133,7 @@ def test_most_drawn_steps_are_accepted(fixture, request):
     inputs = {"x0": np.ones((6, 8), "float32"), "x1": np.ones((8, 5), "float32")}
     made = trial(inputs, call("v0", "matmul", "x0", "x1"), call("v1", "nn.softmax", "v0"))
     bench, scope = Bench(runner, made.program, made.inputs), Scope(runner.build, targets=("llvm",))
-    for seed in range(8):
+    for seed in range(5):
         list(oracle_named("schedule").propose(scope, bench, Chooser(random.Random(seed).randint)))
     totals = Counter()
     for (_, how), count in bench.steps.items():

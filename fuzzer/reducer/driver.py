@@ -124,7 +124,9 @@ class Reducer:
         try:
             if _size(candidate) >= self._size or (key := _key(candidate)) in self._tried:
                 return False
-            self._tried.add(key)
+            # A race may have stayed away by chance, so fewer steps get another try.
+            if not (candidate.subject.is_threaded and program is self.best.program):
+                self._tried.add(key)
             if sizes:
                 check_sizes(program, symbolic_shapes(program), sizes)
         except IllTyped:
