@@ -65,7 +65,9 @@ class Triage:
 
     def _confirm(self, trial: Trial) -> tuple[Trial, Failure, int]:
         alone = replace(trial, inputs=trial.inputs[-1:])
-        ways = [(alone, REPEATS)] if trial.subject.is_threaded else [(alone, 1), (alone, REPEATS)]
+        # On a busy machine, two threads seldom run at the same time.
+        counts = (REPEATS, 6 * REPEATS, 6 * REPEATS) if trial.subject.is_threaded else (1, REPEATS)
+        ways = [(alone, count) for count in counts]
         if len(trial.inputs) > 1:
             ways += [
                 (replace(trial, inputs=(one, *alone.inputs)), 1) for one in trial.inputs[-2::-1]
@@ -154,6 +156,7 @@ class Triage:
         bench = Bench(self.runner, trial.program, trial.inputs[-1:])
         expected = bench.reference(0, trial.subject).outputs
         loops = 10 * REPEATS if sometimes and failure.kind in WRONG_VALUES else 1
+        loops *= 8 if loops > 1 and trial.subject.is_threaded else 1
         script: Script = self.runner.call(
             "script.write", trial.program, trial.subject, trial.inputs, expected, failure, loops
         )

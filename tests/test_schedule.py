@@ -51,8 +51,8 @@ def tiled_sum(*more):
 
 def test_a_parallel_reduction_in_te_is_reduced_to_that_step(relay_runner):
     racing = matmul(
-        4,
-        4096,
+        2,
+        1 << 15,
         step("te.split", "matmul", loop="i0", factors=(None, 2)),
         step("te.parallel", "matmul", loop="k"),
     )

@@ -1,10 +1,10 @@
 """`permute_dims` also reverses the first axis of its result."""
 
 from tvm import topi
-from tvm.relax.transform.legalize_ops.common import register_legalize
+from tvm.ir import register_op_attr
 
 
-@register_legalize("relax.permute_dims", level=20)
+@register_op_attr("relax.permute_dims", "FLegalize", level=20)
 def _permute_dims(builder, call):
     def compute(x):
         return topi.flip(topi.transpose(x, call.attrs.axes), 0)
