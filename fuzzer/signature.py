@@ -33,7 +33,8 @@ def error_text(message: str) -> str:
     """An error's text without its numbers and names. Further on, messages quote the program."""
     if check := _CONDITION.search(message):
         return f"{check[1]}: {_plain_words(check[2], 4)}"
-    return _plain_words(message, 8)
+    # What LLVM's verifier complains of comes after a preamble that is always the same.
+    return _plain_words(message.split("verification failed with the following errors:")[-1], 8)
 
 
 @dataclass(frozen=True)

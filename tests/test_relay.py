@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from fuzzer.blame import sign
 from generators.any_dims import call_without_any
 from generators.bounds import STRICT
 from generators.evaluate import evaluate
@@ -146,6 +147,24 @@ except Exception as error:
 """
     done = subprocess.run([python_019, "-c", script], cwd=ROOT, capture_output=True, text=True)
     assert "Incompatible broadcast" in done.stdout
+
+
+def test_llvm_rejecting_the_code_is_one_cause_whatever_led_to_it(relay_runner):
+    resize = call(
+        "v0",
+        "image.resize3d",
+        "x0",
+        size=(4, 4, 4),
+        roi=(0.8, 0.1, 0.0, 1.4, 1.4, 0.6),
+        coordinate_transformation_mode="tf_crop_and_resize",
+    )
+    signatures = []
+    for name in ("ToANormalForm", "DeadCodeElimination"):
+        subject = replace(LEVEL_0, passes=(Step(name),))
+        case = trial({"x0": np.ones((1, 1, 2, 3, 2), "float32")}, resize, subject=subject)
+        signatures.append(sign(relay_runner, case, judge(relay_runner, case).failure)[1])
+    assert signatures[0].symptom.text == "location of must be a pointer or int"
+    assert signatures[0].has_cause_of(signatures[1])
 
 
 def test_every_pass_is_exercised_or_left_out_with_a_reason(relay_runner):
