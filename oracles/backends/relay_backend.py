@@ -59,7 +59,8 @@ def lacks_rejected(program: Program) -> bool:
     """Many of Relay's typing rules need a size that `Any` does not give."""
     if not program.symbols:
         return False
-    exec("\n".join(IMPORTS), namespace := {})
+    namespace: Namespace = {}
+    exec("\n".join(IMPORTS), namespace)
     try:
         load(source(specialise(program, DRAWN_SIZES)), namespace)
     except Exception:
