@@ -63,15 +63,15 @@ def test_code_that_nothing_can_run_is_only_compiled(runner, target):
 
 
 def test_a_fault_in_gpu_code_alone_is_blamed_on_the_target(runner, tmp_path):
-    config_on(runner, "opencl", "pyopencl")
+    config_on(runner, "cuda", "c++")
     status, summary = campaign(
         tmp_path,
-        *("--oracles", "targets", "--targets", "opencl", "--programs", 2),
+        *("--oracles", "targets", "--targets", "cuda", "--programs", 2),
         *("--ops", "abs", "--dtypes", "float32", "--plugin", PLUGINS / "wrong_on_gpus.py"),
     )
     (finding,) = summary["findings"]
-    assert (status, finding["blame"], finding["operators"]) == (1, "opencl", ["abs"])
-    assert summary["targets"]["opencl"]["executed"] > 0
+    assert (status, finding["blame"], finding["operators"]) == (1, "cuda", ["abs"])
+    assert summary["targets"]["cuda"]["executed"] > 0
     folder = Path(finding["path"])
     device = json.loads((folder / "finding.json").read_text())["environment"]["device"]
     assert device.startswith(("software", "real"))
