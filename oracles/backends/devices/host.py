@@ -64,7 +64,7 @@ def bytes_at(address: int) -> Any:
     measure = ctypes.CDLL(None)["malloc_size" if sys.platform == "darwin" else "malloc_usable_size"]
     measure.restype = ctypes.c_size_t
     size = tensor_sizes.get(address) or measure(ctypes.c_void_p(address))
-    return np.frombuffer((ctypes.c_char * size).from_address(address), np.uint8)
+    return np.asarray((ctypes.c_uint8 * size).from_address(address))
 
 
 def guarded(function: Callable[..., Any], *args: Any) -> Any:

@@ -133,7 +133,7 @@ def device_for(target: str, wanted: str = "") -> Device:
         raise Unsupported(f"this TVM has no code generator for {kind}")
     if wanted and wanted not in (*ways(kind), GENERATE):
         raise Unsupported(f"it needs {wanted} for {kind}, which cannot be used here")
-    troubles = []
+    troubles: list[str] = []
     for way in [wanted] if wanted else ways(kind):
         if way == NATIVE:
             return Device(way, f"real: {real_devices()[kind][0]}", executes=True)

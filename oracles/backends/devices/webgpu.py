@@ -30,7 +30,7 @@ class Wgpu:
         kernels = {name: self.build(name, text) for name, text in kernels_in(source).items()}
         return lambda name, args, grid, _block: self.launch(*kernels[name], args, grid)
 
-    def build(self, name: str, text: str) -> tuple[Any, ...]:
+    def build(self, name: str, text: str) -> tuple[Any, Any, list[str]]:
         try:
             shader = self.device.create_shader_module(code=text)
         except self.wgpu.GPUError as error:
