@@ -18,6 +18,7 @@ COMMANDS = (
     "run",
     "replay",
     "reduce",
+    "check",
     "list",
     "show",
     "mark",

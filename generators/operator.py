@@ -122,7 +122,21 @@ class Operator:
     refit: Callable[[Sequence[TensorType], Attrs], Attrs] | None = None
 
 
-OPERATORS: dict[str, Operator] = {}
+class Operators(dict[str, Operator]):
+    """Lists the grammar's operators. Those of a user's model can be looked up too."""
+
+    unlisted: Callable[[str], Operator | None] = staticmethod(lambda _name: None)
+
+    def __missing__(self, name: str) -> Operator:
+        if operator := isinstance(name, str) and self.unlisted(name):
+            return operator
+        raise KeyError(name)
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(name) or bool(isinstance(name, str) and self.unlisted(name))
+
+
+OPERATORS = Operators()
 # Relax operators that have a lowering and are not in the grammar, each with the reason.
 LEFT_OUT: dict[str, str] = {}
 

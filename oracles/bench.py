@@ -131,7 +131,7 @@ class Bench:
             self._verdicts[config] = verdict
         return self._verdicts[config]
 
-    def _safe_indices(self, config: Config) -> list[int]:
+    def safe_indices(self, config: Config) -> list[int]:
         safe = []
         for index in range(len(self.inputs)):
             try:
@@ -147,7 +147,7 @@ class Bench:
         for step in config.rewrites:
             if complaint := rewrites.complaint(step.name, dict(step.args)):
                 return Verdict(Failure(REFUSAL, complaint))
-        if not (indices := self._safe_indices(NUMPY)):
+        if not (indices := self.safe_indices(NUMPY)):
             return Verdict(vacuous=True)
         program = _rewritten(self.program, config, first := self.inputs[indices[0]])
         inputs = [_narrowed(one, program) for one in self.inputs]
@@ -164,7 +164,7 @@ class Bench:
     def _judge(self, config: Config, rival: Config | None) -> Verdict:
         if config.rewrites:
             return self._judge_rewritten(config)
-        if not (indices := self._safe_indices(config)):
+        if not (indices := self.safe_indices(config)):
             return Verdict(vacuous=True)
         if config.is_threaded:
             indices *= max(1, THREADED_RUNS // len(indices))

@@ -46,7 +46,7 @@ def configure(parser: ArgumentParser) -> None:
     shared.add_json(parser)
 
 
-def _introduce(plan: Plan, request: Request, store: Store, tell: Callable[[str], None]) -> None:
+def introduce(plan: Plan, request: Request, store: Store, tell: Callable[[str], None]) -> None:
     build, ir = plan.scope.build, plan.scope.ir
     versions = build.environment
     tell(f"TVM {versions['tvm']} ({ir.capitalize()}, LLVM {versions['llvm']}), seed {plan.seed}")
@@ -103,7 +103,7 @@ def run(options: Namespace) -> int:
 
     def make_plan(build: Build) -> Plan:
         plan = request.plan(build)
-        _introduce(plan, request, store, lambda text: say(text, stderr=options.json))
+        introduce(plan, request, store, lambda text: say(text, stderr=options.json))
         return plan
 
     recorder = Recorder(store.work, request.obstacles)

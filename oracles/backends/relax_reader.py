@@ -39,6 +39,8 @@ class _Shape:
 
 
 class Reader:
+    most_calls = MAX_CALLS
+
     def __init__(self, module: Any) -> None:
         self.module = module
         self.graph = Graph()
@@ -187,8 +189,8 @@ class Reader:
 
     def call(self, node: Any, scope: Scope) -> Value:
         """Read one call, of a function or of an operator."""
-        if len(self.graph.calls) > MAX_CALLS:
-            raise Unreadable(f"more than {MAX_CALLS} calls")
+        if len(self.graph.calls) > self.most_calls:
+            raise Unreadable(f"more than {self.most_calls} calls")
         callee = node.op
         if kind(callee) != "Op":
             function = self.value(callee, scope)

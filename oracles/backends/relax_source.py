@@ -8,8 +8,10 @@ from collections.abc import Sequence
 
 from generators.inference import infer, restated, symbolic_shapes
 from generators.operator import literal
+from generators.operators.opaque import is_opaque
 from generators.program import Array, Call, Program
 from generators.structure import Branch, Group, Statement, calls_in, groups
+from oracles.backends.opaque_source import relax_splice
 from oracles.backends.relax_calls import spell
 from oracles.backends.source import (
     ModuleSource,
@@ -110,6 +112,10 @@ class _Writer:
 
     def binding(self, call: Call) -> list[str]:
         args = [self.operand(arg) for arg in call.args]
+        if is_opaque(call.op):
+            splice = relax_splice(call, args, self.temporary)
+            self.functions |= {name: (name, lines) for name, lines in splice.kernels.items()}
+            return splice.bindings
         if call.op == "match_cast":
             return self.match_cast(call, args[0])
         if call.op == "tuple":

@@ -14,8 +14,10 @@ from generators.any_dims import call_without_any
 from generators.inference import infer, symbolic_shapes
 from generators.operator import literal
 from generators.operators import OPERATORS
+from generators.operators.opaque import is_opaque
 from generators.program import Call, Program
 from generators.structure import Branch, Group, Statement, calls_in, groups
+from oracles.backends.opaque_source import relay_lines
 from oracles.backends.source import ModuleSource, Unsupported, gives_tuple, indented, use_of
 
 _NEW_SCOPE = "scope = relay.ScopeBuilder()"
@@ -94,6 +96,8 @@ class _Writer:
         return [*lines, _bound(branch.call.results[0], choice, lets)]
 
     def binding(self, call: Call, lets: bool) -> list[str]:
+        if is_opaque(call.op):
+            return relay_lines(call, self.temporary())
         if call.op == "tuple":
             name, nested = self.temporary(), call.attrs["nested"]
             fields = _tuple(call.args)

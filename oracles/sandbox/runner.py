@@ -19,6 +19,9 @@ from typing import Any
 
 import psutil
 
+from generators.operators import opaque
+from generators.program import Program
+from oracles.config import Config
 from oracles.outcome import INVALID, Build, Failed, Failure
 from oracles.sandbox import wire
 from oracles.sandbox.watch import MAX_MEMORY, Watch, cause_of_death, place_of_death
@@ -108,6 +111,7 @@ class Runner:
         except BaseException:
             self.close()
             raise
+        self.serve_this_thread()
 
     def _start(self) -> Build:
         python, plugin = self.installation.python, self.installation.plugin
@@ -126,6 +130,17 @@ class Runner:
                 f"the TVM of {python} cannot build and run a tiny program: {failed.failure.message}"
             ) from None
         return build
+
+    def serve_this_thread(self) -> None:
+        """Have this TVM give the reference values of opaque calls."""
+        opaque.plain_build.set(self._plain_build)
+
+    def _plain_build(self, program: Program, ir: str, sets: list[Any]) -> list[Any] | None:
+        with suppress(Failed), self.waiting(max(self.patience, _START_SECONDS / 6)):
+            config = Config(ir, level=0)
+            outcome = self.call("session.execute", program, config, sets, False, None)
+            return None if outcome.failure else list(outcome.outputs)
+        return None
 
     def __enter__(self) -> Runner:
         return self

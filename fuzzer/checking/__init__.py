@@ -1,0 +1,1 @@
+"""The parts of `check`: the user's files, inputs for a model, its pieces, and their tests."""

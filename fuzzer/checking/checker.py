@@ -1,0 +1,133 @@
+"""Shares the cases of one model among workers, and stores what they find."""
+
+from __future__ import annotations
+
+import threading
+import traceback
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from fuzzer.checking.cases import Case, elements
+from fuzzer.checking.trying import Unsteered, examine
+from fuzzer.examine import Examiner
+from fuzzer.finding import Finding
+from fuzzer.log import Log
+from fuzzer.messages import Event, Logged
+from fuzzer.progress import Progress
+from fuzzer.tally import Tally
+from oracles.sandbox.runner import Runner, SetupError
+
+# A finding holds each element several times as text, and its file must stay readable.
+_MAX_STORED_ELEMENTS = 1 << 20
+# Starting another TVM is worth it for this many cases.
+_CASES_A_WORKER = 3
+_TICK_SECONDS = 0.25
+
+
+@dataclass
+class CheckProgress(Progress):
+    unchecked: list[str] = field(default_factory=list)
+    # Something failed that is in no stored finding.
+    unstored: bool = False
+
+    def to_json(self) -> dict[str, Any]:
+        return {**super().to_json(), "unchecked": self.unchecked}
+
+
+class Checker:
+    """Workers are threads: each spends its time waiting for a TVM process of its own."""
+
+    def __init__(self, runner: Runner, progress: CheckProgress, log: Log, jobs: int) -> None:
+        self.runner, self.progress, self.log, self.jobs = runner, progress, log, jobs
+        self._lock = threading.Lock()
+        self._stored_as: dict[str, str] = {}
+        self._extra: list[Runner] = []
+        self._closed = False
+        self._counted: set[Case] = set()
+
+    def run(self, cases: Sequence[Case], oracles: Sequence[str], show: Callable[[], None]) -> None:
+        """Raises `SetupError`."""
+        waiting = deque(cases if oracles else ())
+        count = max(1, min(self.jobs, len(waiting) // _CASES_A_WORKER))
+        threads = [
+            threading.Thread(target=self._work, args=(number, waiting, oracles), daemon=True)
+            for number in range(count)
+        ]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            while thread.is_alive():
+                thread.join(_TICK_SECONDS)
+                with self._lock:
+                    show()
+        if self.progress.error:
+            raise SetupError(self.progress.error)
+
+    def close(self) -> None:
+        # With the lock, no finding is half written.
+        with self._lock:
+            self._closed = True
+        for runner in self._extra:
+            runner.close()
+
+    def _work(self, number: int, waiting: deque[Case], oracles: Sequence[str]) -> None:
+        assert (plan := self.progress.plan)
+        runner = self.runner
+        try:
+            if number:
+                self._extra.append(runner := Runner(runner.installation, self.log.write))
+            runner.serve_this_thread()
+            examiner = Examiner(runner, plan, self._handle)
+            examiner.known = Unsteered()
+            while case := self._next(waiting, examiner):
+                try:
+                    examine(examiner, case, oracles)
+                except (SetupError, OSError):
+                    raise
+                except Exception:
+                    examiner.tally.events["invalid"] += 1
+                    self._handle(Logged(f"invalid: {traceback.format_exc()}\n"))
+                examiner.flush()
+        except (SetupError, OSError) as error:
+            self.progress.error = self.progress.error if self._closed else str(error)
+
+    def _next(self, waiting: deque[Case], examiner: Examiner) -> Case | None:
+        with self._lock:
+            if not waiting or self._closed or self.progress.error:
+                return None
+            case, findings = waiting.popleft(), self.progress.store.findings
+            if case not in self._counted:
+                self._counted.add(case)
+                self.progress.tally.events["programs"] += 1
+            # One that was fixed is new again when it returns.
+            live = {id_: f.signature for id_, f in findings.items() if f.status != "fixed"}
+            examiner.known.learn({i: s for i, s in live.items() if s.ir == examiner.plan.scope.ir})
+            return case
+
+    def _handle(self, event: Event) -> None:
+        progress = self.progress
+        with self._lock:
+            if self._closed:
+                return
+            if isinstance(event, Tally):
+                progress.tally.add(event)
+                for id_, hits in event.hits.items():
+                    if (id_ := self._stored_as.get(id_, id_)) in progress.store.findings:
+                        progress.saw(id_, hits)
+                        progress.store.add_hits(id_, hits)
+            elif (
+                isinstance(event, Finding) and elements(event.trial.program) > _MAX_STORED_ELEMENTS
+            ):
+                progress.unstored = True
+                progress.unchecked.append(
+                    f"A {event.kind} of {event.blame} stays too large to store: "
+                    f"{event.failure.message}"
+                )
+            elif isinstance(event, Finding):
+                stored, new = progress.store.add(event)
+                self._stored_as[event.id] = stored.id
+                progress.saw(stored.id, 1, new)
+            elif isinstance(event, Logged):
+                self.log.write(event.text)

@@ -1,0 +1,168 @@
+"""Runs a model in the reference call by call, and cuts it where the error bounds grow wide.
+
+A bound allows for the worst rounding at every call, so behind a few convolutions it is wider than
+the values. A piece starts from exact inputs again: the model's own values at that point.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from generators.bounds import Bounded, WouldTrap
+from generators.dtypes import is_float
+from generators.inference import infer_call
+from generators.inputs import tensor
+from generators.operators import OPERATORS, opaque
+from generators.program import Array, Call, Inputs, Param, Program, TensorType, array_of
+
+# An element counts as judged while its bound is within this share of its tensor's typical size.
+_WIDEST = 0.02
+_JUDGED_ENOUGH = 0.75
+MAX_PIECE_CALLS = 16
+_MAX_PIECE_ELEMENTS = 1 << 21
+# Neighbouring pieces share calls, so that a pattern across the cut is whole in one of them.
+_OVERLAP = 3
+
+
+def judged_share(x: Bounded) -> float:
+    known = ~x.unknown
+    if not known.any() or x.exact:
+        return float(x.exact)
+    with np.errstate(all="ignore"):
+        size = np.abs(np.where(known & np.isfinite(x.value), x.value, 0).astype(np.float64))
+        scale = max(float(size.sum()) / max(np.count_nonzero(size), 1), 1e-3)
+        # Half precision is coarse in a single call.
+        widest = _WIDEST * (5 if x.dtype == "float16" else 1)
+        return float(np.mean(x.radius <= widest * np.maximum(size, scale)))
+
+
+def is_sharp(values: Collection[Bounded]) -> bool:
+    return all(judged_share(x) >= _JUDGED_ENOUGH for x in values)
+
+
+@dataclass
+class Walk:
+    # Each risky opaque call is vouched for, if its operands are the user's own.
+    calls: list[Call]
+    values: dict[str, Array]
+    pieces: list[list[int]] = field(default_factory=list)
+    # Calls that cannot be run on these inputs, each with the reason.
+    left_out: dict[int, str] = field(default_factory=dict)
+    # Calls most of whose result is not judged even from exact operands.
+    blunt: set[int] = field(default_factory=set)
+    # For each call, the share of its results that are undefined, infinite or NaN.
+    wild: dict[int, float] = field(default_factory=dict)
+
+
+def walk(program: Program, inputs: Inputs, given: Collection[str]) -> Walk:
+    """`given` names the parameters whose values came from the user."""
+    constants = {constant.name: constant.value for constant in program.constants}
+    found = Walk(list(program.calls), {**inputs, **constants})
+    trusted = {*given, *constants}
+    for call in program.calls:
+        if trusted.issuperset(call.args):
+            trusted.update(call.results)
+    start = 0
+    with np.errstate(all="ignore"):
+        while start < len(found.calls):
+            piece, end = _grow(found, start, trusted)
+            if piece and not (found.pieces and set(piece) <= set(found.pieces[-1])):
+                found.pieces.append(piece)
+            overlap = min(_OVERLAP, (end - start) // 3) if end < len(found.calls) else 0
+            start = end - overlap
+    return found
+
+
+def _grow(found: Walk, start: int, trusted: set[str]) -> tuple[list[int], int]:
+    """The longest run of calls from `start` that stays sharp, and the index after it."""
+    bounded: dict[str, Bounded] = {}
+    for at in range(start, len(found.calls)):
+        call, piece = found.calls[at], list(range(start, at))
+        bounded |= {arg: Bounded.of(found.values[arg]) for arg in call.args if arg not in bounded}
+        full = sum(x.value.size for x in bounded.values()) > _MAX_PIECE_ELEMENTS
+        if piece and (full or len(piece) == MAX_PIECE_CALLS or _is_risky(call)):
+            return piece, at
+        try:
+            results = _results(found, at, [bounded[arg] for arg in call.args], trusted)
+        except WouldTrap as reason:
+            if not piece:
+                _leave_out(found, at, str(reason), trusted)
+            return piece, at + (not piece)
+        sharp = is_sharp(results)
+        if piece and not sharp:
+            return piece, at
+        wild = [x.unknown | ~np.isfinite(x.value) for x in results]
+        found.wild[at] = max(float(mask.mean()) if mask.size else 0.0 for mask in wild)
+        for name, x, mask in zip(call.results, results, wild, strict=True):
+            bounded[name] = replace(x, radius=np.where(np.isnan(x.radius), np.inf, x.radius))
+            # An integer that is unknown is still one that the operator may give.
+            tame = np.where(mask, 1, x.value) if is_float(x.dtype) else x.value
+            found.values.setdefault(name, array_of(tame, x.dtype))
+        if not sharp:
+            found.blunt.add(at)
+            return [at], at + 1
+    return list(range(start, len(found.calls))), len(found.calls)
+
+
+def _is_risky(call: Call) -> bool:
+    return opaque.is_opaque(call.op) and not call.attrs["only_for"]
+
+
+def _results(found: Walk, at: int, operands: list[Bounded], trusted: set[str]) -> list[Bounded]:
+    call = found.calls[at]
+    if _is_risky(call):
+        places = opaque.risky_places([x.dtype for x in operands])
+        if not all(call.args[place] in trusted for place in places):
+            raise WouldTrap("it may index or divide by drawn values; give real ones with --inputs")
+        call = replace(call, attrs={**call.attrs, "only_for": opaque.fingerprint(operands)})
+        found.calls[at] = call
+    result = OPERATORS[call.op].meaning(*operands, **call.attrs)
+    results = result if isinstance(result, tuple) else (result,)
+    # An error in one of TVM's own lowerings is for the oracles to report. This may be the user's.
+    own = (
+        opaque.KERNEL in call.op
+        or "+" in call.op
+        or call.attrs.get("only_for") != opaque.ANY_VALUES
+    )
+    if opaque.is_opaque(call.op) and own and all(x.unknown.all() and x.value.size for x in results):
+        raise WouldTrap("built by itself it fails, or gives no finite value")
+    return [Bounded(np.asarray(x.value), np.asarray(x.radius), x.dtype) for x in results]
+
+
+def _leave_out(found: Walk, at: int, reason: str, trusted: set[str]) -> None:
+    call, rng = found.calls[at], np.random.default_rng(at)
+    found.left_out[at] = reason
+    operands = [_type_of(found.values[arg]) for arg in call.args]
+    for name, type_ in zip(call.results, infer_call(call.op, operands, call.attrs), strict=True):
+        found.values[name] = tensor(rng, "ordinary", type_.shape, type_.dtype)
+    drawn = set(call.results)
+    for later in found.calls[at:]:
+        drawn.update(later.results if drawn.intersection(later.args) else ())
+    trusted -= drawn
+
+
+def _type_of(array: Array) -> TensorType:
+    return TensorType(array.shape, array.dtype.name)
+
+
+def part(program: Program, indices: Sequence[int], values: Mapping[str, Array]) -> Program:
+    """These calls alone. What they take from the others becomes a parameter."""
+    calls = tuple(program.calls[at] for at in indices)
+    defined = [name for call in calls for name in call.results]
+    used = dict.fromkeys(arg for call in calls for arg in call.args)
+    others = set(range(len(program.calls))) - set(indices)
+    needed = {*program.outputs, *(arg for at in others for arg in program.calls[at].args)}
+    params = [
+        Param(name, values[name].shape, values[name].dtype.name)
+        for name in used
+        if name[0] == "v" and name not in defined
+    ]
+    return Program(
+        (*params, *(param for param in program.params if param.name in used)),
+        tuple(constant for constant in program.constants if constant.name in used),
+        calls,
+        tuple(name for name in defined if name in needed or name not in used),
+    )

@@ -1,0 +1,1 @@
+"""Loads a user's model, and reads it into a program."""

@@ -1,0 +1,87 @@
+"""Files as people save them hold the same model, and any other gets its cause and its line."""
+
+import ast
+import textwrap
+
+import numpy as np
+import pytest
+
+from fuzzer.checking import files
+from generators.program import Param, Program
+from oracles.model import PYTHON, RELAY_TEXT, Model
+from oracles.sandbox.runner import SetupError
+
+SCRIPT = '# é\n@R.function\ndef f(x: R.Tensor((2,), "int8")):\n    return R.add(x, x)\n'
+RELAY = "def @main(%x: Tensor[(2), int8]) {\n  add(%x, %x)\n}\n"
+FORMS = {
+    "BOM": lambda text: text.encode("utf-8-sig"),
+    "UTF-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "Windows-1252": lambda text: text.encode("cp1252"),
+    "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
+    "indented": lambda text: textwrap.indent(text, "    ").encode(),
+    "indented but for the first line": lambda text: textwrap.indent(text, "    ").lstrip().encode(),
+    "no-break spaces": lambda text: text.replace("  ", "\xa0\xa0").encode(),
+    "fenced": lambda text: f"It fails:\n\n```python\n{text}```\nwith\n```\nError\n```\n".encode(),
+}
+
+
+def opened(tmp_path, data):
+    (path := tmp_path / "mon modèle.TXT").write_bytes(data)
+    return files.model_file(path, None)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_is_the_same_model(tmp_path, form):
+    script, relay = (opened(tmp_path, FORMS[form](text)) for text in (SCRIPT, RELAY))
+    assert (script.format, script.ir, relay.format, relay.ir) == (
+        PYTHON,
+        "relax",
+        RELAY_TEXT,
+        "relay",
+    )
+    assert ast.dump(ast.parse(script.text)) == ast.dump(ast.parse(SCRIPT))
+    assert relay.text.split() == RELAY.split()
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        (" \n", "empty"),
+        ("a\0b", "binary"),
+        (f"Look:\n```\n{SCRIPT.replace('x, x)', 'x, x')}```", "line 6: '\\(' was never closed"),
+        (SCRIPT.replace("x, x", 'x, metadata["c"][0]'), "line 4: .*show_meta=True"),
+        (f"```\n{SCRIPT}```\n```\n{RELAY}```", "lines 1, 7"),
+    ],
+)
+def test_a_bad_file_gets_its_cause(tmp_path, text, complaint):
+    with pytest.raises(SetupError, match=complaint):
+        opened(tmp_path, text.encode())
+
+
+def given(tmp_path, *arrays, **named):
+    program = Program((Param("x0", (2,), "float32"), Param("x1", (), "int8")), (), (), ("x0",))
+    model = Model(program, None, {"x0": "image", "x1": "k"}, {}, (), True, False)
+    np.savez(path := tmp_path / "inputs.npz", *arrays, **named)
+    return files.given_inputs(model, files.arrays(path), path)
+
+
+def test_inputs_go_by_name_or_place_and_take_the_models_dtypes(tmp_path):
+    inputs = given(tmp_path, [0.5, 1], k=3)
+    assert {name: (x.tolist(), x.dtype.name) for name, x in inputs.items()} == {
+        "x0": ([0.5, 1], "float32"),
+        "x1": (3, "int8"),
+    }
+
+
+@pytest.mark.parametrize(
+    ("named", "complaint"),
+    [
+        ({"picture": [1, 2]}, "no input picture; its inputs are: image, k"),
+        ({"image": [1]}, r"shape \(1,\), not \(2,\)"),
+        ({"k": 300}, "int8 cannot hold"),
+        ({"k": np.array(None)}, "cannot be read"),
+    ],
+)
+def test_bad_inputs_get_their_cause(tmp_path, named, complaint):
+    with pytest.raises(SetupError, match=complaint):
+        given(tmp_path, **named)
