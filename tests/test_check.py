@@ -78,11 +78,12 @@ class Module:
 
     @R.function
     def main(x: R.Tensor(("batch", 2), "float32"), c: R.Tensor((), "bool"), w: R.Tensor((2,), "float32")):
+        batch = T.int64()
         R.func_attr({"num_input": 2})
         with R.dataflow():
             y = R.add(x, w)
             R.output(y)
-        z = R.match_cast(Module.inner(y), R.Tensor(("batch", 2), "float32"))
+        z = R.match_cast(Module.inner(y), R.Tensor((batch, 2), "float32"))
         if c:
             r = R.negative(z)
         else:

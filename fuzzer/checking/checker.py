@@ -73,8 +73,8 @@ class Checker:
             runner.close()
 
     def _work(self, number: int, waiting: deque[Case], oracles: Sequence[str]) -> None:
-        assert (plan := self.progress.plan)
-        runner = self.runner
+        runner, plan = self.runner, self.progress.plan
+        assert plan
         try:
             if number:
                 self._extra.append(runner := Runner(runner.installation, self.log.write))

@@ -1,4 +1,4 @@
-"""Puts one case before the oracles: where a campaign samples configurations, this tries them all."""
+"""Puts one case before the oracles: a campaign samples the passes, and this tries them all."""
 
 from __future__ import annotations
 

@@ -30,20 +30,25 @@ _NODES = (
     *(ast.Tuple, ast.List, ast.Dict, ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare),
     *(ast.operator, ast.unaryop, ast.boolop, ast.cmpop, ast.expr_context),
 )
+_words = str.split
 _LOOP_LEVEL = {
     *dtypes.ALL,
-    *"""prim_func func_attr handle Buffer match_buffer alloc_buffer sblock_alloc_buffer decl_buffer
+    *_words("""
+    prim_func func_attr handle Buffer match_buffer alloc_buffer sblock_alloc_buffer decl_buffer
     grid serial parallel vectorized unroll block sblock block_attr sblock_attr init reads writes
-    where axis.remap axis.spatial axis.reduce axis.S axis.R axis.scan axis.opaque evaluate let bind
-    Let LetStmt Bind Cast cast Select if_then_else likely And Or Not Add Sub Mul Div Mod Min Max LT LE
-    GT GE EQ NE FloorDiv FloorMod min max min_value max_value infinity abs fabs exp exp2 exp10 log log2
-    log10 log1p sqrt rsqrt pow sigmoid erf sin cos tan sinh cosh tanh asin acos atan atan2 asinh acosh
-    atanh floor ceil round nearbyint trunc fmod isnan isinf isfinite copysign hypot popcount clz
-    floordiv floormod truncdiv truncmod ceildiv shift_left shift_right bitwise_and bitwise_or
-    bitwise_xor bitwise_not reinterpret index_map""".split(),
+    where axis.remap axis.spatial axis.reduce axis.S axis.R axis.scan axis.opaque evaluate let
+    bind Let LetStmt Bind Cast cast Select if_then_else likely And Or Not Add Sub Mul Div Mod
+    Min Max LT LE GT GE EQ NE FloorDiv FloorMod min max min_value max_value infinity abs fabs
+    exp exp2 exp10 log log2 log10 log1p sqrt rsqrt pow sigmoid erf sin cos tan sinh cosh tanh
+    asin acos atan atan2 asinh acosh atanh floor ceil round nearbyint trunc fmod isnan isinf
+    isfinite copysign hypot popcount clz floordiv floormod truncdiv truncmod ceildiv shift_left
+    shift_right bitwise_and bitwise_or bitwise_xor bitwise_not reinterpret index_map
+"""),
 }
-_GRAPH_LEVEL = """Tensor Tuple Shape Prim const shape tuple prim_value dtype str match_cast call_tir
-    shape_of tensor_to_shape unique nonzero""".split()
+_GRAPH_LEVEL = _words("""
+    Tensor Tuple Shape Prim const shape tuple prim_value dtype str match_cast call_tir shape_of
+    tensor_to_shape unique nonzero
+""")
 _BUFFER_FIELDS = ("data", "shape", "strides", "elem_offset")
 # TVMScript evaluates the strings in a shape. Without brackets or quotes they can call nothing.
 _STRING = re.compile(r"(?!.*(?:__|import|lambda))[\w .,>*/+%-]*", re.ASCII)
@@ -102,8 +107,8 @@ def _vetted(node: ast.AST, names: dict[str, str], kernels: dict[str, str]) -> as
     elif isinstance(node, ast.arg):
         node.arg = names[node.arg]
     elif isinstance(node, ast.Constant) and isinstance(node.value, str | bytes):
-        if isinstance(node.value, bytes) or not _STRING.fullmatch(node.value):
-            _refuse(f"the string {node.value!r}")
+        is_plain = isinstance(node.value, str) and _STRING.fullmatch(node.value)
+        return node if is_plain else _refuse(f"the string {node.value!r}")
     for field, value in ast.iter_fields(node):
         if isinstance(value, list):
             setattr(node, field, [_vetted(item, names, kernels) for item in value])
@@ -118,14 +123,20 @@ def _bound_names(function: ast.FunctionDef) -> list[str]:
     return list(dict.fromkeys([*(n.arg for n in nodes if isinstance(n, ast.arg)), *stored]))
 
 
-def _quoted(annotation: ast.expr, symbols: set[str]) -> None:
-    """Write the symbolic dims in a parameter's type as strings, which need no declaration."""
-    for shape in [node for node in ast.walk(annotation) if isinstance(node, ast.Tuple)]:
-        for at, dim in enumerate(shape.elts):
-            if any(isinstance(n, ast.Name) and n.id in symbols for n in ast.walk(dim)):
-                shape.elts[at] = ast.Constant(
-                    re.sub(r"T\.int\d+\((\d+)\)", r"\1", ast.unparse(dim))
-                )
+def _declare(function: ast.FunctionDef, symbols: set[str]) -> None:
+    """Declare the symbols inside it, and match the buffers whose shapes have them after that."""
+
+    def used_in(node: ast.AST) -> set[str]:
+        return symbols & {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+
+    lines = [f"{x} = T.int64()" for x in sorted(used_in(function) - set(_bound_names(function)))]
+    for param in function.args.args:
+        if isinstance(param.annotation, ast.Call) and used_in(param.annotation):
+            words = ast.unparse(param.annotation).partition("(")[2]
+            lines.append(f"{param.arg} = T.match_buffer({param.arg}_handle, {words}")
+            param.arg += "_handle"
+            param.annotation = ast.parse("T.handle", mode="eval").body
+    function.body[:0] = ast.parse("\n".join(lines)).body
 
 
 def _functions(text: str) -> dict[str, ast.FunctionDef]:
@@ -135,12 +146,7 @@ def _functions(text: str) -> dict[str, ast.FunctionDef]:
     symbols = {ast.unparse(line.targets[0]) for line in head if isinstance(line, ast.Assign)}
     functions = {f.name: f for f in module.body if isinstance(f, ast.FunctionDef)}
     for function in functions.values():
-        used = {node.id for node in ast.walk(function) if isinstance(node, ast.Name)}
-        for name in sorted(used & symbols - set(_bound_names(function))):
-            function.body.insert(0, ast.parse(f"{name} = T.int64()").body[0])
-        for param in function.args.args:
-            if param.annotation:
-                _quoted(param.annotation, symbols)
+        _declare(function, symbols)
     return functions
 
 

@@ -23,10 +23,28 @@ def tensor_type(shape: Any, dtype: str) -> Any:
     return (getattr(relax, "TensorStructInfo", None) or relax.TensorType)(shape, dtype)
 
 
+def _buffers(kernel: Any) -> list[Any]:
+    by_param = getattr(kernel, "buffer_map", None)
+    return [by_param.get(p) if by_param is not None else p for p in kernel.params]
+
+
+def specialised(kernel: Any, types: list[TensorType]) -> Any:
+    """The kernel with its symbolic dims at the sizes that these operands and results give."""
+    if len(kernel.params) != len(types):
+        return kernel
+    constant = getattr(tvm, versions.TIR).const
+    sizes = {
+        dim: constant(size, versions.dtype_of_scalar(dim))
+        for buffer, tensor in zip(_buffers(kernel), types, strict=True)
+        for dim, size in zip(buffer.shape, tensor.shape, strict=True)
+        if type(dim).__name__.endswith("Var")
+    }
+    return kernel.specialize(sizes) if sizes else kernel
+
+
 def as_model(kernel: Any) -> Any:
     """A module whose `main` calls the kernel. The buffers that it writes are the results."""
-    by_param = getattr(kernel, "buffer_map", None)
-    buffers = [by_param.get(p) if by_param is not None else p for p in kernel.params]
+    buffers = _buffers(kernel)
     try:
         types = [tensor_type([int(d) for d in b.shape], versions.dtype_of(b)) for b in buffers]
     except (AttributeError, TypeError, ValueError):

@@ -12,8 +12,8 @@ from tvm import relax
 from generators import dtypes
 from generators.program import TensorType
 from oracles.backends import versions
-from oracles.backends.models.kernels import tensor_type
-from oracles.backends.reading import Unreadable
+from oracles.backends.models.kernels import specialised, tensor_type
+from oracles.backends.reading import Unreadable, leaves
 from oracles.backends.relax_attrs import kind
 from oracles.backends.relax_reader import Reader, Scope, Value
 
@@ -46,6 +46,8 @@ class Callee:
         self.operands: dict[str, Any] = {}
         self.operators: list[str] = []
         self.kernels: dict[str, Any] = {}
+        # The types at a call whose symbolic dims are being fixed. Its kernel's must follow.
+        self._fixed: list[TensorType] = []
         self._emitted: dict[int, Any] = {}
 
     def module(self, pending: Pending, summarised: bool = False) -> tuple[Any, Any]:
@@ -135,11 +137,18 @@ class Callee:
             function = self.reader.module[node.name_hint]
             if not isinstance(function, versions.PrimFunc):
                 raise Unreadable(f"the function {node.name_hint} cannot be read")
-            kernel = self.kernels[node.name_hint] = function.without_attr("global_symbol")
+            kernel = specialised(function, self._fixed).without_attr("global_symbol")
+            self.kernels[node.name_hint] = kernel
             return self.builder.add_func(kernel, node.name_hint)
         if name == "Call" and kind(node.op) == "Op" and node.op.name.startswith("relax."):
             self.operators.append(str(node.op.name).removeprefix("relax."))
             stated = node.ty_args if hasattr(node, "ty_args") else node.sinfo_args
+            if node.op.name == "relax.call_tir":
+                types = [versions.type_of(node.args[1]), *stated]
+                given, fixed = (
+                    [static_type(self.reader, t, s) for t in types] for s in ({}, scope)
+                )
+                self._fixed = list(leaves(fixed)) if None in given and None not in fixed else []
             args = [self._expression(arg, scope) for arg in node.args]
             return relax.Call(node.op, args, node.attrs, [self._type(t, scope) for t in stated])
         if name in ("Call", "If", "Function", "ExternFunc"):
