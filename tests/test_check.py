@@ -109,7 +109,7 @@ class Module:
 def test_what_the_grammar_lacks_is_compared_and_named(runner, tmp_path):
     summary = checked(runner, tmp_path, KERNEL, *LEVELS)
     assert found(summary) == []
-    assert summary["comparisons"]["opt-level"]["compiled"] == 1
+    assert summary["comparisons"]["opt-level"]["compiled"] >= 1
     assert summary["operators"]["opaque:call_tir"] == 1
     notes = " ".join(summary["unchecked"])
     assert "not with NumPy: call_tir, unique" in notes

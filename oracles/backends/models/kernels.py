@@ -32,14 +32,18 @@ def specialised(kernel: Any, types: list[TensorType]) -> Any:
     """The kernel with its symbolic dims at the sizes that these operands and results give."""
     if len(kernel.params) != len(types):
         return kernel
-    constant = getattr(tvm, versions.TIR).const
-    sizes = {
-        dim: constant(size, versions.dtype_of_scalar(dim))
-        for buffer, tensor in zip(_buffers(kernel), types, strict=True)
-        for dim, size in zip(buffer.shape, tensor.shape, strict=True)
-        if type(dim).__name__.endswith("Var")
-    }
-    return kernel.specialize(sizes) if sizes else kernel
+    declare = getattr(tvm, versions.TIR).decl_buffer
+    fixed = {}
+    for param, buffer, tensor in zip(kernel.params, _buffers(kernel), types, strict=True):
+        if any(type(dim).__name__.endswith("Var") for dim in buffer.shape):
+            dims = zip(buffer.shape, tensor.shape, strict=True)
+            shape = [_constant(size, versions.dtype_of_scalar(dim)) for dim, size in dims]
+            fixed[param] = declare(shape, tensor.dtype, str(buffer.name))
+    return kernel.specialize(fixed) if fixed else kernel
+
+
+def _constant(value: int, dtype: str) -> Any:
+    return getattr(tvm, versions.TIR).const(value, dtype)
 
 
 def as_model(kernel: Any) -> Any:
