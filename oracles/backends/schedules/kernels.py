@@ -107,7 +107,7 @@ def schedule_lines(program: Program, config: Config) -> tuple[list[str], list[st
     # `te` has no error of its own for a schedule that it refuses.
     refusal = "tvm.TVMError" if te else f"tvm.{versions.SCHEDULING}.ScheduleError"
     preamble = [*(_THREADS if config.is_threaded else ()), *(["", LEGALIZE] if te else [])]
-    calls = []
+    calls: list[str] = []
     for name, kernel in _kernels(program, config.level, te).items():
         if state := _start(kernel, te):
             with suppress(DoesNotApply):

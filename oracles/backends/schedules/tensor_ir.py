@@ -96,7 +96,8 @@ class TensorIR(State):
         if name in ("transform_layout", "storage_align", "set_scope"):
             if not block.writes or self._is_output(block):
                 raise DoesNotApply("the layout of a parameter is the caller's")
-            sources["index_map"] = "turn" in args and _index_map(len(block.writes[0].region), args)
+            if name == "transform_layout":
+                sources["index_map"] = _index_map(len(block.writes[0].region), args)
         elif name == "transform_block_layout":
             sources["index_map"] = _index_map(len(block.iter_vars), args)
         elif name == "pad_einsum":
