@@ -24,8 +24,6 @@ _CALLS = 10
 # Each batch has a profile of its own, so small ones give a fairer sample than few large ones.
 _BATCH_PROGRAMS = 4
 _ORACLES = ("reference", "opt-level", "passes")
-# The plain loop takes a second a comparison, so it gets a sample of them.
-_PLAIN_SHARE = 0.25
 # NNSmith 0.1.0 on TVM 0.19: programs of ten operators a CPU-second, one build each.
 _NNSMITH = 0.66
 
@@ -126,7 +124,7 @@ def compiled(setting: Setting) -> None:
         for oracle in _ORACLES:
             recorder = _Recorder(worker, plan)
             seconds = _run(worker, recorder, oracle, setting.programs)
-            plain = _plain_rate(worker, recorder.trials, round(setting.programs * _PLAIN_SHARE))
+            plain = _plain_rate(worker, recorder.trials, 2 * setting.programs)
             rate, note = len(recorder.trials) / seconds, f"({len(recorder.trials)} comparisons)"
             row(oracle, _against(rate, plain, note))
             if recorder.trials:
@@ -161,7 +159,7 @@ def screened(setting: Setting) -> None:
                 for trial in own:
                     _is_changed(bench, trial.baseline, trial.subject)
                     is_cleared(bench, trial.baseline, trial.subject)
-        plain = _plain_rate(worker, trials, round(setting.programs * _PLAIN_SHARE))
+        plain = _plain_rate(worker, trials, setting.programs // 2)
     note = f"({len(trials)} comparisons)"
     row("the pass and its screen alone", _against(len(trials) / max(again.seconds, 0.01), plain))
     row(
