@@ -29,7 +29,7 @@ def main() -> int:
     options = parser.parse_args()
     if unknown := set(options.figures) - set(_FIGURES):
         parser.error(f"there is no figure {min(unknown)!r}; choose from {', '.join(_FIGURES)}")
-    arguments = ("--seed", str(options.seed), "--ir", options.ir)
+    arguments: tuple[str, ...] = ("--seed", str(options.seed), "--ir", options.ir)
     arguments += ("--tvm", options.tvm) if options.tvm else ()
     try:
         for figure in [_FIGURES[name] for name in options.figures] or _USUAL:

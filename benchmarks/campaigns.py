@@ -21,8 +21,11 @@ from fuzzer.pool import LocalPool
 from fuzzer.progress import Progress
 
 # Programs that are unlikely to fail: one reduction would outweigh all the rest of a short run.
-_QUIET = ("--ops", "add,multiply,negative,permute_dims,matmul", "--dtypes", "float32")
-_QUIET += ("--oracles", "reference")
+_QUIET = (
+    "--ops=add,multiply,negative,permute_dims,matmul",
+    "--dtypes=float32",
+    "--oracles=reference",
+)
 _SETTLING_SECONDS = 600
 
 

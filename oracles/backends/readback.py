@@ -32,7 +32,8 @@ def _read_relax(module: Any, params: Sequence[Param], convention: Sequence[str])
     reader = relax_reader.Reader(module)
     args = [reader.graph.param(TensorType(p.shape, p.dtype)) for p in params]  # type: ignore[arg-type]
     # The very lines that adapt the arguments of a real call.
-    session.run_lines(convention, namespace := {"args": args, "vm": reader})
+    namespace: dict[str, Any] = {"args": args, "vm": reader}
+    session.run_lines(convention, namespace)
     return _over(reader.graph.program(reader["main"](*namespace["args"])), params)
 
 

@@ -294,7 +294,7 @@ def _generalised(samples: Sequence[Program]) -> Program:
     """The program whose stated dims fit those of the samples."""
 
     def fit(shapes: Sequence[Sequence[Dim]]) -> tuple[Dim, ...]:
-        return tuple(fitted(*dims) for dims in zip(*shapes, strict=True))  # type: ignore[arg-type]
+        return tuple(fitted(*dims) for dims in zip(*shapes, strict=True))
 
     params = [
         replace(alike[0], shape=fit([param.shape for param in alike]))
