@@ -96,6 +96,7 @@ class Bench:
         """What `config` should give on an input set. Raises `WouldTrap`."""
         key = (index, STRICT if config == NUMPY else allowance(self.program, config))
         if key not in self._evaluations:
+            self.runner.serve_this_thread()
             self._evaluations[key] = evaluate(self.program, self.inputs[index], key[1])
         return self._evaluations[key]
 

@@ -26,7 +26,9 @@ def checked(runner, folder, model, *arguments):
     checker = Checker(runner, progress, Log(store.work / "campaign.log"), jobs=1)
     check.check_model(options, file, Request(options), checker, lambda: None)
     summary = progress.to_json()
-    assert (progress.error, summary["invalid"], summary["unconfirmed"]) == ("", 0, 0)
+    assert (progress.error, summary["invalid"], summary["unconfirmed"]) == ("", 0, 0), (
+        progress.error
+    )
     assert progress.tally.verdicts or progress.sightings
     return summary
 

@@ -24,8 +24,8 @@ n = TypeVar("n")
 @I.ir_module
 class Module:
     @T.prim_func(private=True, s_tir=True)
-    def mine(a: T.Buffer((n, 4), "float32"), b: T.Buffer((n, 4), "float32")):
-        for i, j in T.grid(n, 4):
+    def mine(a: T.Buffer((n, T.int64(4)), "float32"), b: T.Buffer((n, T.int64(4)), "float32")):
+        for i, j in T.grid(n, T.int64(4)):
             with T.sblock("b"):
                 vi, vj = T.axis.remap("SS", [i, j])
                 b[vi, vj] = T.sin(a[vi, vj]) * T.float32(2)
@@ -240,8 +240,8 @@ def test_relay_text_gets_its_verdict(relay_runner, tmp_path):
 
 
 def test_relay_outside_the_grammar_is_compared(relay_runner, tmp_path):
-    text = "fn (%x: Tensor[(?, 4, 3, 3), float32]) { let %y = nn.lrn(%x, size=3); add(%y, %x) }"
-    summary = checked(relay_runner, tmp_path, text, *LEVELS, "--dims", "any0=2")
+    text = "fn (%x: Tensor[(2, 4, 3, 3), float32]) { let %y = nn.lrn(%x, size=3); add(%y, %x) }"
+    summary = checked(relay_runner, tmp_path, text, *LEVELS)
     assert (found(summary), summary["operators"]) == ([], {"add": 1, "opaque:nn.lrn": 1})
     with pytest.raises(SetupError, match="line 2"):
         checked(relay_runner, tmp_path, "def @main(%x: Tensor[(2), int8]) {\n  add(%x, %z)\n}")

@@ -94,12 +94,14 @@ def _read(runner: Runner, file: ModelFile, path: Path) -> Model:
     return model
 
 
-def _fault_as_written(runner: Runner, file: ModelFile, case: Case) -> str:
+def _fault_as_written(runner: Runner, file: ModelFile, model: Model, case: Case) -> str:
     """The oracles build the model as we write it. This makes sure that no fault was lost so."""
     runs = replace(case, inputs=case.inputs[:2]).runs()
     bench = Bench(runner, case.program, [inputs for inputs, _ in runs])
     arrays = [[inputs[param.name] for param in case.program.params] for inputs, _ in runs]
-    for config in (Config(file.ir), Config(file.ir, level=4)) if runs else ():
+    # Relay's graph executor takes no `Any`.
+    usual = Config(file.ir, executor="vm" if file.ir == "relay" and model.sizes else "")
+    for config in (usual, replace(usual, level=4)) if runs else ():
         try:
             with runner.fresh(), runner.waiting(_LOAD_SECONDS):
                 name = "models.opening.run_as_written"
@@ -127,6 +129,7 @@ def check_model(
     show: Callable[[], None],
 ) -> None:
     runner, progress = checker.runner, checker.progress
+    runner.serve_this_thread()
     plan = request.plan(runner.build)
     arrays = files.arrays(options.inputs) if options.inputs else {}
     shapes = {name: array.shape for name, array in arrays.items()}
@@ -162,7 +165,7 @@ def check_model(
         checker.run(found, rest, show)
     same = model.whole and found[-1].program.operators == model.program.operators
     if same and not found[-1].is_piece and not progress.sightings:
-        fault = _fault_as_written(runner, file, found[-1])
+        fault = _fault_as_written(runner, file, model, found[-1])
         progress.error = fault and f"{options.file}: {fault}"
 
 

@@ -151,8 +151,14 @@ class Callee:
                 self._fixed = list(leaves(fixed)) if None in given and None not in fixed else []
             args = [self._expression(arg, scope) for arg in node.args]
             return relax.Call(node.op, args, node.attrs, [self._type(t, scope) for t in stated])
+        if name == "Call" and kind(node.op) == "ExternFunc":
+            # The ONNX importer writes this operator in its lowered form.
+            if node.op.global_symbol != "vm.builtin.tensor_to_shape":
+                raise Unreadable(f"it calls {node.op.global_symbol}, which is outside the module")
+            self.operators.append("tensor_to_shape")
+            return relax.op.tensor_to_shape(self._expression(node.args[0], scope))
         if name in ("Call", "If", "Function", "ExternFunc"):
-            raise Unreadable("it calls a function, or branches, in a way that cannot be read")
+            raise Unreadable("it calls out of the module, or has control flow that cannot be read")
         if kind(versions.type_of(node)).startswith("Tensor"):
             # Some operators need a scalar to be a constant, and only scalars are printed in full.
             is_scalar = versions.type_of(node).ndim == 0

@@ -134,7 +134,7 @@ class _ModelReader(Reader):
         except Exception as error:
             self.draft.undo(start)
             value, stated = binding.value, static_type(self, versions.type_of(binding.var), scope)
-            op = value.op.name if kind(value) == "Call" and kind(value.op) == "Op" else kind(value)
+            op = value.op.name if kind(value) == "Call" and kind(value.op) == "Op" else "a binding"
             return self.draft.leave_out(str(op).removeprefix("relax."), described(error), stated)
 
     def _in_grammar(self, binding: Any, scope: Scope, unpacked: bool) -> Value:

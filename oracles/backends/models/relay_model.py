@@ -45,6 +45,14 @@ def _types(type_: Any) -> Any:
         return None
 
 
+class _Untyped(relay.ExprMutator):  # type: ignore[misc]
+    """Drops the types of `let` variables, whose `Any` would spread to the parameters again."""
+
+    def visit_let(self, let: Any) -> Any:
+        self.memo_map[let.var] = relay.Var(let.var.name_hint)
+        return super().visit_let(let)
+
+
 def _at_sizes(module: Any, sizes: Mapping[str, int]) -> Any:
     main, swaps = module["main"], {}
     for param in main.params:
@@ -54,7 +62,7 @@ def _at_sizes(module: Any, sizes: Mapping[str, int]) -> Any:
             swaps[param] = relay.var(param.name_hint, shape=shape, dtype=type_.dtype)
     module = module.clone()
     params = [swaps.get(param, param) for param in main.params]
-    module["main"] = relay.Function(params, relay.bind(main.body, swaps))
+    module["main"] = relay.Function(params, relay.bind(_Untyped().visit(main.body), swaps))
     return module
 
 
