@@ -162,6 +162,14 @@ class Bench:
         }
         return other.verdict(replace(config, rewrites=()))
 
+    def _fatal_index(self, config: Config, indices: list[int]) -> int:
+        """A process that dies does not say on which input set. The last, if none does it alone."""
+        for index in dict.fromkeys(indices):
+            alone = Bench(self.runner, self.program, [self.inputs[index]], stock=self.stock)
+            if (failure := alone.verdict(config).failure) and failure.kind == "crash":
+                return index
+        return indices[-1]
+
     def _judge(self, config: Config, rival: Config | None) -> Verdict:
         if config.rewrites:
             return self._judge_rewritten(config)
@@ -177,6 +185,9 @@ class Bench:
                 )
         except Failed as failed:
             outcome = Outcome(failure=failed.failure)
+            died = (failed.failure.kind, failed.failure.stage) == ("crash", "run")
+            if died and len(set(indices)) > 1:
+                return Verdict(failed.failure, self._fatal_index(config, indices))
         outcome = after_device(self.runner, config, outcome)
         verdict = Verdict(vacuous=outcome.vacuous, executed=bool(outcome.outputs))
         wrong = []
