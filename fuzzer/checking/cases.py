@@ -41,6 +41,8 @@ class Case:
     # The model's own values come first.
     inputs: Sequence[Inputs]
     is_piece: bool = False
+    # One call, whose bound is the tightest there is. Only its lowering is in question.
+    is_lone: bool = False
 
     def runs(self) -> list[tuple[Inputs, Evaluation]]:
         """The input sets that do not trap, with their reference values."""
@@ -151,6 +153,17 @@ def _piece(program: Program, indices: list[int], found: Walk, redraw: bool) -> C
     return Case(piece, [first, {**first, **fresh}] if fresh else [first], is_piece=True)
 
 
+def _lone_calls(program: Program, found: Walk, redraw: bool) -> Iterator[Case]:
+    """Each distinct call once: a small error drowns in the bounds of the calls after it."""
+    seen = set()
+    for at, call in enumerate(program.calls):
+        types = [(found.values[arg].shape, found.values[arg].dtype) for arg in call.args]
+        key = repr((call.op, call.attrs, types))
+        if key not in seen and at not in found.left_out and not opaque.is_opaque(call.op):
+            seen.add(key)
+            yield replace(_piece(program, [at], found, redraw), is_lone=True)
+
+
 def _listed(program: Program, indices: Sequence[int]) -> str:
     counts = Counter(program.calls[at].op.removeprefix(opaque.PREFIX) for at in indices)
     return ", ".join(op + f" ({count} times)" * (count > 1) for op, count in counts.items())
@@ -199,4 +212,5 @@ def cases(model: Model, given: Inputs, seed: int, sized: bool) -> tuple[list[Cas
         notes.append(f"It is too large to build as a whole, and is checked in {count}.")
     redraw = len(given) < len(program.params)
     chosen = found.pieces if in_pieces or not wholes else []
-    return [*(_piece(program, indices, found, redraw) for indices in chosen), *wholes], notes
+    lone = list(_lone_calls(program, found, redraw)) if in_pieces else []
+    return [*lone, *(_piece(program, each, found, redraw) for each in chosen), *wholes], notes

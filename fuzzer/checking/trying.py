@@ -71,7 +71,9 @@ def _pairs(oracle: str, scope: Scope, bench: Bench, case: Case, seed: int) -> It
 
 def examine(examiner: Examiner, case: Case, oracles: Sequence[str]) -> None:
     runner, plan, program = examiner.runner, examiner.plan, case.program
-    if not (runs := case.runs()):
+    if case.is_lone:
+        oracles = [name for name in oracles if name in ("reference", "opt-level")]
+    if not oracles or not (runs := case.runs()):
         return
     bench = Bench(runner, program, *zip(*runs, strict=True))
     with runner.waiting(runner.patience + len(program.calls) / 2 + elements(program) / 1e5):

@@ -9,7 +9,7 @@ from tvm.script import ir, relax, tirx
 def _spoil(module, _context):
     text = module.script().replace("T.sin(", "T.cos(")
     names = {"I": ir, "R": relax, "T": tirx}
-    return script.from_source(f"from typing import TypeVar\n{text}", names)
+    return script.from_source(text, names)
 
 
 PASSES = {"Spoil": lambda: _spoil}

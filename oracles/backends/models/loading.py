@@ -199,7 +199,7 @@ def _from_onnx(file: ModelFile) -> tuple[Any, list[str]]:
     return module, [value.name for value in inputs] if same else list(map(_name, params))
 
 
-def _shape_to_import(value: Any, file: ModelFile) -> list[int] | None:
+def _shape_to_import(value: Any, file: ModelFile) -> list[Any] | None:
     """The importer often fails on a symbolic dim, so it gets the sizes that the user gave."""
     dims = value.type.tensor_type.shape.dim
     sizes = [d.dim_value if d.HasField("dim_value") else file.sizes.get(d.dim_param) for d in dims]

@@ -48,6 +48,7 @@ class Callee:
         self.kernels: dict[str, Any] = {}
         # The types at a call whose symbolic dims are being fixed. Its kernel's must follow.
         self._fixed: list[TensorType] = []
+        self._begun: set[Pending] = set()
         self._emitted: dict[int, Any] = {}
 
     def module(self, pending: Pending, summarised: bool = False) -> tuple[Any, Any]:
@@ -73,7 +74,7 @@ class Callee:
 
     def _summary(self, value: Any) -> list[Any]:
         """The shape and the sum of each tensor, whose types are static."""
-        found = []
+        found: list[Any] = []
         for leaf in self._leaves(value):
             type_, emit = versions.type_of(leaf), self.builder.emit
             variable = getattr(tvm, versions.TIR).Var
@@ -85,6 +86,7 @@ class Callee:
 
     def _bound(self, pending: Pending) -> Any:
         binding, scope = pending.binding, pending.scope
+        self._begun.add(pending)
         if hash(binding.var) not in self._emitted:
             value = self._expression(binding.value, scope)
             self._emitted[hash(binding.var)] = (
@@ -113,6 +115,15 @@ class Callee:
         try:
             return int(self.reader.value(dim, scope))
         except (Unreadable, TypeError):
+            # The `match_cast` that defines the symbol must come along.
+            for value in scope.values():
+                if isinstance(value, Pending) and kind(value.binding) == "MatchCast":
+                    stated = versions.type_of(value.binding)
+                    dims = getattr(getattr(stated, "shape", stated), "values", None) or ()
+                    if hash(dim) in map(hash, dims):
+                        if value not in self._begun:
+                            self._bound(value)
+                        break
             return dim
 
     def _type(self, type_: Any, scope: Scope) -> Any:
