@@ -84,7 +84,17 @@ def _from_relay_text(file: ModelFile) -> Any:
         text = f"{_RELAY_HEADER} {text}"
     if "def @" not in text:
         text = text.replace("fn ", "def @main", 1) if "fn " in text else text
-    return _with_main(tvm.relay.parse(text), file.entry)
+    try:
+        module = tvm.relay.parse(text)
+    except Exception:
+        # On an undefined variable the parser fails before it has said where.
+        defined = set(re.findall(r"(%\w+)\s*[:=]", text))
+        for use in re.finditer(r"%\w+(?![\w.])", text) if "match" not in text else ():
+            if use[0] not in defined:
+                line = text.count("\n", 0, use.start()) + 1
+                raise BadModel(f"line {line}: {use[0]} is not defined") from None
+        raise
+    return _with_main(module, file.entry)
 
 
 def _is_definition(node: ast.stmt) -> bool:
