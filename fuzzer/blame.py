@@ -5,15 +5,18 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
+import numpy as np
+
 from fuzzer import schedules
 from fuzzer.signature import FILLERS, Signature, Symptom, marks_of
 from fuzzer.traits import patterns_of
+from generators.program import Array
 from generators.symbols import sizes_in
 from oracles import catalogue
 from oracles.bench import Bench, Trial, judge
 from oracles.catalogue.relay_passes import DEFAULT_LEVEL
 from oracles.config import Step
-from oracles.outcome import Failure
+from oracles.outcome import NAN_LOST, WRONG_VALUES, Failure
 from oracles.sandbox.runner import Runner
 
 # An error raised here is about whatever code some lowering produced, and does not name it.
@@ -39,8 +42,8 @@ def _pipeline_pass(runner: Runner, trial: Trial) -> catalogue.Pass | None:
 def _culprit(runner: Runner, trial: Trial, failure: Failure) -> tuple[str, bool]:
     """Its name, and whether it exposes so many faults that the operators must tell them apart."""
     subject = trial.subject
-    if failure.place.startswith("target/llvm/"):
-        # LLVM's complaint names the fault of the code generator, whatever led up to it.
+    if failure.place.startswith("target/llvm/") or failure.place == NAN_LOST:
+        # The symptom names the fault of the code generator or simplifier, whatever led up to it.
         return "", False
     if subject.passes:
         entry = catalogue.entry_for(subject.ir, failure.culprit or subject.passes[-1].name)
@@ -66,6 +69,13 @@ def _culprit(runner: Runner, trial: Trial, failure: Failure) -> tuple[str, bool]
     return "optimisation" if subject.level else "", True
 
 
+def _is_limit(array: Array) -> bool:
+    if array.dtype == bool or not array.size:
+        return False
+    limits = np.finfo(array.dtype) if array.dtype.kind == "f" else np.iinfo(array.dtype)
+    return bool((array <= limits.min).all() or (array >= limits.max).all())
+
+
 def sign(runner: Runner, trial: Trial, failure: Failure) -> tuple[str, Signature]:
     """The blame in words, and the signature."""
     culprit, broad = _culprit(runner, trial, failure)
@@ -80,6 +90,7 @@ def sign(runner: Runner, trial: Trial, failure: Failure) -> tuple[str, Signature
         marks_of(trial.subject),
         frozenset(patterns_of(program, sizes_in(program, trial.inputs[-1]))),
         by_operators=broad and not telling,
+        at_limit=failure.kind in WRONG_VALUES and any(map(_is_limit, trial.inputs[-1].values())),
     )
     kins = {pattern.kin for pattern in signature.essential}
     calls = zip(program.operators, patterns_of(program), strict=True)

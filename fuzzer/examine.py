@@ -179,7 +179,8 @@ class Examiner:
         if id_ is None:
             self.known.learn({finding.id: finding.signature})
         # The calls as they were drawn, before their dtypes and attributes were made plain.
-        drawn = next(s for s in steps if len(s.program.calls) == len(finding.trial.program.calls))
+        fewest = len(finding.trial.program.calls)
+        drawn = next((s for s in steps if len(s.program.calls) <= fewest), finding.trial)
         drawn = as_written(drawn)
         kins = {pattern.kin for pattern in finding.signature.essential}
         patterns = patterns_of(drawn.program, sizes_in(drawn.program, drawn.inputs[-1]))

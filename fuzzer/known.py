@@ -7,13 +7,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from fuzzer.reducer import graph, values
+from fuzzer.reducer import graph
 from fuzzer.schedules import starts_with
 from fuzzer.signature import Signature, Symptom, all_found, marks_of
 from fuzzer.traits import Pattern, patterns_of
 from generators import edits
 from generators.bounds import WouldTrap
-from generators.evaluate import evaluate
 from generators.program import IllTyped, Program
 from generators.symbols import sizes_in
 from oracles.bench import Trial, judge
@@ -121,7 +120,8 @@ class Known:
         if trial.subject.schedule and not symptom.place:
             return self._recognise_schedule(runner, trial, symptom)
         for id_, signature in self.signatures.items():
-            alike = signature.symptom == symptom and signature.marks <= marks
+            anywhere = not signature.culprit and symptom.place
+            alike = signature.symptom == symptom and (anywhere or signature.marks <= marks)
             # A pass of the pipeline leaves no mark, so only an error's place can point to it.
             telling = symptom.place or signature.marks - {"optimised"}
             if alike and telling and not signature.by_operators:
@@ -148,12 +148,7 @@ def _fails_alone(runner: Runner, trial: Trial, patterns: list[Pattern], trigger:
     kept = [at for at, other in enumerate(patterns) if any(p.covers(other) for p in wanted)]
     if len(kept) == len(patterns):
         return True
-    program, inputs = trial.program, trial.inputs[-1]
     try:
-        part = graph.only(program, kept) if wanted else graph.without_calls(program)
-        known = values.concrete(evaluate(program, inputs)) | dict(inputs)
-        carried = values.carried_over(part, known, sizes_in(program, inputs))
-        patterns_of(part)
-        return judge(runner, replace(trial, program=part, inputs=(carried,))).failure is not None
+        return judge(runner, graph.alone(trial, kept)).failure is not None
     except (IllTyped, WouldTrap):
         return False

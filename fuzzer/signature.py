@@ -10,7 +10,7 @@ from typing import Any
 from fuzzer.traits import Pattern
 from generators.serial import member, strings
 from oracles.config import Config
-from oracles.outcome import WRONG_VALUES, Failure
+from oracles.outcome import NAN_LOST, WRONG_VALUES, Failure
 
 # What the reducer puts in place of any operator that a bug does not need in particular.
 FILLERS = ("negative", "add")
@@ -49,7 +49,7 @@ class Symptom:
     def of(failure: Failure) -> Symptom:
         # One device shows a race as such, and another as wrong values.
         if failure.kind in (*WRONG_VALUES, "data-race"):
-            return Symptom(WRONG_VALUES[0])
+            return Symptom(WRONG_VALUES[0], NAN_LOST if failure.place == NAN_LOST else "")
         if failure.kind in ("crash", "hang"):
             # Which signal comes of a wild access is chance.
             return Symptom(failure.kind, failure.place, failure.stage)
@@ -82,6 +82,8 @@ class Signature:
     patterns: frozenset[Pattern]
     # The symptom and the culprit are too common to tell one cause from another.
     by_operators: bool
+    # It needs an input that holds only the least or the greatest value of its type.
+    at_limit: bool = False
 
     @property
     def essential(self) -> frozenset[Pattern]:
@@ -100,6 +102,8 @@ class Signature:
         ours, theirs = self.essential, other.essential
         if {pattern.kin for pattern in ours} != {pattern.kin for pattern in theirs}:
             return False
+        if self.at_limit and other.at_limit:
+            return True
         if "edge-value" in (self.kind, other.kind):
             return self.kind == other.kind
         return all_found(ours, theirs) or all_found(theirs, ours)
@@ -119,6 +123,7 @@ def signature_to_json(signature: Signature) -> dict[str, Any]:
         "marks": sorted(signature.marks),
         "patterns": [{"kin": kin, "traits": traits} for kin, traits in patterns],
         "by_operators": signature.by_operators,
+        "at_limit": signature.at_limit,
     }
 
 
@@ -134,4 +139,5 @@ def signature_from_json(data: Any, ir: str, kind: str) -> Signature:
             for pattern in member(data, "patterns", list)
         ),
         member(data, "by_operators", bool),
+        member(data, "at_limit", bool, False),
     )

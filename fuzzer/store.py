@@ -60,7 +60,12 @@ def amend(path: Path, change: Callable[[Finding], Finding]) -> Finding:
 def is_smaller(finding: Finding, other: Finding) -> bool:
     def size(one: Finding) -> tuple[float, ...]:
         sometimes = one.failed_runs[0] < one.failed_runs[1]
-        return sometimes, size_of_config(one.trial.subject), *size_of_program(one.trial.program)
+        return (
+            one.rank[0],
+            sometimes,
+            size_of_config(one.trial.subject),
+            *size_of_program(one.trial.program),
+        )
 
     return size(finding) < size(other)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 
@@ -11,12 +12,14 @@ import numpy as np
 from fuzzer.blame import sign
 from fuzzer.finding import Finding, make_id
 from fuzzer.pass_view import view_pass
+from fuzzer.reducer import graph
 from fuzzer.reducer.driver import Reducer
 from fuzzer.signature import Symptom
-from generators.program import array_of
+from generators.bounds import WouldTrap
+from generators.program import IllTyped, array_of
 from oracles import targets
 from oracles.bench import Bench, Trial, Verdict, as_written, judge
-from oracles.config import NUMPY
+from oracles.config import NUMPY, Config
 from oracles.outcome import WRONG_VALUES, Failed, Failure, Script
 from oracles.sandbox.runner import Runner
 
@@ -28,6 +31,8 @@ _CANDIDATE_HANG_SECONDS = 1.0
 REPEATS = 25
 _SURE_RUNS = 2
 _COUNTED_RUNS = 10
+# More are left only where the time ran out.
+_FEW_CALLS = 6
 
 
 class NotConfirmed(Exception):
@@ -59,9 +64,24 @@ class Triage:
         # Whatever depends on the state of a process can only be reduced in new ones.
         for stock in (False, True):
             reduced, reduced_failure = self._reduce(trial, failure, repeats, stock)
+            if upstream := self._faulty_call(reduced):
+                return self.finding(*upstream)
             if verdicts := self._count_failures(reduced, reduced_failure, repeats):
                 return self._describe(reduced, verdicts, repeats)
         raise NotConfirmed("once reduced, it did not fail again in a new process")
+
+    def _faulty_call(self, trial: Trial) -> tuple[Trial, Failure] | None:
+        """A call that fails alone, in another way. What its users make of that is no second bug."""
+        trial = as_written(trial)
+        plain = replace(trial, baseline=NUMPY, subject=Config(trial.subject.ir, level=0))
+        count = len(trial.program.calls)
+        for index in range(count if 1 < count <= _FEW_CALLS else 0):
+            with suppress(IllTyped, WouldTrap):
+                part = graph.alone(plain, [index])
+                failure = judge(self.runner, part).failure
+                if failure and failure.is_finding and failure.kind != "edge-value":
+                    return part, failure
+        return None
 
     def _confirm(self, trial: Trial) -> tuple[Trial, Failure, int]:
         alone = replace(trial, inputs=trial.inputs[-1:])

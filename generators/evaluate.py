@@ -14,7 +14,7 @@ from generators.program import Array, Inputs, Program
 from generators.symbols import sizes_in, specialise
 
 # Beyond this size, or this near to zero, a float counts as extreme. So does an integer beyond
-# `_EXTREME_INTEGER`, where float32 stops holding whole numbers.
+# `_EXTREME_INTEGER`, where float32 stops holding whole numbers, or at an end of its type.
 _EXTREME_FLOAT = 1e4
 _EXTREME_INTEGER = 2.0**24
 
@@ -70,7 +70,8 @@ def _leaf(array: Array, allowance: Accuracy) -> Bounded:
 def is_extreme(array: Array) -> bool:
     size = np.abs(array.astype(np.float64))
     if not is_float(array.dtype.name):
-        return bool((size > _EXTREME_INTEGER).any())
+        ends = () if array.dtype == bool else (np.iinfo(array.dtype).max, np.iinfo(array.dtype).min)
+        return bool((size > _EXTREME_INTEGER).any()) or any(end in array for end in ends if end)
     return bool((~(size <= _EXTREME_FLOAT) | ((size > 0) & (size < _EXTREME_FLOAT**-2))).any())
 
 

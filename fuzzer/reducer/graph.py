@@ -6,11 +6,15 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
+from fuzzer.reducer import values
 from fuzzer.reducer.repair import repaired
 from fuzzer.signature import FILLERS
 from generators import edits
+from generators.evaluate import evaluate
 from generators.inference import infer
 from generators.program import Call, IllTyped, Program, require
+from generators.symbols import sizes_in
+from oracles.bench import Trial
 
 
 def with_call(program: Program, index: int, call: Call) -> Program:
@@ -28,6 +32,16 @@ def only(program: Program, kept: Collection[int]) -> Program:
     defined = {name for call in rest.calls for name in call.results}
     outputs = [name for name in program.outputs if name in defined] + list(edits.loose_ends(rest))
     return edits.pruned(_returning(rest, dict.fromkeys(outputs)))
+
+
+def alone(trial: Trial, kept: Collection[int]) -> Trial:
+    """Just these calls, on the values that they had. Raises `IllTyped` and `WouldTrap`."""
+    program, inputs = trial.program, trial.inputs[-1]
+    part = only(program, kept) if kept else without_calls(program)
+    known = values.concrete(evaluate(program, inputs)) | dict(inputs)
+    carried = values.carried_over(part, known, sizes_in(program, inputs))
+    infer(part)
+    return replace(trial, program=part, inputs=(carried,))
 
 
 def without_calls(program: Program) -> Program:

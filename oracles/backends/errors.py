@@ -16,7 +16,7 @@ RUN_CHANGED = "the run changed"
 _OUR_FOLDERS = tuple(str(Path(__file__).parents[2] / name) for name in ("oracles", "generators"))
 
 _REFUSES = re.compile(
-    r"\b(not|n't|cannot|only)( \w+){0,2} (support|implement)|\bunsupport|\bunimplement"
+    r"\b(not|n't|cannot|only)( \w+){0,2} (support|implement)|\bunsupport|\bunimplement|only applies"
     r"|Failed to vectorize loop with extent|Cannot unroll non-constant loop"
     r"|\bsupports? only\b|cannot (handle this intrinsic|emit this Relax operator)",
     re.I,
@@ -26,7 +26,7 @@ _TRACE_LINE = re.compile(r"^(Traceback \(most|\s+\d+: |\s+at |\s+File \"|\s+\[bt
 _TRACE_FILE = re.compile(r'^\s+File "([^"]+\.(?:cc|h))", line', re.M)
 _NATIVE = (".cc", ".h")
 # Code that every operator's lowering goes through: an error here says little without its caller.
-_SHARED_CODE = re.compile(r"(^|/)(tirx?|te|ir|arith|ffi|tvm_ffi|_ffi|runtime|script|node)/")
+_SHARED_CODE = re.compile(r"(^|/)(tirx?|te|ir|arith|ffi|tvm_ffi|_ffi|cython|runtime|script|node)/")
 _LOWERING = re.compile(r"/topi/|/legalize_ops/|/dlight/|/backend/dispatch")
 
 

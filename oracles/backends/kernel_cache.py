@@ -128,4 +128,5 @@ def link(lowered: Lowered, target: Any, lean: bool = False) -> Any:
         _kernels.popitem(last=False)
     builder = relax.ExecBuilder()
     vm_build._vmcodegen(builder, lowered.module, "bytecode")
-    return vm_build._vmlink(builder, target)
+    # Given the executable, the VM would run a C compiler on the empty library inside it.
+    return vm_build._vmlink(builder, target).mod

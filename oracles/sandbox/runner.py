@@ -29,7 +29,8 @@ from oracles.sandbox.watch import MAX_MEMORY, Watch, cause_of_death, place_of_de
 # Seconds without an answer that raise the suspicion of a hang. A build takes well under one.
 PATIENCE = 6.0
 _START_SECONDS = 180.0
-_POLL_SECONDS = 0.1
+# Looking at a process costs milliseconds, and most calls are over by then.
+_POLL_SECONDS = 0.3
 # JIT-compiled code is never freed, so a child is replaced when it has grown this large.
 _RECYCLE_MEMORY = 650 << 20
 _MAX_OUTPUT = 16 << 10
