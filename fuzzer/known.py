@@ -87,11 +87,12 @@ class Known:
         for trigger in self._held_by(patterns, plain):
             if self._avoids(trigger, rng):
                 # The pattern with the fewest calls costs the program least.
-                matches = (
+                matches = [
                     [index for index, other in enumerate(patterns) if pattern.covers(other)]
                     for pattern in sorted(trigger.patterns, key=repr)
-                )
-                gone.update(min(matches, key=len))
+                ]
+                fewest: list[int] = min(matches, key=len)
+                gone.update(fewest)
         if gone:
             with suppress(IllTyped):
                 rest = graph.only(program, set(range(len(patterns))) - gone)

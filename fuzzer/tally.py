@@ -26,7 +26,7 @@ class Tally:
     # By a known finding's id.
     hits: Counter[str] = field(default_factory=Counter)
     # The workers' time, by what it went on: "testing", "new" findings and "known" ones.
-    seconds: dict[str, float] = field(default_factory=Counter)
+    seconds: dict[str, float] = field(default_factory=Counter)  # type: ignore[arg-type]
 
     def add(self, other: Tally) -> None:
         for counter in fields(self):

@@ -75,7 +75,8 @@ def examine(examiner: Examiner, case: Case, oracles: Sequence[str]) -> None:
         oracles = [name for name in oracles if name in ("reference", "opt-level")]
     if not oracles or not (runs := case.runs()):
         return
-    bench = Bench(runner, program, *zip(*runs, strict=True))
+    input_sets, evaluations = zip(*runs, strict=True)
+    bench = Bench(runner, program, input_sets, evaluations)
     with runner.waiting(runner.patience + len(program.calls) / 2 + elements(program) / 1e5):
         for oracle in oracles:
             # A piece has other inputs and outputs than the model, and executors differ in those.

@@ -33,7 +33,7 @@ def judged_share(x: Bounded) -> float:
         return float(x.exact)
     with np.errstate(all="ignore"):
         size = np.abs(np.where(known & np.isfinite(x.value), x.value, 0).astype(np.float64))
-        scale = max(float(size.sum()) / max(np.count_nonzero(size), 1), 1e-3)
+        scale = max(float(size.sum()) / max(int(np.count_nonzero(size)), 1), 1e-3)
         # Half precision is coarse in a single call.
         widest = _WIDEST * (5 if x.dtype == "float16" else 1)
         return float(np.mean(x.radius <= widest * np.maximum(size, scale)))

@@ -75,9 +75,9 @@ def _rows(nodes: list[_Node]) -> list[list[_Node]]:
                 rows[row].append(source := _Node([], "", [source], row))
             node.sources[index] = source
     # In the order of the operands below, which keeps a tree free of crossings.
-    for below, row in pairwise(reversed(rows)):
+    for below, nodes in pairwise(reversed(rows)):
         used = [source for node in below for source in node.sources]
-        row.sort(key=lambda node: used.index(node) if node in used else len(used))
+        nodes.sort(key=lambda node: used.index(node) if node in used else len(used))
     return [row for row in rows if row]
 
 

@@ -28,7 +28,8 @@ def _changed(trial: Trial, name: str, value: Any) -> Trial:
     if baseline != NUMPY and old == getattr(trial.subject, name):
         baseline = replace(baseline, **{name: value})
     elif baseline != NUMPY and isinstance(old, tuple):
-        baseline = replace(baseline, **{name: tuple(step for step in old if step in value)})
+        shared: Any = tuple(step for step in old if step in value)
+        baseline = replace(baseline, **{name: shared})
     if baseline == subject:
         baseline = NUMPY
     return replace(trial, baseline=baseline, subject=subject)

@@ -29,6 +29,8 @@ from oracles.sandbox.runner import Runner
 
 
 class Reducer:
+    best: Trial
+
     def __init__(
         self,
         runner: Runner,
@@ -144,11 +146,11 @@ class Reducer:
     def _try(self, candidate: Trial, input_sets: Sequence[Inputs]) -> bool:
         """Accept the candidate, with the first of these input sets on which it fails."""
         runs = []
-        for inputs in input_sets:
+        for one in input_sets:
             with suppress(WouldTrap):
-                evaluation = evaluate(candidate.program, inputs)
+                evaluation = evaluate(candidate.program, one)
                 if self.undefined or not evaluation.undefined:
-                    runs.append((inputs, evaluation))
+                    runs.append((one, evaluation))
         if not runs:
             return False
         runs.sort(key=lambda run: run[1].undefined)

@@ -92,7 +92,7 @@ def plainer_operators(program: Program) -> Iterator[Program]:
     for index, call in enumerate(program.calls):
         if len(call.results) == 1:
             unary, binary = FILLERS
-            forms = [(unary, (arg,)) for arg in call.args]
+            forms: list[tuple[str, tuple[str, ...]]] = [(unary, (arg,)) for arg in call.args]
             forms += [
                 (binary, call.args[:2]),
                 (binary, call.args[:1] * 2),

@@ -45,7 +45,8 @@ def lacks_rejected(program: Program) -> bool:
         return True
     if not program.symbols:
         return False
-    exec("\n".join(IMPORTS), namespace := {})
+    namespace: Namespace = {}
+    exec("\n".join(IMPORTS), namespace)
     try:
         load(source(specialise(program, DRAWN_SIZES)), namespace)
     except Exception:

@@ -121,7 +121,8 @@ class Reader:
         args = [scope[arg] for arg in node.args]
         if isinstance(node.op, tvm.ir.Op):
             return self.operator(node, args)
-        return self.inlined(*scope[node.op], args)
+        function, outer = scope[node.op]
+        return self.inlined(function, outer, args)
 
     def inlined(self, function: Any, outer: Scope, args: list[Value]) -> Value:
         require(isinstance(function, relay.Function), "a callee is no Relay function")

@@ -27,22 +27,24 @@ def serve(descriptor: int) -> None:
         wire.send(control, "ready")
         while True:
             command, argument = wire.receive(control)
-            handler = {"fork": _fork, "reap": _reap, "plugin": _load_plugin}[command]
-            wire.send(control, handler(control, argument))
+            if command == "fork":
+                wire.send(control, _fork(control))
+            else:
+                wire.send(control, _reap(argument) if command == "reap" else _load_plugin(argument))
     # Whoever started us is gone. We lead our own process group, so this ends every descendant.
     os.killpg(0, signal.SIGKILL)
 
 
-def _load_plugin(_control: Connection, path: str) -> str | None:
+def _load_plugin(path: str) -> str | None:
     return importlib.import_module("oracles.backends.plugin").load(path)  # type: ignore[no-any-return]
 
 
-def _reap(_control: Connection, pid: int) -> int:
+def _reap(pid: int) -> int:
     os.kill(pid, signal.SIGKILL)
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
-def _fork(control: Connection, _argument: None) -> int:
+def _fork(control: Connection) -> int:
     with Connection(recv_handle(control)) as connection:
         if pid := os.fork():
             return pid
