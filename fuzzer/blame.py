@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -18,11 +17,6 @@ from oracles.catalogue.relay_passes import DEFAULT_LEVEL
 from oracles.config import Step
 from oracles.outcome import NAN_LOST, WRONG_VALUES, Failure
 from oracles.sandbox.runner import Runner
-
-# An error raised here is about whatever code some lowering produced, and does not name it.
-_SHARED_PLACE = re.compile(
-    r"^(tirx?|te|ir|arith|ffi|runtime|script|node|cython)/\S*$|tvm_ffi|\.pxi"
-)
 
 
 def _pipeline_pass(runner: Runner, trial: Trial) -> catalogue.Pass | None:
@@ -80,7 +74,6 @@ def sign(runner: Runner, trial: Trial, failure: Failure) -> tuple[str, Signature
     """The blame in words, and the signature."""
     culprit, broad = _culprit(runner, trial, failure)
     symptom = Symptom.of(failure)
-    telling = bool(symptom.place) and not _SHARED_PLACE.search(symptom.place)
     program = trial.program
     signature = Signature(
         trial.subject.ir,
@@ -89,7 +82,7 @@ def sign(runner: Runner, trial: Trial, failure: Failure) -> tuple[str, Signature
         culprit,
         marks_of(trial.subject),
         frozenset(patterns_of(program, sizes_in(program, trial.inputs[-1]))),
-        by_operators=broad and not telling,
+        by_operators=broad and not symptom.names_cause,
         at_limit=failure.kind in WRONG_VALUES and any(map(_is_limit, trial.inputs[-1].values())),
     )
     kins = {pattern.kin for pattern in signature.essential}

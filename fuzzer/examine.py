@@ -176,8 +176,7 @@ class Examiner:
         self.emit(finding)
         self.emit(Reducing(key, None))
         id_ = self.known.with_cause_of(finding.signature)
-        if id_ is None:
-            self.known.learn({finding.id: finding.signature})
+        self.known.learn({id_ or finding.id: finding.signature})
         # The calls as they were drawn, before their dtypes and attributes were made plain.
         fewest = len(finding.trial.program.calls)
         drawn = next((s for s in steps if len(s.program.calls) <= fewest), finding.trial)
@@ -185,5 +184,5 @@ class Examiner:
         kins = {pattern.kin for pattern in finding.signature.essential}
         patterns = patterns_of(drawn.program, sizes_in(drawn.program, drawn.inputs[-1]))
         if id_ and (own := frozenset(p for p in patterns if p.kin in kins)):
-            self.known.add_trigger(id_, own)
+            self.known.add_trigger(finding.signature, own)
         return id_ is None

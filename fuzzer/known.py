@@ -41,20 +41,22 @@ class Trigger:
 
 class Known:
     def __init__(self) -> None:
-        self.signatures: dict[str, Signature] = {}
-        self._triggers: dict[tuple[str, frozenset[Pattern]], Trigger] = {}
+        # A finding's own signature, and those of its other symptoms.
+        self._ids: dict[Signature, str] = {}
+        self._triggers: dict[tuple[Signature, frozenset[Pattern]], Trigger] = {}
 
     def learn(self, signatures: Mapping[str, Signature]) -> None:
         for id_, signature in signatures.items():
-            self.signatures[id_] = signature
-            self.add_trigger(id_, signature.essential)
+            self._ids[signature] = id_
+            self.add_trigger(signature, signature.essential)
 
-    def add_trigger(self, id_: str, patterns: frozenset[Pattern]) -> None:
+    def add_trigger(self, signature: Signature, patterns: frozenset[Pattern]) -> None:
         """The same cause may come in a form that its reduced program does not cover."""
-        self._triggers.setdefault((id_, patterns), Trigger(id_, self.signatures[id_], patterns))
+        trigger = Trigger(self._ids[signature], signature, patterns)
+        self._triggers.setdefault((signature, patterns), trigger)
 
     def with_cause_of(self, signature: Signature) -> str | None:
-        return next((i for i, s in self.signatures.items() if s.has_cause_of(signature)), None)
+        return next((id_ for s, id_ in self._ids.items() if s.has_cause_of(signature)), None)
 
     def _held_by(self, patterns: list[Pattern], config: Config) -> list[Trigger]:
         marks = marks_of(config)
@@ -106,7 +108,7 @@ class Known:
         return any(self._avoids(trigger, rng) for trigger in triggers if trigger.signature.marks)
 
     def _recognise_schedule(self, runner: Runner, trial: Trial, symptom: Symptom) -> str | None:
-        for id_, signature in self.signatures.items():
+        for signature, id_ in self._ids.items():
             if signature.symptom == symptom and starts_with(runner, trial, signature.culprit):
                 return id_
         return None
@@ -120,9 +122,10 @@ class Known:
         ]
         if trial.subject.schedule and not symptom.place:
             return self._recognise_schedule(runner, trial, symptom)
-        for id_, signature in self.signatures.items():
-            anywhere = not signature.culprit and symptom.place
-            alike = signature.symptom == symptom and (anywhere or signature.marks <= marks)
+        for signature, id_ in self._ids.items():
+            alike = signature.symptom == symptom and (
+                symptom.names_cause or signature.marks <= marks
+            )
             # A pass of the pipeline leaves no mark, so only an error's place can point to it.
             telling = symptom.place or signature.marks - {"optimised"}
             if alike and telling and not signature.by_operators:

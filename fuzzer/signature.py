@@ -20,6 +20,10 @@ _CONDITION = re.compile(
 _BRACKETED = re.compile(r"\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}|\"[^\"]*\"|`[^`]*`|(?<!\w)'[^']*'")
 # Words that are names: of a dtype, or of variables.
 _NAMES = ("bool", "lv", "gv", "n", "m")
+# An error raised here is about whatever code some lowering produced, and does not name it.
+_SHARED_PLACE = re.compile(r"^(tirx?|te|ir|arith|ffi|runtime|script|node|cython)/\S*$|^\S*tvm_ffi")
+# These check types and scopes. They notice a fault that was made earlier, each in its own words.
+_CHECKER = re.compile(r"^(rela[xy]/(ir/|analysis/|op/|type\.h|struct_info\.h)|ir/diagnostic)")
 
 
 def _plain_words(text: str, most: int) -> str:
@@ -44,6 +48,15 @@ class Symptom:
     kind: str
     place: str = ""
     text: str = ""
+
+    @property
+    def is_downstream(self) -> bool:
+        """It is one of many ways in which a fault made elsewhere can show."""
+        return self == Symptom(WRONG_VALUES[0]) or bool(_CHECKER.search(self.place))
+
+    @property
+    def names_cause(self) -> bool:
+        return bool(self.place) and not (self.is_downstream or _SHARED_PLACE.search(self.place))
 
     @staticmethod
     def of(failure: Failure) -> Symptom:
@@ -89,24 +102,40 @@ class Signature:
     def essential(self) -> frozenset[Pattern]:
         return frozenset(p for p in self.patterns if p.kin not in FILLERS) or self.patterns
 
+    @property
+    def kins(self) -> set[str]:
+        """Of the essential calls. The fillers stand for one another."""
+        return {FILLERS[0] if p.kin in FILLERS else p.kin for p in self.essential}
+
+    @property
+    def traits(self) -> set[str]:
+        return {trait for pattern in self.patterns for trait in pattern.traits}
+
     def has_cause_of(self, other: Signature) -> bool:
-        if (self.ir, self.symptom) != (other.ir, other.symptom):
+        """Whether `other` adds nothing to this one."""
+        if self.ir != other.ir:
             return False
-        if self.symptom.place and not (self.by_operators or other.by_operators):
-            # A pass that only brings about what fails without it too is no second cause.
-            return self.culprit == other.culprit or not (self.culprit and other.culprit)
+        if self.symptom != other.symptom:
+            # A silent wrong result is news, even where the same fault is known to raise an error.
+            echo = self.symptom.is_downstream and other.symptom.is_downstream
+            ours, theirs = ((s.culprit, s.kins, s.traits) for s in (self, other))
+            return echo and other.kind not in WRONG_VALUES and ours == theirs
+        if self.symptom.names_cause:
+            return True
         if self.culprit != other.culprit:
             return False
         if not (self.by_operators or other.by_operators):
             return True
-        ours, theirs = self.essential, other.essential
-        if {pattern.kin for pattern in ours} != {pattern.kin for pattern in theirs}:
-            return False
+        if {p.kin for p in self.essential} != {p.kin for p in other.essential}:
+            # Where only fillers are left, a trait is the cause, or else their own lowering is.
+            return self.kins == other.kins and bool(self.traits) and self.traits == other.traits
         if self.at_limit and other.at_limit:
             return True
         if "edge-value" in (self.kind, other.kind):
             return self.kind == other.kind
-        return all_found(ours, theirs) or all_found(theirs, ours)
+        return all_found(self.essential, other.essential) or all_found(
+            other.essential, self.essential
+        )
 
 
 def all_found(wanted: Iterable[Pattern], present: Iterable[Pattern]) -> bool:

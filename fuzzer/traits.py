@@ -44,7 +44,8 @@ def patterns_of(program: Program, sizes: Sizes | None = None) -> list[Pattern]:
             if name in operator.choices:
                 flags[f"{name}={value}"] = value != operator.attrs[name]
             elif name not in ("axis", "axes") and operator.attrs[name] is not REQUIRED:
-                flags[name] = value != operator.attrs[name]
+                trait = "/".join(operator.twins) if name in operator.twins else name
+                flags[trait] = flags.get(trait, False) or value != operator.attrs[name]
         traits = frozenset(name for name, present in flags.items() if present)
         found.append(Pattern(operator.kin or call.op, traits))
     return found

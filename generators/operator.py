@@ -112,6 +112,8 @@ class Operator:
     clamps: bool = False
     # Operators with one lowering share a kin, so that one fault in it is one finding.
     kin: str = ""
+    # Attributes that the lowering treats as one, likewise.
+    twins: tuple[str, ...] = ()
     aliases: tuple[str, ...] = ()
     weight: float = 1.0
     # A construct of the language, such as `if`, that the back ends write themselves.

@@ -15,9 +15,13 @@ from oracles.config import NUMPY, Config, Step
 
 def size_of_config(config: Config) -> int:
     """Levels 0 and None cost the same: see `at_default_level`."""
-    return sum(shrinking.size_of_args(dict(step.args)) for step in config.schedule) + sum(
-        sum(2 + len(step.args) for step in value) if isinstance(value, tuple) else bool(value)
-        for value in config.departures().values()
+    return (
+        sum(shrinking.size_of_args(dict(step.args)) for step in config.schedule)
+        + sum(
+            sum(2 + len(step.args) for step in value) if isinstance(value, tuple) else bool(value)
+            for value in config.departures().values()
+        )
+        + (config.target != "llvm")
     )
 
 
@@ -36,6 +40,9 @@ def _changed(trial: Trial, name: str, value: Any) -> Trial:
 
 
 def plainer_configs(trial: Trial) -> Iterator[Trial]:
+    if trial.subject.target != "llvm" and not trial.subject.schedule:
+        # The GPU pipeline fuses at every level, so its like on llvm is level 4.
+        yield replace(trial, baseline=NUMPY, subject=Config(trial.subject.ir, level=4))
     for name, value in trial.subject.departures().items():
         if name == "guarded" and trial.subject.schedule:
             # An overrun would damage the process that tries the other candidates.

@@ -162,7 +162,7 @@ class Reducer:
         inputs, evaluations = zip(*runs, strict=True)
         bench = Bench(self.runner, candidate.program, inputs, evaluations, self.stock)
         with self.runner.fresh() if self.stock else nullcontext():
-            verdict = bench.verdict(candidate.subject)
+            verdict = self._verdict(bench, candidate)
             if not (failure := verdict.failure) or Symptom.of(failure) != self._symptom:
                 return False
             if (self.failure.kind, failure.kind) == ("wrong-result", "edge-value"):
@@ -171,13 +171,20 @@ class Reducer:
             if candidate.subject.is_threaded and not self._is_frequent(candidate, inputs, verdict):
                 return False
             bench.spoiled = set(range(len(runs))) - {at}
-            if bench.verdict(candidate.baseline).failure:
+            if failure.stage != "pass" and bench.verdict(candidate.baseline).failure:
                 return False
         self.failure = failure
         kept = (inputs[at - 1], inputs[at]) if stateful else (inputs[at],)
         self._accept(replace(candidate, inputs=kept), evaluations[at])
         self._on_progress(self.best)
         return True
+
+    def _verdict(self, bench: Bench, candidate: Trial) -> Verdict:
+        if self.failure.stage != "pass":
+            return bench.verdict(candidate.subject)
+        # Nothing needs compiling to see a pass fail.
+        changes = bench.changes(candidate.subject)
+        return Verdict(changes if isinstance(changes, Failure) else None)
 
     def _is_frequent(self, candidate: Trial, inputs: Sequence[Inputs], verdict: Verdict) -> bool:
         """Shorter loops make a race ever rarer. Once it has come often, it must stay so."""

@@ -189,6 +189,7 @@ declare(
         _draw_batch_norm,
         # Releases without `training` always train.
         attrs={"axis": 1, **_AFFINE, "momentum": 0.1, "training": True},
+        twins=("center", "scale"),
         relay=_relay_batch_norm,
         weight=1.5,
     )
@@ -237,6 +238,7 @@ declare(
         Need(SINGLE_AND_HALF, min_rank=1, nonempty=True),
         _draw_layer_norm,
         attrs={"axes": (-1,), **_AFFINE},
+        twins=("center", "scale"),
         relay=_relay_layer_norm,
         weight=1.5,
     )
@@ -334,6 +336,7 @@ for _name, _draw, _rank, _own in (
             Need(SINGLE_AND_HALF, min_rank=_rank, max_rank=7, nonempty=True),
             _draw,
             attrs={**_own, "channel_axis": 1, "axes": REQUIRED, **_AFFINE},
+            twins=("center", "scale"),
             relay=_relay_per_channel,
             weight=0.7,
             refit=_refit_per_channel,

@@ -24,6 +24,7 @@ _REFUSES = re.compile(
 # Before 0.20 the native backtrace is part of the message, outermost frame first.
 _TRACE_LINE = re.compile(r"^(Traceback \(most|\s+\d+: |\s+at |\s+File \"|\s+\[bt\]|Stack trace)")
 _TRACE_FILE = re.compile(r'^\s+File "([^"]+\.(?:cc|h))", line', re.M)
+_TRACE_FUNCTION = re.compile(r"^\s+[0-2]: (?:\S+ )?tvm::(rela[xy]::[\w:]+)\(", re.M)
 _NATIVE = (".cc", ".h")
 # Code that every operator's lowering goes through: an error here says little without its caller.
 _SHARED_CODE = re.compile(r"(^|/)(tirx?|te|ir|arith|ffi|tvm_ffi|_ffi|cython|runtime|script|node)/")
@@ -64,6 +65,9 @@ def _place(error: BaseException, frames: list[traceback.FrameSummary]) -> str:
         callers = [frame for frame in frames if _LOWERING.search(frame.filename)]
         if callers:
             return f"{inner} in {_name(callers[-1])}"
+        # A failed cast or index is raised in a header, for whichever function made it.
+        if inner.endswith(".h") and (functions := _TRACE_FUNCTION.findall(str(error))):
+            return f"{inner} in {functions[-1]}"
     return inner
 
 
