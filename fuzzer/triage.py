@@ -72,7 +72,6 @@ class Triage:
 
     def _faulty_call(self, trial: Trial) -> tuple[Trial, Failure] | None:
         """A call that fails alone, in another way. What its users make of that is no second bug."""
-        trial = as_written(trial)
         plain = replace(trial, baseline=NUMPY, subject=Config(trial.subject.ir, level=0))
         count = len(trial.program.calls)
         for index in range(count if 1 < count <= _FEW_CALLS else 0):

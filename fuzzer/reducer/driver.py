@@ -180,7 +180,7 @@ class Reducer:
         return True
 
     def _verdict(self, bench: Bench, candidate: Trial) -> Verdict:
-        if self.failure.stage != "pass":
+        if self.failure.culprit not in (step.name for step in candidate.subject.passes):
             return bench.verdict(candidate.subject)
         # Nothing needs compiling to see a pass fail.
         changes = bench.changes(candidate.subject)
