@@ -53,6 +53,8 @@ class Known:
     def add_trigger(self, signature: Signature, patterns: frozenset[Pattern]) -> None:
         """The same cause may come in a form that its reduced program does not cover."""
         trigger = Trigger(self._ids[signature], signature, patterns)
+        # A hang is too dear to meet again just to learn how often it comes.
+        trigger.failed = int(signature.kind == "hang")
         self._triggers.setdefault((signature, patterns), trigger)
 
     def with_cause_of(self, signature: Signature) -> str | None:

@@ -30,7 +30,9 @@ def _plain_words(text: str, most: int) -> str:
     while (shorter := _BRACKETED.sub(" ", text)) != text:
         text = shorter
     parts = (word.strip(".,:;!") for word in text.split())
-    return " ".join([word for word in parts if word.isalpha() and word not in _NAMES][:most])
+    plain = (word for word in parts if word.isalpha() and word not in _NAMES)
+    # A capital inside a word marks a class's name. The exception's own says something.
+    return " ".join([w for w in plain if w[1:] == w[1:].lower() or w.endswith("Error")][:most])
 
 
 def error_text(message: str) -> str:

@@ -23,7 +23,7 @@ from oracles.config import NUMPY, Config
 from oracles.outcome import WRONG_VALUES, Failed, Failure, Script
 from oracles.sandbox.runner import Runner
 
-REDUCTION_SECONDS = 40.0
+REDUCTION_SECONDS = 90.0
 # A hang is believed only after this long, but each candidate gets far less.
 HANG_SECONDS = 20.0
 _CANDIDATE_HANG_SECONDS = 1.0

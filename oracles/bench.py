@@ -115,6 +115,17 @@ class Bench:
         except Failed as failed:
             return failed.failure
 
+    def failure_before_compiling(self, config: Config) -> Failure | None:
+        """In the configuration's passes, or on Relay in the graph passes of the build."""
+        if isinstance(changes := self.changes(config), Failure):
+            return changes
+        if config.ir != "relay":
+            return None
+        try:
+            return self.runner.call("relay_optimised.failure", self.program, config, self.weights)  # type: ignore[no-any-return]
+        except Failed as failed:
+            return failed.failure
+
     def is_changed_by_disabling(self, whole: Config, without: Config) -> bool:
         """Whether Relay's pipeline gives another module without the passes, or fails."""
         program, name = self.program, "relay_optimised.is_same_code"

@@ -30,7 +30,7 @@ def _lean(_scope: Scope, profile: Profile, choose: Chooser) -> Profile:
         features=profile.features - {"empty", "symbolic", "functions"} | {"long", "motifs"},
         long_rate=0.6,
         motifs=motifs.feeding("FuseOps") if choose.chance(0.7) else (),
-        max_calls=max(profile.min_calls, 6),
+        max_calls=max(profile.min_calls, 8),
     )
 
 

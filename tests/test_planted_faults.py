@@ -25,7 +25,7 @@ FAULTS = {
 def test_a_planted_fault_is_found_reduced_blamed_and_stored_once(fault, tmp_path):
     kind, blame, *narrowing = FAULTS[fault]
     plugin = PLUGINS / f"{fault}.py"
-    programs = {"hang": 2, "wrong_on_long_axes": 40}.get(fault, 16)
+    programs = {"wrong_on_long_axes": 40}.get(fault, 16)
     status, result = campaign(tmp_path, "--plugin", plugin, "--programs", programs, *narrowing)
 
     assert (status, result["invalid"]) == (1, 0)

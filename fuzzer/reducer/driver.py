@@ -1,7 +1,8 @@
 """Tries candidates until none is both smaller and fails the same way, or the time is spent.
 
-Invariants: `best` is well typed, its subject fails with the first symptom, and its baseline does
-not fail. Once it is free of undefined behaviour, or of edge values, it stays so.
+Invariants: `best` is well typed, its subject fails with the first symptom, and where values are
+wrong its baseline's are not. Once it is free of undefined behaviour, or of edge values, it
+stays so.
 """
 
 from __future__ import annotations
@@ -24,7 +25,8 @@ from generators.program import IllTyped, Inputs, Program
 from generators.symbols import Sizes, sizes_in
 from oracles import catalogue
 from oracles.bench import Bench, Trial, Verdict, judge
-from oracles.outcome import Failure
+from oracles.config import Config
+from oracles.outcome import WRONG_VALUES, Failure
 from oracles.sandbox.runner import Runner
 
 
@@ -49,6 +51,7 @@ class Reducer:
         self._on_progress = on_progress
         self._tried: set[str] = set()
         self._times = 0
+        self._early: dict[Config, bool] = {}
         self._accept(trial, evaluate(trial.program, trial.inputs[-1]))
 
     def run(self) -> Trial:
@@ -171,7 +174,8 @@ class Reducer:
             if candidate.subject.is_threaded and not self._is_frequent(candidate, inputs, verdict):
                 return False
             bench.spoiled = set(range(len(runs))) - {at}
-            if failure.stage != "pass" and bench.verdict(candidate.baseline).failure:
+            # An error that the baseline shares is found out when the configuration is reduced.
+            if failure.kind in WRONG_VALUES and bench.verdict(candidate.baseline).failure:
                 return False
         self.failure = failure
         kept = (inputs[at - 1], inputs[at]) if stateful else (inputs[at],)
@@ -179,12 +183,22 @@ class Reducer:
         self._on_progress(self.best)
         return True
 
+    def _fails_early(self) -> bool:
+        if self.failure.stage == "run" or self.failure.kind == "hang" or self.best.subject.rewrites:
+            return False
+        bench = Bench(self.runner, self.best.program, self.best.inputs)
+        failure = bench.failure_before_compiling(self.best.subject)
+        return failure is not None and Symptom.of(failure) == self._symptom
+
     def _verdict(self, bench: Bench, candidate: Trial) -> Verdict:
-        if self.failure.culprit not in (step.name for step in candidate.subject.passes):
+        """A failure that comes before the compiler spares most candidates their build."""
+        if candidate.subject != self.best.subject:
             return bench.verdict(candidate.subject)
-        # Nothing needs compiling to see a pass fail.
-        changes = bench.changes(candidate.subject)
-        return Verdict(changes if isinstance(changes, Failure) else None)
+        if candidate.subject not in self._early:
+            self._early[candidate.subject] = self._fails_early()
+        if self._early[candidate.subject]:
+            return Verdict(bench.failure_before_compiling(candidate.subject))
+        return bench.verdict(candidate.subject)
 
     def _is_frequent(self, candidate: Trial, inputs: Sequence[Inputs], verdict: Verdict) -> bool:
         """Shorter loops make a race ever rarer. Once it has come often, it must stay so."""

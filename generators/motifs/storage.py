@@ -80,6 +80,16 @@ def fusible_reduction(g: Builder) -> None:
         combined(g, x, y)
 
 
+@motif(feeds=_FUSERS, weight=4)
+def long_reductions(g: Builder) -> None:
+    """Reductions long enough to be vectorised, each of a cheap call, in dtypes of any width."""
+    numbers = [dtype for dtype in g.profile.dtypes if dtype in dtypes.NUMBERS]
+    for _ in range(g.integer(2, 4)):
+        shape = (*g.shape(g.choice((0, 0, 1)), 4, least=1), g.integer(31, 70))
+        x = g.fresh(shape, g.dtype(numbers or dtypes.NUMBERS), kind="input")
+        step(g, pointwise(g, x), parts.REDUCTIONS)
+
+
 @motif(dtypes=dtypes.ALL, weight=2)
 def unusual_operand(g: Builder) -> None:
     """Several operators on one operand that has a dim of 0 or 1, or an uncommon dtype."""

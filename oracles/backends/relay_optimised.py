@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -10,10 +11,12 @@ import tvm
 
 from generators.program import Inputs, Program
 from oracles.backends import session, versions
+from oracles.backends.errors import failure_of
 from oracles.backends.relay_backend import build_arguments, in_pipeline
 from oracles.backends.targets import target_lines
 from oracles.catalogue.relay_passes import needs_vm, pipeline_name
 from oracles.config import Config
+from oracles.outcome import Failure
 from oracles.sandbox import progress
 
 
@@ -44,27 +47,38 @@ def _made_of(_program: Program, _weights: tuple[bytes, ...]) -> dict[Config, _Op
     return {}
 
 
+def _optimise(program: Program, config: Config, inputs: Inputs, watchers: list[Any]) -> Any:
+    lines = [
+        "tvm.transform.PassContext.current().override_instruments(watchers)",
+        f"mod, _ = relay.optimize({build_arguments(program, config)})",
+    ]
+    # A level of its own, so that a watcher is never left on the default context.
+    stated = replace(config, level=2 if config.level is None else config.level)
+    namespace, _ = session.transformed(program, config, inputs)
+    namespace.update(mod=namespace["mod"].clone(), watchers=watchers)
+    progress.enter("build")
+    lines = [*target_lines(config), *in_pipeline(stated, lines, needs_vm(program))]
+    session.run_lines(lines, namespace)
+    return namespace["mod"]
+
+
 def _optimised(program: Program, config: Config, inputs: Inputs) -> _Optimised | None:
     """None if it fails. The build will then fail too, and say why."""
     known = _made_of(program, tuple(inputs[weight.name].tobytes() for weight in program.weights))
     if config not in known:
         known[config], watcher = None, _Watcher()
-        lines = [
-            "tvm.transform.PassContext.current().override_instruments([watcher])",
-            f"mod, _ = relay.optimize({build_arguments(program, config)})",
-        ]
-        # A level of its own, so that the watcher is never left on the default context.
-        stated = replace(config, level=2 if config.level is None else config.level)
-        try:
-            namespace, _ = session.transformed(program, config, inputs)
-            namespace.update(mod=namespace["mod"].clone(), watcher=watcher)
-            progress.enter("build")
-            lines = [*target_lines(config), *in_pipeline(stated, lines, needs_vm(program))]
-            session.run_lines(lines, namespace)
-        except Exception:
-            return None
-        known[config] = _Optimised(namespace["mod"], frozenset(watcher.active))
+        with suppress(Exception):
+            module = _optimise(program, config, inputs, [watcher])
+            known[config] = _Optimised(module, frozenset(watcher.active))
     return known[config]
+
+
+def failure(program: Program, config: Config, inputs: Inputs) -> Failure | None:
+    try:
+        _optimise(program, config, inputs, [])
+    except Exception as error:
+        return failure_of(error, *progress.current)
+    return None
 
 
 def optimised_module(program: Program, config: Config, inputs: Inputs) -> Any:
