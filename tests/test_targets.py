@@ -125,3 +125,10 @@ def test_a_shading_language_promises_nothing_of_a_large_angle():
             evaluate(sine.program, sine.inputs[0], allowed).outputs[0].unknown.tolist()
         )
     assert unknown == {"opencl": [False, False], "webgpu": [False, True]}
+
+
+def test_a_reduction_that_relies_on_a_warps_lockstep_is_right_on_cuda(runner):
+    config = config_on(runner, "cuda", "c++")
+    case = trial({"x0": np.ones(4, "uint8")}, call("v0", "sum", "x0"), subject=config)
+    verdict = judge(runner, case)
+    assert (verdict.executed, verdict.failure) == (True, None)

@@ -152,6 +152,8 @@ class CudaOnCpu:
     def compile(self, source: str) -> Launch:
         text = re.sub(r"#include.*", "", source)
         text = re.sub(r"extern (__shared__ .*)\[\];", r"\1[1 << 17];", text)
+        # TVM marks as volatile the shared memory that a warp uses in lockstep, with no barrier.
+        text = re.sub(r"(?m)^ *\(\(volatile .*;$", r"__syncwarp(); \g<0> __syncwarp();", text)
         waits, head = {}, r'extern "C" __global__ void (?:\S+ +)?(\w+)\((.*)\) \{\n'
         for name, params, body in re.findall(head + r"((?s:.*?))^\}", text, re.M):
             waits[name] = bool(re.search("__sync|__shfl", body))
