@@ -148,6 +148,7 @@ class CudaOnCpu:
     name, is_hardware = "CUDA source compiled for the CPU", False
     # Switching between fibers is slow.
     MOST_FIBERS = 1 << 17
+    GUARD = np.full(1 << 14, 91, np.uint8)
 
     def compile(self, source: str) -> Launch:
         text = re.sub(r"#include.*", "", source)
@@ -177,9 +178,16 @@ class CudaOnCpu:
                 raise Complaint("invalid launch", f"no CUDA device can launch {grid} x {block}")
             if waits[name] and np.prod(grid) * np.prod(block) > self.MOST_FIBERS:
                 raise Complaint("device lacks", "the speed for so many threads")
-            values = [np.array(x.ctypes.data if isinstance(x, np.ndarray) else x) for x in args]
+            # On copies with a guard behind them: an overrun would damage the heap, by chance.
+            buffers = {id(x): x for x in args if isinstance(x, np.ndarray)}
+            copies = {at: np.concatenate([x, self.GUARD]) for at, x in buffers.items()}
+            values = [np.array(copies[id(x)].ctypes.data if id(x) in copies else x) for x in args]
             pointers = (ctypes.c_void_p * len(values))(*(x.ctypes.data for x in values))
             sizes = (ctypes.c_uint * 6)(*grid, *block)
             library.launch(library[f"call_{name}"], pointers, sizes, waits[name])
+            for at, buffer in buffers.items():
+                buffer[:] = copies[at][: buffer.size]
+                if (copies[at][buffer.size :] != self.GUARD).any():
+                    raise Complaint("overrun", f"Invalid write past a buffer's end, in {name}")
 
         return launch

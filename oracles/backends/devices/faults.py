@@ -11,7 +11,7 @@ _MEANINGS = {
     "invalid source": ("invalid-ir", "{}"),
     "invalid launch": ("internal-error", "{}"),
     "data race": ("data-race", "Oclgrind: {}"),
-    "overrun": ("crash", "Oclgrind: {}"),
+    "overrun": ("crash", "{}"),
     "device lacks": (REFUSAL, "the device lacks {}"),
     "device failed": (INVALID, "the software device failed: {}"),
 }
