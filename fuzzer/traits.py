@@ -47,5 +47,8 @@ def patterns_of(program: Program, sizes: Sizes | None = None) -> list[Pattern]:
                 trait = "/".join(operator.twins) if name in operator.twins else name
                 flags[trait] = flags.get(trait, False) or value != operator.attrs[name]
         traits = frozenset(name for name, present in flags.items() if present)
-        found.append(Pattern(operator.kin or call.op, traits))
+        # Every sum over no terms is lowered alike, whichever operator holds it.
+        of_nothing = main.size == 0 and types[call.results[0]].size and not operator.variadic
+        own = Pattern(operator.kin or call.op, traits)
+        found.append(Pattern("empty reduction", frozenset()) if of_nothing else own)
     return found
