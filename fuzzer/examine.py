@@ -15,7 +15,7 @@ from fuzzer.known import Known
 from fuzzer.messages import Event, Logged, Plan, Reducing
 from fuzzer.tally import Tally
 from fuzzer.traits import patterns_of
-from fuzzer.triage import NotConfirmed, Triage
+from fuzzer.triage import NotConfirmed, Triage, mistyped_call
 from generators.symbols import sizes_in
 from oracles.bench import Bench, Trial, Verdict, as_written
 from oracles.config import NUMPY, Config
@@ -136,6 +136,8 @@ class Examiner:
 
     def follow_up(self, trial: Trial, failure: Failure, key: str = "") -> None:
         """Count a refusal, log a fault of ours, recognise a known finding or make a new one."""
+        if (failure.kind, failure.stage) == (INVALID, "construct"):
+            trial, failure = mistyped_call(self.runner, as_written(trial)) or (trial, failure)
         if failure.kind == REFUSAL:
             self.tally.refusals[re.sub(r"\b\d+\b", "N", failure.message)[:120]] += 1
         elif failure.kind == INVALID:

@@ -16,7 +16,9 @@ from fuzzer.reducer import graph
 from fuzzer.reducer.driver import Reducer
 from fuzzer.signature import Symptom
 from generators.bounds import WouldTrap
+from generators.inference import infer
 from generators.program import IllTyped, array_of
+from generators.symbols import sizes_in, specialise
 from oracles import targets
 from oracles.bench import Bench, Trial, Verdict, as_written, judge
 from oracles.config import NUMPY, Config
@@ -37,6 +39,35 @@ _FEW_CALLS = 6
 
 class NotConfirmed(Exception):
     """The failure is not reported. The message says why."""
+
+
+def faulty_call(runner: Runner, trial: Trial) -> tuple[Trial, Failure] | None:
+    """A call that fails alone. What its users make of its result is no second bug."""
+    plain = replace(trial, baseline=NUMPY, subject=Config(trial.subject.ir, level=0))
+    for index in range(len(trial.program.calls)):
+        with suppress(IllTyped, WouldTrap):
+            part = graph.alone(replace(plain, oracle="reference"), [index])
+            failure = judge(runner, part).failure
+            if failure and failure.is_finding and failure.kind != "edge-value":
+                return part, failure
+    return None
+
+
+def mistyped_call(runner: Runner, trial: Trial) -> tuple[Trial, Failure] | None:
+    """A call for which TVM infers a wrong type, and which therefore fails alone.
+
+    If there is one, TVM's rejecting the program is TVM's fault.
+    """
+    for index in range(len(trial.program.calls)):
+        with suppress(IllTyped, WouldTrap, Failed):
+            part = graph.alone(trial, [index])
+            program = specialise(part.program, sizes_in(part.program, part.inputs[-1]))
+            types = infer(program)
+            ours = [(types[name].dtype, types[name].shape) for name in program.outputs]
+            theirs = runner.call("session.result_types", program, Config(trial.subject.ir))
+            if isinstance(theirs, list) and theirs != ours:
+                return faulty_call(runner, part)
+    return None
 
 
 @dataclass(frozen=True)
@@ -64,23 +95,12 @@ class Triage:
         # Whatever depends on the state of a process can only be reduced in new ones.
         for stock in (False, True):
             reduced, reduced_failure = self._reduce(trial, failure, repeats, stock)
-            if upstream := self._faulty_call(reduced):
+            few = 1 < len(reduced.program.calls) <= _FEW_CALLS
+            if few and (upstream := faulty_call(self.runner, reduced)):
                 return self.finding(*upstream)
             if verdicts := self._count_failures(reduced, reduced_failure, repeats):
                 return self._describe(reduced, verdicts, repeats)
         raise NotConfirmed("once reduced, it did not fail again in a new process")
-
-    def _faulty_call(self, trial: Trial) -> tuple[Trial, Failure] | None:
-        """A call that fails alone, in another way. What its users make of that is no second bug."""
-        plain = replace(trial, baseline=NUMPY, subject=Config(trial.subject.ir, level=0))
-        count = len(trial.program.calls)
-        for index in range(count if 1 < count <= _FEW_CALLS else 0):
-            with suppress(IllTyped, WouldTrap):
-                part = graph.alone(plain, [index])
-                failure = judge(self.runner, part).failure
-                if failure and failure.is_finding and failure.kind != "edge-value":
-                    return part, failure
-        return None
 
     def _confirm(self, trial: Trial) -> tuple[Trial, Failure, int]:
         alone = replace(trial, inputs=trial.inputs[-1:])

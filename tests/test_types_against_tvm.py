@@ -1,19 +1,20 @@
-"""Our typing rules are TVM's. FUZZER_PROGRAMS sets how many programs are drawn."""
+"""TVM accepts what the grammar draws. FUZZER_PROGRAMS sets how many programs are drawn."""
 
 import itertools
 import os
 import random
-from dataclasses import replace
 
-import pytest
+import numpy as np
 
+from fuzzer.triage import mistyped_call
 from generators import strategies
 from generators.choices import Chooser
-from generators.inference import infer
-from generators.operators import OPERATORS
+from generators.inputs import input_sets
 from generators.profile import Profile, vary
-from oracles.config import Config
-from oracles.outcome import Failure
+from oracles.bench import Trial, judge
+from oracles.config import NUMPY, Config
+from oracles.outcome import Failed, Failure
+from tests.support import call, trial
 
 COUNT = int(os.environ.get("FUZZER_PROGRAMS", "400"))
 
@@ -24,28 +25,24 @@ def drawn(count, profile):
         yield from itertools.islice(strategies.examples(strategies.programs(narrowed), seed), 4)
 
 
-def test_tvm_accepts_every_drawn_program(runner):
+def test_tvm_rejects_no_drawn_program_unless_it_has_mistyped_a_call(runner):
     rejected = []
     for program in drawn(COUNT, Profile()):
-        result = runner.call("session.result_types", program, Config())
-        if isinstance(result, Failure) and result.kind != "refusal":
-            rejected.append((result.message, program.operators))
+        try:
+            result = runner.call("session.result_types", program, Config())
+        except Failed as failed:
+            # To die is not to reject: a campaign would report it.
+            result = failed.failure
+        if isinstance(result, Failure) and result.kind == "invalid":
+            inputs = tuple(one for one, _ in input_sets(program, 0))
+            if not mistyped_call(runner, Trial("reference", program, inputs[:1], NUMPY, Config())):
+                rejected.append((result.message, program.operators))
     assert rejected == []
 
 
-@pytest.mark.parametrize("part", range(2))
-def test_our_types_are_those_that_tvm_infers(runner, part):
-    differing = []
-    for name in list(OPERATORS)[part::2]:
-        profile = Profile(
-            operators=(name,), features=frozenset({"constants", "long"}), min_calls=2, max_calls=2
-        )
-        for program in itertools.islice(
-            strategies.examples(strategies.programs(profile), 0), COUNT // 100
-        ):
-            values = tuple(value for call in program.calls for value in call.results)
-            program, types = replace(program, outputs=values, nested_outputs=False), infer(program)
-            theirs = runner.call("session.result_types", program, Config())
-            if theirs != [(types[value].dtype, types[value].shape) for value in values]:
-                differing.append((program.calls, theirs))
-    assert differing == []
+def test_a_rejection_that_follows_from_tvms_own_wrong_type_is_blamed_on_that_call(runner):
+    countdown = call("v0", "arange", start=10, end=5, step=-1, dtype="int32")
+    case = trial({"x0": np.ones(5, "int32")}, countdown, call("v1", "add", "v0", "x0"))
+    assert judge(runner, case).failure.stage == "construct"
+    part, failure = mistyped_call(runner, case)
+    assert (part.program.operators, failure.is_finding) == (["arange"], True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 import platform
 import re
@@ -13,7 +14,7 @@ import tvm
 from generators.program import Call, Param, Program
 from oracles.backends import plugin, session, versions
 from oracles.backends.devices import survey
-from oracles.backends.errors import message_of
+from oracles.backends.errors import SCRIPT_NAME, message_of
 from oracles.backends.recipe import backend
 from oracles.backends.source import Unsupported
 from oracles.config import Config
@@ -28,6 +29,11 @@ def preload() -> None:
     """Import what TVM imports on first use, so that no child has to."""
     survey.real_devices()
     exec(versions.IMPORT_DLIGHT, {})
+    # TVMScript's decorators call `inspect.stack()`, which searches all modules for each frame that
+    # has no file. Importing TVM's tensor intrinsics would take so long that it passed for a hang.
+    for name in ("importlib._bootstrap", "importlib._bootstrap_external"):
+        inspect.modulesbyfile[f"<frozen {name}>"] = name
+    inspect.modulesbyfile[SCRIPT_NAME] = session.__name__
     for ir in _IRS:
         # The self-test says what is wrong.
         with suppress(Exception):

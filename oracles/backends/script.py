@@ -12,7 +12,7 @@ import numpy as np
 from generators.bounds import Bounded
 from generators.program import Inputs, Program, array_of
 from oracles.backends import plugin
-from oracles.backends.recipe import backend, pass_line
+from oracles.backends.recipe import backend, output_paths, pass_line
 from oracles.backends.source import array_source, indented
 from oracles.backends.targets import for_script, recipe_for
 from oracles.config import Config
@@ -65,6 +65,10 @@ def write(
     *earlier, inputs = input_sets
     names = [param.name for param in program.params]
     body = [*(f"{name} = {array_source(inputs[name])}" for name in names), "", "mod = Module"]
+    if (failure.kind, failure.stage) == ("invalid-ir", "construct"):
+        for path, output in zip(output_paths(program), expected, strict=True):
+            stated = f'mod["main"].ret_ty{path.replace("[", ".fields[")}.shape.values'
+            body.append(f"assert [int(dim) for dim in {stated}] == {list(output.shape)}")
     for step in config.passes:
         body.append(pass_line(program, config.ir, step))
         body += [ir.ASSERT_WELL_FORMED] if failure.kind == "invalid-ir" else []

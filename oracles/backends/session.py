@@ -9,6 +9,7 @@ from functools import cache, lru_cache
 from types import CodeType
 from typing import Any
 
+from generators.inference import infer
 from generators.program import Array, Inputs, Program
 from oracles.backends import kernel_cache, plugin, relax_loader, versions
 from oracles.backends.errors import SCRIPT_NAME, failure_of, message_of
@@ -71,6 +72,16 @@ def _construct(program: Program, ir: str, stock: bool = False) -> Any:
         raise
 
 
+def _check_inference(program: Program, theirs: Sequence[tuple[str, Any]]) -> None:
+    """A lowering may work out the right shape for itself, and so hide a wrong inferred one."""
+    types = infer(program)
+    for name, (_, shape) in zip(program.outputs, theirs, strict=False):
+        if shape is not None and not _may_be_equal(shape, types[name].shape):
+            right = list(types[name].shape)
+            message = f"the inferred shape is {list(shape)} where {right} is expected"
+            raise Failed(Failure("invalid-ir", message, "construct"))
+
+
 def _check_pass(ir: str, name: str, before: Any, namespace: Namespace) -> None:
     try:
         run_lines([backend(ir).ASSERT_WELL_FORMED], namespace)
@@ -101,7 +112,10 @@ def transformed(
     if work.weights != (data := [array.tobytes() for array in weights.values()]):
         work.weights, work.modules, work.lowered = data, {}, {}
     if not work.modules:
-        work.modules[()] = _construct(program, config.ir, stock)
+        module = _construct(program, config.ir, stock)
+        if config.ir == "relax" and versions.IS_GRAMMARS_RELAX and not program.symbols:
+            _check_inference(program, backend(config.ir).result_types(module))
+        work.modules[()] = module
     namespace = {**_imported(config.ir), **weights, "mod": work.modules[()]}
     changed = []
     for count, step in enumerate(config.passes, 1):

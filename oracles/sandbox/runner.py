@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -24,7 +25,7 @@ from generators.program import Program
 from oracles.config import Config
 from oracles.outcome import INVALID, Build, Failed, Failure
 from oracles.sandbox import wire
-from oracles.sandbox.watch import MAX_MEMORY, Watch, cause_of_death, place_of_death
+from oracles.sandbox.watch import MAX_MEMORY, Watch, cause_of_death, excerpt, place_of_death
 
 # Seconds without an answer that raise the suspicion of a hang. A build takes well under one.
 PATIENCE = 6.0
@@ -209,7 +210,7 @@ class Runner:
                 stage = value
         except (EOFError, OSError):
             message, output = cause_of_death(self.recycle()), self._take_output()
-            failure = Failure("crash", message, *stage, place_of_death(output), output[:3000])
+            failure = Failure("crash", message, *stage, place_of_death(output), excerpt(output))
             raise Failed(failure) from None
         except KeyboardInterrupt:
             self.recycle()
@@ -222,8 +223,24 @@ class Runner:
                 message = f"runaway allocation: the process grew past {MAX_MEMORY >> 30} GiB"
                 raise Failed(Failure("crash", message, *stage))
             if watch.seconds() > self.patience:
+                stack = self._stack()
+                # TVM imports some large modules only when it first needs them.
+                if "importlib._bootstrap" in stack and watch.forgive(_START_SECONDS):
+                    return
                 self.recycle()
-                raise Failed(Failure("hang", f"no end after {self.patience:g} s", *stage))
+                message = f"no end after {self.patience:g} s"
+                raise Failed(Failure("hang", message, *stage, detail=f"{message}\n{stack}"))
+
+    def _stack(self) -> str:
+        """Where the child is, in Python."""
+        assert self._child
+        self._take_output()
+        self._child.process.send_signal(signal.SIGUSR1)
+        deadline = time.monotonic() + 2
+        while not os.fstat(self._output.fileno()).st_size and time.monotonic() < deadline:
+            time.sleep(0.02)
+        time.sleep(0.05)
+        return excerpt(self._take_output())
 
     def _fork(self) -> _Child:
         ours, theirs = socket.socketpair()

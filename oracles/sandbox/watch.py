@@ -25,7 +25,7 @@ class Watch:
         self._process = process
         self._start: float | None = None
         self._last = time.monotonic()
-        self._asleep = 0.0
+        self._asleep = self._forgiven = 0.0
 
     def seconds(self) -> float:
         family = [self._process, *self._process.children(recursive=True)]
@@ -37,7 +37,12 @@ class Watch:
             # Capped, because the whole campaign may have been suspended meanwhile.
             self._asleep += min(now - self._last, 1.0)
         self._last, self._cpu = now, cpu
-        return cpu - self._start + self._asleep
+        return cpu - self._start + self._asleep - self._forgiven
+
+    def forgive(self, most: float) -> bool:
+        """Count from 0 again, unless that has been done for `most` seconds in all."""
+        self._forgiven = self.seconds() + self._forgiven
+        return self._forgiven < most
 
     def ran_away(self) -> bool:
         return bool(self._process.memory_info().rss > MAX_MEMORY)
@@ -48,6 +53,11 @@ def cause_of_death(status: int) -> str:
         return f"the process exited with status {status}"
     known = -status in signal.Signals._value2member_map_
     return f"the process died of {signal.Signals(-status).name if known else f'signal {-status}'}"
+
+
+def excerpt(output: str) -> str:
+    """The start of a backtrace, without the folders of this installation."""
+    return re.sub(r'File "[^"]*/([^/"]+/[^/"]+)"', r'File "\1"', output)[:3000]
 
 
 def place_of_death(output: str) -> str:

@@ -51,6 +51,7 @@ def _fork(control: Connection) -> int:
         try:
             control.close()
             faulthandler.enable(all_threads=False)
+            faulthandler.register(signal.SIGUSR1, all_threads=False)
             _answer(connection)
         finally:
             os._exit(0)
