@@ -74,6 +74,8 @@ def sign(runner: Runner, trial: Trial, failure: Failure) -> tuple[str, Signature
     """The blame in words, and the signature."""
     culprit, broad = _culprit(runner, trial, failure)
     symptom = Symptom.of(failure)
+    # What a checker says of one pass's output is telling too.
+    telling = symptom.names_cause or (culprit and symptom.place and symptom.is_downstream)
     program = trial.program
     signature = Signature(
         trial.subject.ir,
@@ -82,7 +84,7 @@ def sign(runner: Runner, trial: Trial, failure: Failure) -> tuple[str, Signature
         culprit,
         marks_of(trial.subject),
         frozenset(patterns_of(program, sizes_in(program, trial.inputs[-1]))),
-        by_operators=broad and not symptom.names_cause,
+        by_operators=broad and not telling,
         at_limit=failure.kind in WRONG_VALUES and any(map(_is_limit, trial.inputs[-1].values())),
     )
     kins = {pattern.kin for pattern in signature.essential}

@@ -47,8 +47,6 @@ class Campaign:
         self._begun: Counter[str] = Counter()
         self._costs: dict[str, list[float]] = {}
         self._unsaved_hits: Counter[str] = Counter()
-        # A worker names a finding before it hears what the store has made of it.
-        self._stored_as: dict[str, str] = {}
 
     def run(self, make_plan: Callable[[Build], Plan], show: Callable[[Progress], None]) -> None:
         """Raises `SetupError`. Afterwards, `progress` has the results."""
@@ -156,13 +154,11 @@ class Campaign:
         if isinstance(event, Tally):
             self.progress.tally.add(event)
             for id_, hits in event.hits.items():
-                if (id_ := self._stored_as.get(id_, id_)) in self.store.findings:
+                if (id_ := self.store.current_id(id_)) in self.store.findings:
                     self.progress.saw(id_, hits)
                     self._unsaved_hits[id_] += hits
         elif isinstance(event, Finding):
-            stored, new = self.store.add(event)
-            self._stored_as[event.id] = stored.id
-            self.progress.saw(stored.id, 1, new)
+            self.progress.found(event)
         elif isinstance(event, Reducing):
             self._unfinished.note(event.key, event.trial)
             self.progress.reducing = len(self._unfinished.keys)
@@ -176,4 +172,5 @@ class Campaign:
 
     def _save_hits(self) -> None:
         while self._unsaved_hits:
-            self.store.add_hits(*self._unsaved_hits.popitem())
+            id_, hits = self._unsaved_hits.popitem()
+            self.store.add_hits(self.store.current_id(id_), hits)

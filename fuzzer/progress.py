@@ -50,6 +50,12 @@ class Progress:
         sighting.hits += hits
         sighting.new |= new
 
+    def found(self, finding: Finding) -> None:
+        """Store it. What it supersedes counts towards it."""
+        stored, new = self.store.add(finding)
+        gone = [self.sightings.pop(i) for i in list(self.sightings) if i not in self.store.findings]
+        self.saw(stored.id, 1 + sum(sighting.hits for sighting in gone), new)
+
     def findings(self) -> list[tuple[Finding, Sighting]]:
         """Those that this campaign met: the new ones first, and then by severity."""
         seen = [(self.store.findings[id_], sighting) for id_, sighting in self.sightings.items()]

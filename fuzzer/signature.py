@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from fuzzer.traits import Pattern
+from fuzzer.traits import FORMS, Pattern
 from generators.serial import member, strings
 from oracles.config import Config
 from oracles.outcome import NAN_LOST, WRONG_VALUES, Failure
@@ -23,7 +23,9 @@ _NAMES = ("bool", "lv", "gv", "n", "m")
 # An error raised here is about whatever code some lowering produced, and does not name it.
 _SHARED_PLACE = re.compile(r"^(tirx?|te|ir|arith|ffi|runtime|script|node|cython)/\S*$|^\S*tvm_ffi")
 # These check types and scopes. They notice a fault that was made earlier, each in its own words.
-_CHECKER = re.compile(r"^(rela[xy]/(ir/|analysis/|op/|type\.h|struct_info\.h)|ir/diagnostic)")
+_CHECKER = re.compile(
+    r"^(rela[xy]/(ir/|analysis/|op/|type\.h|struct_info\.h|backend/vm/codegen_vm)|ir/diagnostic)"
+)
 
 
 def _plain_words(text: str, most: int) -> str:
@@ -113,15 +115,21 @@ class Signature:
     def traits(self) -> set[str]:
         return {trait for pattern in self.patterns for trait in pattern.traits}
 
+    def _is_echo_of(self, other: Signature) -> bool:
+        """Whether one fault on the same calls has shown in two ways, by the chance of shapes."""
+        downstream = [one.symptom.is_downstream for one in (self, other)]
+        if "edge-value" in (self.kind, other.kind) or not (any if self.culprit else all)(
+            downstream
+        ):
+            return False
+        ours, theirs = ((s.culprit, s.kins, s.traits - FORMS) for s in (self, other))
+        return ours == theirs
+
     def has_cause_of(self, other: Signature) -> bool:
-        """Whether `other` adds nothing to this one."""
         if self.ir != other.ir:
             return False
         if self.symptom != other.symptom:
-            # A silent wrong result is news, even where the same fault is known to raise an error.
-            echo = self.symptom.is_downstream and other.symptom.is_downstream
-            ours, theirs = ((s.culprit, s.kins, s.traits) for s in (self, other))
-            return echo and other.kind not in WRONG_VALUES and ours == theirs
+            return self._is_echo_of(other)
         if self.symptom.names_cause:
             return True
         if self.culprit != other.culprit:

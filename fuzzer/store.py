@@ -80,6 +80,8 @@ class Store:
         self.folders: dict[str, Path] = {}
         # What is wrong with each folder that could not be read. It is left alone.
         self.damaged: dict[Path, str] = {}
+        # What has become of the ids that workers know findings by.
+        self.successors: dict[str, str] = {}
         self.refresh()
 
     def refresh(self) -> None:
@@ -101,11 +103,16 @@ class Store:
             for id_, known in list(self.findings.items()):
                 if known.signature.has_cause_of(finding.signature):
                     with suppress(SetupError):
-                        return self._merge(id_, finding)
+                        stored, new = self._merge(id_, finding)
+                        if stored.id != finding.id:
+                            self.successors[finding.id] = stored.id
+                        return stored, new
             return self._create(finding), True
 
     def _merge(self, id_: str, finding: Finding) -> tuple[Finding, bool]:
         known = read_finding(self.folders[id_])
+        if known.status == "open" and finding.rank[0] < known.rank[0]:
+            return self._supersede(known, finding), True
         returned = known.status == "fixed"
         merged = replace(known, hits=known.hits + 1, status="open" if returned else known.status)
         same_build = known.environment.get("tvm") == finding.environment.get("tvm")
@@ -117,6 +124,20 @@ class Store:
         rewrite(self.folders[id_], merged)
         self.findings[id_] = merged
         return merged, returned
+
+    def _supersede(self, known: Finding, graver: Finding) -> Finding:
+        """The folder's name holds the kind, so a graver symptom of a known cause gets a new one."""
+        created = self._create(replace(graver, hits=known.hits + 1, found=known.found))
+        shutil.rmtree(old := self.work / "superseded", ignore_errors=True)
+        self.folders.pop(known.id).rename(old)
+        del self.findings[known.id]
+        self.successors[known.id] = created.id
+        return created
+
+    def current_id(self, id_: str) -> str:
+        while id_ not in self.findings and id_ in self.successors:
+            id_ = self.successors[id_]
+        return id_
 
     def _create(self, finding: Finding) -> Finding:
         id_ = finding.id

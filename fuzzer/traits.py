@@ -11,6 +11,11 @@ from generators.operators import OPERATORS
 from generators.program import Program
 from generators.symbols import Sizes
 
+# Traits that decide how a fault shows, more than whether there is one.
+FORMS = {"scalar", "nested"} | {
+    f"through={way}" for way in OPERATORS["match_cast"].choices["through"]
+}
+
 
 @dataclass(frozen=True)
 class Pattern:

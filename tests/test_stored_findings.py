@@ -136,3 +136,22 @@ def test_list_and_show_print_a_findings_text_as_text(forms, tmp_path, capsys):
     printed = capsys.readouterr().out
     assert forms[1].id in printed and "R.sign(x0)" in printed
     assert "[bold]x[/] \\x1b]0;title\\x07" in printed
+
+
+def test_a_passs_errors_and_wrong_values_on_the_same_calls_end_as_one_wrong_result(
+    runner, tmp_path
+):
+    store, news = Store(tmp_path), []
+    for left, right, addend in [((3, 2), (2, 1), (1,)), ((2,), (2,), ()), ((2,), (2, 2), (2,))]:
+        shapes = {"x0": left, "x1": right, "x2": addend}
+        case = trial(
+            {n: np.arange(np.prod(s), dtype="float32").reshape(s) for n, s in shapes.items()},
+            call("v0", "add", "x1", "x2"),
+            call("v1", "matmul", "x0", "v0"),
+            subject=Config(passes=(Step("ExpandMatmulOfSum"),)),
+        )
+        finding = Triage(runner).finding(case, judge(runner, case).failure)
+        news.append((finding.kind, store.add(finding)[1]))
+    assert news == [("internal-error", True), ("internal-error", False), ("wrong-result", True)]
+    (kept,) = Store(tmp_path).findings.values()
+    assert (kept.id.startswith("wrong-result"), kept.hits) == (True, 3)

@@ -42,7 +42,6 @@ class Checker:
     def __init__(self, runner: Runner, progress: CheckProgress, log: Log, jobs: int) -> None:
         self.runner, self.progress, self.log, self.jobs = runner, progress, log, jobs
         self._lock = threading.Lock()
-        self._stored_as: dict[str, str] = {}
         self._extra: list[Runner] = []
         self._closed = False
         self._counted: set[Case] = set()
@@ -114,7 +113,7 @@ class Checker:
             if isinstance(event, Tally):
                 progress.tally.add(event)
                 for id_, hits in event.hits.items():
-                    if (id_ := self._stored_as.get(id_, id_)) in progress.store.findings:
+                    if (id_ := progress.store.current_id(id_)) in progress.store.findings:
                         progress.saw(id_, hits)
                         progress.store.add_hits(id_, hits)
             elif (
@@ -126,8 +125,6 @@ class Checker:
                     f"{event.failure.message}"
                 )
             elif isinstance(event, Finding):
-                stored, new = progress.store.add(event)
-                self._stored_as[event.id] = stored.id
-                progress.saw(stored.id, 1, new)
+                progress.found(event)
             elif isinstance(event, Logged):
                 self.log.write(event.text)
