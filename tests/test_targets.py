@@ -132,3 +132,12 @@ def test_a_reduction_that_relies_on_a_warps_lockstep_is_right_on_cuda(runner):
     case = trial({"x0": np.ones(4, "uint8")}, call("v0", "sum", "x0"), subject=config)
     verdict = judge(runner, case)
     assert (verdict.executed, verdict.failure) == (True, None)
+
+
+def test_an_error_inside_one_of_opencls_macros_is_invalid_source(runner):
+    inputs = {"x0": np.ones(3, "int8"), "x1": np.ones(3, "int8")}
+    config = config_on(runner, "opencl", "pyopencl")
+    failure = judge(
+        runner, trial(inputs, call("v0", "floor_mod", "x0", "x1"), subject=config)
+    ).failure
+    assert (failure.kind, "select" in failure.message) == ("invalid-ir", True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -21,7 +22,7 @@ from oracles.backends.relax_source import relax_source
 from oracles.backends.schedules.kernels import schedule_lines
 from oracles.backends.source import ModuleSource
 from oracles.backends.targets import gpu_pipeline, is_gpu, target_lines, virtual_machine_lines
-from oracles.config import Config
+from oracles.config import Config, Step
 
 IMPORTS = (
     "import numpy as np",
@@ -72,6 +73,9 @@ def result_types(module: Any) -> list[tuple[str, tuple[int | None, ...] | None]]
 
 def recipe(program: Program, config: Config, stock: bool) -> Recipe:
     preamble, scheduling = schedule_lines(program, config)
+    if any(step.name.startswith("te.") for step in config.schedule):
+        # That pass reads a kernel's blocks, and one lowered from `te` has none.
+        config = replace(config, disabled=(*config.disabled, Step("RewriteDataflowReshape")))
     executor = executor_of(program, config)
     words = ["mod", "target", *executor.keywords]
     if is_gpu(config):

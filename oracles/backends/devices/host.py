@@ -73,7 +73,7 @@ def guarded(function: Callable[..., Any], *args: Any) -> Any:
     except Complaint:
         raise
     except Exception as error:
-        raise Complaint("device failed", repr(error)) from error
+        raise Complaint("device failed", f"{type(error).__name__}: {error}") from error
 
 
 def call_kernel(launch: Launch, kernel: Any, *given: Any) -> None:

@@ -47,7 +47,7 @@ class PyOpenCL:
             return self.cl.Program(self.context, text).build(options)
         except self.cl.RuntimeError as error:
             if found := re.search(
-                r"(?:error: \S+:\d+:\d+[^:]*: |:\d+:\d+: error: )(.*)", str(error)
+                r"(?:error: \S+:\d+:\d+(?: <Spelling=[^>]*>)?: |:\d+:\d+: error: )(.*)", str(error)
             ):
                 raise Complaint("invalid source", f"OpenCL C: {found[1]}\n{text}") from None
             if found := re.search(r"Cannot find symbol (\w+)", str(error)):
