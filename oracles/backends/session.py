@@ -17,7 +17,7 @@ from oracles.backends.recipe import Namespace, backend, pass_line
 from oracles.backends.source import Unsupported
 from oracles.backends.targets import recipe_for
 from oracles.config import Config, Step
-from oracles.outcome import Failed, Failure, Outcome
+from oracles.outcome import REFUSAL, Failed, Failure, Outcome
 from oracles.sandbox import progress
 
 _CACHED_BUILD = "build_with_cached_kernels"
@@ -235,7 +235,11 @@ def _execute(
     except _SameCode:
         return Outcome(vacuous=True)
     except Exception as error:
-        return Outcome(outputs, failure_of(error, *progress.current))
+        failure = failure_of(error, *progress.current)
+        # A lowering that states what it requires of a drawn schedule has refused that schedule.
+        if config.schedule and failure.stage == "build" and " requires " in failure.message:
+            failure = replace(failure, kind=REFUSAL)
+        return Outcome(outputs, failure)
     return Outcome(outputs)
 
 
