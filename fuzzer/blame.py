@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from fuzzer import schedules
-from fuzzer.signature import FILLERS, Signature, Symptom, marks_of
+from fuzzer.signature import FILLERS, LAYOUTS, Signature, Symptom, marks_of
 from fuzzer.traits import patterns_of
-from generators.program import Array
+from generators.program import Array, Program
 from generators.symbols import sizes_in
 from oracles import catalogue
 from oracles.bench import Bench, Trial, judge
@@ -31,6 +31,11 @@ def _pipeline_pass(runner: Runner, trial: Trial) -> catalogue.Pass | None:
             if judge(runner, replace(trial, subject=without)).failure is None:
                 return entry
     return None
+
+
+def _layout(program: Program) -> str:
+    kinds = {call.region.kind for call in program.calls}
+    return next((words for kind, words in LAYOUTS.items() if kind in kinds), "")
 
 
 def _culprit(runner: Runner, trial: Trial, failure: Failure) -> tuple[str, bool]:
@@ -56,6 +61,8 @@ def _culprit(runner: Runner, trial: Trial, failure: Failure) -> tuple[str, bool]
         return "target", not (failure.place and failure.stage == "build")
     if failure.kind != "hang" and (found := _pipeline_pass(runner, trial)):
         return found.name, found.broad
+    if (layout := _layout(trial.program)) and failure.kind not in WRONG_VALUES:
+        return layout, False
     if subject.ir == "relay" and subject.level is None:
         # Relay's default level fuses and folds.
         at_level_0 = judge(runner, replace(trial, subject=replace(subject, level=0)))
@@ -77,21 +84,21 @@ def sign(runner: Runner, trial: Trial, failure: Failure) -> tuple[str, Signature
     # What a checker says of one pass's output is telling too.
     telling = symptom.names_cause or (culprit and symptom.place and symptom.is_downstream)
     program = trial.program
+    patterns = patterns_of(program, sizes_in(program, trial.inputs[-1]))
     signature = Signature(
         trial.subject.ir,
         failure.kind,
         symptom,
         culprit,
         marks_of(trial.subject),
-        frozenset(patterns_of(program, sizes_in(program, trial.inputs[-1]))),
+        frozenset(patterns),
         by_operators=broad and not telling,
         at_limit=failure.kind in WRONG_VALUES and any(map(_is_limit, trial.inputs[-1].values())),
     )
     kins = {pattern.kin for pattern in signature.essential}
-    calls = zip(program.operators, patterns_of(program), strict=True)
+    calls = zip(program.operators, patterns, strict=True)
     operators = " + ".join(dict.fromkeys(op for op, pattern in calls if pattern.kin in kins))
-    if kinds := {call.region.kind for call in program.calls if call.region.is_function}:
-        layout = "closure" if "closure" in kinds else f"{min(kinds)} function"
+    if layout := _layout(program):
         operators = layout if kins <= set(FILLERS) else f"{operators} in a {layout}"
     level = trial.subject.level or DEFAULT_LEVEL
     words = {"target": trial.subject.target, "optimisation": f"{operators} at level {level}"}

@@ -14,6 +14,8 @@ from oracles.outcome import NAN_LOST, WRONG_VALUES, Failure
 
 # What the reducer puts in place of any operator that a bug does not need in particular.
 FILLERS = ("negative", "add")
+# What is blamed for an error that needs its calls to stand in a function, by the region's kind.
+LAYOUTS = {"closure": "closure", "local": "local function", "private": "private function"}
 _CONDITION = re.compile(
     r"Check failed: (.+?)(?= \([^()]* vs\. | is false\b| ?: |$)(?: is false)?(.*)"
 )
@@ -122,6 +124,8 @@ class Signature:
             downstream
         ):
             return False
+        if self.culprit == other.culprit and self.culprit in LAYOUTS.values():
+            return all(downstream)
         ours, theirs = ((s.culprit, s.kins, s.traits - FORMS) for s in (self, other))
         return ours == theirs
 

@@ -103,7 +103,8 @@ def _on_gpu(
 
 
 def _propose(scope: Scope, bench: Bench, choose: Chooser) -> Iterator[Pair]:
-    te = scope.build.has_te_schedules and choose.chance(0.4)
+    # `te` lowers symbolic dims as int32, and Relax's are int64.
+    te = scope.build.has_te_schedules and not bench.program.symbols and choose.chance(0.4)
     # Level 4 fuses the operators first. `te` schedules one operator at a time.
     baseline = Config(scope.ir, level=4 if not te and choose.chance(0.4) else 0, guarded=True)
     failure = bench.verdict(baseline).failure
