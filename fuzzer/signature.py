@@ -84,7 +84,7 @@ def marks_of(config: Config) -> frozenset[str]:
         elif name == "target":
             # GPU targets share their schedules, and so most of their bugs.
             marks.add("target")
-        elif name != "level":
+        elif name not in ("level", "guarded"):
             marks.add(f"{name}:{value}")
     return frozenset(marks | ({"optimised"} if config.level else set()))
 

@@ -41,6 +41,13 @@ class NotConfirmed(Exception):
     """The failure is not reported. The message says why."""
 
 
+def _may_leave_unwritten(trial: Trial) -> bool:
+    subject, program = trial.subject, trial.program
+    types = infer(program, sizes_in(program, trial.inputs[-1]))
+    can_guard = (subject.ir, subject.target, subject.executor) == ("relax", "llvm", "")
+    return can_guard and not subject.passes and any(type_.size == 0 for type_ in types.values())
+
+
 def faulty_call(runner: Runner, trial: Trial) -> tuple[Trial, Failure] | None:
     """A call that fails alone. What its users make of its result is no second bug."""
     plain = replace(trial, baseline=NUMPY, subject=Config(trial.subject.ir, level=0))
@@ -91,6 +98,9 @@ class Triage:
                 quick, _ = self._reduce(trial, failure, 1, stock=False)
             if verdicts := self._count_failures(quick, failure, 1):
                 return self._describe(quick, verdicts, 1)
+        if failure.kind in WRONG_VALUES and _may_leave_unwritten(trial):
+            # Fresh memory often holds the very zeros that are expected. Poisoned, it never does.
+            trial = replace(trial, subject=replace(trial.subject, guarded=True))
         trial, failure, repeats = self._confirm(trial)
         # Whatever depends on the state of a process can only be reduced in new ones.
         for stock in (False, True):

@@ -44,7 +44,7 @@ def plainer_configs(trial: Trial) -> Iterator[Trial]:
         # The GPU pipeline fuses at every level, so its like on llvm is level 4.
         yield replace(trial, baseline=NUMPY, subject=Config(trial.subject.ir, level=4))
     for name, value in trial.subject.departures().items():
-        if name == "guarded" and trial.subject.schedule:
+        if name == "guarded":
             # An overrun would damage the process that tries the other candidates.
             continue
         yield _changed(trial, name, 0 if name == "level" else getattr(Config(), name))
