@@ -121,7 +121,7 @@ def test_error_texts_lose_their_numbers_and_names(first, second, same):
 
 
 def test_an_unwritten_result_is_poisoned_so_that_it_fails_every_time(runner):
-    inputs = {"x0": np.ones((2, 0), "float32"), "x1": np.ones((0, 3), "float32")}
+    inputs = {"x0": np.ones((1, 0), "float32"), "x1": np.ones(0, "float32")}
     case = trial(inputs, call("v0", "matmul", "x0", "x1"), subject=LOW)
     finding = Triage(runner).finding(case, Failure("wrong-result", "garbage", "run"))
     assert (finding.blame, finding.trial.subject.guarded) == ("matmul", True)
