@@ -121,8 +121,8 @@ def test_error_texts_lose_their_numbers_and_names(first, second, same):
 
 
 def test_an_unwritten_result_is_poisoned_so_that_it_fails_every_time(runner):
-    inputs = {"x0": np.ones((1, 0), "float32"), "x1": np.ones(0, "float32")}
-    case = trial(inputs, call("v0", "matmul", "x0", "x1"), subject=LOW)
+    case = trial({"x0": np.ones(0, "float32")}, call("v0", "sum", "x0"), subject=LOW)
+    case = replace(case, program=replace(case.program, params=(Param("x0", ("n",), "float32"),)))
     finding = Triage(runner).finding(case, Failure("wrong-result", "garbage", "run"))
-    assert (finding.blame, finding.trial.subject.guarded) == ("matmul", True)
-    assert (finding.expected[0].max(), finding.observed[0].min()) == (0, 91)
+    assert (finding.blame, finding.trial.subject.guarded) == ("sum", True)
+    assert (finding.expected[0], finding.observed[0]) == (0, 91)
