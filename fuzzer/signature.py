@@ -127,7 +127,14 @@ class Signature:
         if self.culprit == other.culprit and self.culprit in LAYOUTS.values():
             return all(downstream)
         ours, theirs = ((s.culprit, s.kins, s.traits - FORMS) for s in (self, other))
-        return ours == theirs
+        return ours == theirs or self._lies_within(other) or other._lies_within(self)
+
+    def _lies_within(self, error: Signature) -> bool:
+        """Whether an error in the same pass holds these calls, and some that shape its words."""
+        bare = (Pattern(p.kin, p.traits - FORMS) for p in self.essential)
+        in_pass = bool(self.culprit) and self.culprit == error.culprit
+        wider = bool(self.kins) and self.kins < error.kins and error.kind not in WRONG_VALUES
+        return in_pass and wider and all_found(bare, error.essential)
 
     def has_cause_of(self, other: Signature) -> bool:
         if self.ir != other.ir:
