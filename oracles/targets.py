@@ -73,6 +73,8 @@ def why_unseen(runner: Runner, config: Config, failure: Failure, recorded: str) 
         return device
     if is_invalid_source(failure) and device.way == GENERATE:
         return "nothing here can compile its source"
+    if not device.executes and recorded.startswith(("real", "software")):
+        return "it was found on a device, and here its code is only compiled"
     if (
         failure.stage == "run"
         and recorded.startswith("real")
