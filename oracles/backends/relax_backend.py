@@ -13,7 +13,6 @@ from tvm import relax
 
 from generators.operators import OPERATORS
 from generators.program import Program
-from generators.symbols import DRAWN_SIZES, specialise
 from oracles.backends import guard, versions
 from oracles.backends.recipe import Namespace, Recipe, convention_lines, in_context, output_paths
 from oracles.backends.relax_calls import keywords_of
@@ -31,6 +30,7 @@ IMPORTS = (
     f"from tvm.script import ir as I, relax as R, {versions.TIR} as T",
 )
 ASSERT_WELL_FORMED = versions.ASSERT_WELL_FORMED
+HAS_GRAMMARS_TYPING = versions.IS_GRAMMARS_RELAX
 
 source = relax_source
 
@@ -39,20 +39,6 @@ def load(source: ModuleSource, namespace: Namespace) -> Any:
     return tvm.script.from_source(
         source.text, {name: namespace[name] for name in "IRT"} | source.arrays
     )
-
-
-def lacks_rejected(program: Program) -> bool:
-    if not versions.IS_GRAMMARS_RELAX:
-        return True
-    if not program.symbols:
-        return False
-    namespace: Namespace = {}
-    exec("\n".join(IMPORTS), namespace)
-    try:
-        load(source(specialise(program, DRAWN_SIZES)), namespace)
-    except Exception:
-        return False
-    return True
 
 
 def _leaves(type_: Any) -> list[Any]:

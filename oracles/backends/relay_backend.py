@@ -13,7 +13,6 @@ from tvm.ir.diagnostics import DiagnosticLevel, DiagnosticRenderer
 from tvm.relay.backend import te_compiler
 
 from generators.program import Program
-from generators.symbols import DRAWN_SIZES, specialise
 from oracles.backends import errors, versions
 from oracles.backends.recipe import Namespace, Recipe, in_context, output_paths
 from oracles.backends.relay_executors import varied
@@ -34,6 +33,7 @@ IMPORTS = (
     "from tvm.contrib import graph_executor",
 )
 ASSERT_WELL_FORMED = "relay.transform.InferType()(mod)"
+HAS_GRAMMARS_TYPING = True
 
 source = relay_source
 
@@ -53,19 +53,6 @@ te_compiler.libinfo = cache(te_compiler.libinfo)
 def load(source: ModuleSource, namespace: Namespace) -> Any:
     exec(source.text, scope := namespace | source.arrays)
     return scope["Module"]
-
-
-def lacks_rejected(program: Program) -> bool:
-    """Many of Relay's typing rules need a size that `Any` does not give."""
-    if not program.symbols:
-        return False
-    namespace: Namespace = {}
-    exec("\n".join(IMPORTS), namespace)
-    try:
-        load(source(specialise(program, DRAWN_SIZES)), namespace)
-    except Exception:
-        return False
-    return True
 
 
 def _leaves(type_: Any) -> list[Any]:

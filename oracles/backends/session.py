@@ -11,6 +11,7 @@ from typing import Any
 
 from generators.inference import infer
 from generators.program import Array, Inputs, Program
+from generators.symbols import DRAWN_SIZES, specialise
 from oracles.backends import kernel_cache, plugin, relax_loader, versions
 from oracles.backends.errors import SCRIPT_NAME, failure_of, message_of
 from oracles.backends.recipe import Namespace, backend, pass_line
@@ -58,6 +59,21 @@ def _imported(ir: str) -> Namespace:
     return namespace
 
 
+def _lacks_rejected(program: Program, ir: str) -> bool:
+    """Whether TVM's rejecting this program is a gap of that TVM, and no fault of ours."""
+    if not backend(ir).HAS_GRAMMARS_TYPING:
+        return True
+    if not program.symbols:
+        return False
+    # Many typing rules need a size that a symbolic dim does not give.
+    try:
+        static = backend(ir).source(specialise(program, DRAWN_SIZES))
+        backend(ir).load(static, dict(_imported(ir)))
+    except Exception:
+        return False
+    return True
+
+
 def _construct(program: Program, ir: str, stock: bool = False) -> Any:
     progress.enter("construct")
     source = backend(ir).source(program)
@@ -67,7 +83,7 @@ def _construct(program: Program, ir: str, stock: bool = False) -> Any:
     try:
         return backend(ir).load(source, dict(_imported(ir)))
     except Exception as error:
-        if backend(ir).lacks_rejected(program):
+        if _lacks_rejected(program, ir):
             raise Unsupported(f"this TVM rejects it: {message_of(error)}") from None
         raise
 
