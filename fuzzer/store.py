@@ -156,13 +156,6 @@ class Store:
         self.findings[id_], self.folders[id_] = finding, self.crashes / id_
         return finding
 
-    def update(self, id_: str, change: Callable[[Finding], Finding]) -> Finding:
-        """Change a finding as it is on disk now. Raises `SetupError` if it is gone."""
-        with _locked(self.work):
-            finding = self.findings[id_] = change(read_finding(self.folders[id_]))
-            rewrite(self.folders[id_], finding)
-        return finding
-
     def add_hits(self, id_: str, hits: int) -> None:
         # The user may have deleted it meanwhile.
         with _locked(self.work), suppress(SetupError):
