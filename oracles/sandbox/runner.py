@@ -41,6 +41,9 @@ _ENVIRONMENT = {
     "TVM_BIND_THREADS": "0",
     "TVM_THREAD_POOL_SPIN_COUNT": "0",
     "OPENBLAS_NUM_THREADS": "1",
+    # Where PyTorch is installed, importing TVM would start CUDA, and no fork could then use it.
+    "TVM_FFI_DISABLE_TORCH_C_DLPACK": "1",
+    "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
 }
 # The last would have an environment, which is installed without bytecode, compile on every start.
 _NOT_FOR_ENVIRONMENTS = ("PYTHONPATH", "PYTHONHOME", "TVM_LIBRARY_PATH", "PYTHONDONTWRITEBYTECODE")
