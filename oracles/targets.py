@@ -156,7 +156,8 @@ def _draw_config(scope: Scope, bench: Bench, target: str, choose: Chooser) -> Co
     if scope.ir == "relax" and kind in GPU_KINDS and choose.chance(0.25):
         config = replace(config, gpu_rules="fallback")
     checker, share = _CHECKERS.get(kind, ("", 0.0))
-    if checker in scope.build.devices.get(kind, ())[1:] and choose.chance(share):
+    present = checker in scope.build.devices.get(kind, ())[1:]
+    if (present and choose.chance(share)) or device.way == checker:
         config = replace(config, device=checker)
     return config
 

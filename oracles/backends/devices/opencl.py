@@ -4,6 +4,7 @@ import os
 import re
 import tempfile
 import warnings
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -21,11 +22,18 @@ class PyOpenCL:
         self.cl: Any = pyopencl
         warnings.simplefilter("ignore", pyopencl.CompilerWarning)
         found = [one for platform in pyopencl.get_platforms() for one in platform.get_devices()]
-        self.device = max(found, key=lambda one: one.type & pyopencl.device_type.GPU)
-        self.is_hardware = bool(self.device.type & pyopencl.device_type.GPU)
-        self.name = f"{self.device.platform.name} {self.device.driver_version}, {self.device.name}"
-        self.context = pyopencl.Context([self.device])
-        self.queue = pyopencl.CommandQueue(self.context)
+        for device in sorted(found, key=lambda one: not one.type & pyopencl.device_type.GPU):
+            # An old PoCL lists a CPU that its compiler does not know, and can build nothing.
+            with suppress(pyopencl.Error):
+                return self.open(device)
+        raise OSError("no device compiles an empty kernel; install the system's pocl-opencl-icd")
+
+    def open(self, device: Any) -> None:
+        self.device, self.is_hardware = device, bool(device.type & self.cl.device_type.GPU)
+        self.name = f"{device.platform.name} {device.driver_version}, {device.name}"
+        self.context = self.cl.Context([device])
+        self.queue = self.cl.CommandQueue(self.context)
+        self.build("__kernel void empty() {}")
 
     def compile(self, source: str) -> Launch:
         for extension in ("cl_khr_fp16", "cl_khr_fp64"):
