@@ -44,12 +44,12 @@ class Worker:
         rng = random.Random(f"{plan.seed} {batch.number}")
         choose = Chooser(rng.randint)
         profile = oracle.lean(plan.scope, vary(plan.profile, choose), choose)
-        examples = strategies.examples(strategies.programs(profile), choose.seed())
+        draw = strategies.drawer(strategies.programs(profile), choose.seed())
         # A generator for each program, so that what one consumes cannot change the next.
         seeds = [choose.seed() for _ in range(batch.count)]
         for seed in seeds:
             with self._own_faults(examiner, None):
-                program = next(examples)
+                program = draw()
                 with self._own_faults(examiner, program):
                     self._test(examiner, batch.oracle, program, seed)
             self.runner.recycle_if_large()

@@ -109,7 +109,7 @@ def _add_motif(g: Builder) -> bool:
 
 def _add_seed(g: Builder) -> bool:
     room = g.profile.max_calls - len(g.calls)
-    return _add_whole(g, partial(mutation.splice, g, g.choice(g.profile.seeds), room))
+    return room > 0 and _add_whole(g, partial(mutation.splice, g, g.choice(g.profile.seeds), room))
 
 
 def _grow_to(g: Builder, count: int) -> None:

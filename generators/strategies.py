@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import TypeVar
 
@@ -26,8 +26,8 @@ def programs(draw: st.DrawFn, profile: Profile) -> Program:
     return draw_program(Builder(lambda low, high: draw(_integers(low, high)), profile))
 
 
-def examples(strategy: st.SearchStrategy[T], seed: int) -> Iterator[T]:
-    """Independent examples, the same for the same seed.
+def drawer(strategy: st.SearchStrategy[T], seed: int) -> Callable[[], T]:
+    """Gives independent examples, the same for the same seed. It outlives a draw that raises.
 
     `@given` would mostly give near copies of the example before, and would keep them all in memory.
     """
@@ -39,7 +39,16 @@ def examples(strategy: st.SearchStrategy[T], seed: int) -> Iterator[T]:
         drawn.append(example)
 
     rng = random.Random(seed)
+
+    def draw() -> T:
+        while not drawn:
+            collect.hypothesis.fuzz_one_input(rng.randbytes(_BUFFER_BYTES))  # type: ignore[attr-defined]
+        return drawn.pop()
+
+    return draw
+
+
+def examples(strategy: st.SearchStrategy[T], seed: int) -> Iterator[T]:
+    draw = drawer(strategy, seed)
     while True:
-        collect.hypothesis.fuzz_one_input(rng.randbytes(_BUFFER_BYTES))  # type: ignore[attr-defined]
-        while drawn:
-            yield drawn.pop()
+        yield draw()
