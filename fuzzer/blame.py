@@ -15,7 +15,7 @@ from oracles import catalogue
 from oracles.bench import Bench, Trial, judge
 from oracles.catalogue.relay_passes import DEFAULT_LEVEL
 from oracles.config import Step
-from oracles.outcome import NAN_LOST, WRONG_VALUES, Failure
+from oracles.outcome import WRONG_VALUES, Failure
 from oracles.sandbox.runner import Runner
 
 
@@ -41,8 +41,8 @@ def _layout(program: Program) -> str:
 def _culprit(runner: Runner, trial: Trial, failure: Failure) -> tuple[str, bool]:
     """Its name, and whether it exposes so many faults that the operators must tell them apart."""
     subject = trial.subject
-    if failure.place.startswith("target/llvm/") or failure.place == NAN_LOST:
-        # The symptom names the fault of the code generator or simplifier, whatever led up to it.
+    if failure.place.startswith("target/llvm/"):
+        # The symptom names the fault of the code generator, whatever led up to it.
         return "", False
     if subject.passes:
         entry = catalogue.entry_for(subject.ir, failure.culprit or subject.passes[-1].name)

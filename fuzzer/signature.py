@@ -10,7 +10,7 @@ from typing import Any
 from fuzzer.traits import FORMS, Pattern
 from generators.serial import member, strings
 from oracles.config import Config
-from oracles.outcome import NAN_LOST, WRONG_VALUES, Failure
+from oracles.outcome import WRONG_VALUES, Failure
 
 # What the reducer puts in place of any operator that a bug does not need in particular.
 FILLERS = ("negative", "add")
@@ -68,7 +68,7 @@ class Symptom:
     def of(failure: Failure) -> Symptom:
         # One device shows a race as such, and another as wrong values.
         if failure.kind in (*WRONG_VALUES, "data-race"):
-            return Symptom(WRONG_VALUES[0], NAN_LOST if failure.place == NAN_LOST else "")
+            return Symptom(WRONG_VALUES[0])
         if failure.kind in ("crash", "hang"):
             # Which signal comes of a wild access is chance.
             return Symptom(failure.kind, failure.place, failure.stage)

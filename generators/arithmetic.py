@@ -48,16 +48,25 @@ def _ring(function: Callable[..., Any], x: Bounded, y: Bounded) -> Bounded:
     return result.unknown_where(np.isinf(value) & np.isfinite(x.value) & np.isfinite(y.value))
 
 
+def _unless_cancelled(result: Bounded, may_cancel: Any) -> Bounded:
+    """TVM folds `x - x`, `x * 0` and `0 / x` on purpose; its simplifier disclaims their NaNs."""
+    return result.unknown_where(may_cancel & (result.value != result.value))
+
+
 def add(x: Bounded, y: Bounded | float) -> Bounded:
     return _ring(np.add, x, _like(y, x))
 
 
 def subtract(x: Bounded, y: Bounded | float) -> Bounded:
-    return _ring(np.subtract, x, _like(y, x))
+    y = _like(y, x)
+    return _unless_cancelled(
+        _ring(np.subtract, x, y), ~np.isfinite(x.value) & ~np.isfinite(y.value)
+    )
 
 
 def multiply(x: Bounded, y: Bounded | float) -> Bounded:
-    return _ring(np.multiply, x, _like(y, x))
+    y = _like(y, x)
+    return _unless_cancelled(_ring(np.multiply, x, y), (x.value == 0) | (y.value == 0))
 
 
 def negative(x: Bounded) -> Bounded:
@@ -89,7 +98,8 @@ def divide(x: Bounded, y: Bounded | float) -> Bounded:
     error = 3 * epsilon(x.dtype) * (np.abs(value) + radius)
     overflows = np.isinf(value) & np.isfinite(x.value)
     # The sign of a zero is not tracked, so neither is that of its reciprocal.
-    return rounded(value, radius, x.dtype, error=error).unknown_where(y.may_be(0) | overflows)
+    result = rounded(value, radius, x.dtype, error=error).unknown_where(y.may_be(0) | overflows)
+    return _unless_cancelled(result, x.value == 0)
 
 
 def maximum(x: Bounded, y: Bounded | float) -> Bounded:

@@ -15,10 +15,10 @@ from generators.evaluate import Evaluation, evaluate, meets_edge_values
 from generators.program import Array, Inputs, Program
 from oracles import catalogue
 from oracles.allowance import allowance
-from oracles.compare import difference, loses_only_nans
+from oracles.compare import difference
 from oracles.config import NUMPY, Config
 from oracles.device_care import after_device, extra_seconds
-from oracles.outcome import NAN_LOST, REFUSAL, WRONG_VALUES, Failed, Failure, Outcome
+from oracles.outcome import REFUSAL, WRONG_VALUES, Failed, Failure, Outcome
 from oracles.sandbox.runner import Runner
 
 # A race shows in some runs only.
@@ -206,8 +206,7 @@ class Bench:
             reference = self.reference(index, config)
             if message := difference(outputs, reference.outputs):
                 edge = meets_edge_values(self.program, self.inputs[index], reference)
-                place = NAN_LOST if edge and loses_only_nans(outputs, reference.outputs) else ""
-                failure = Failure(WRONG_VALUES[edge], message, "run", place=place)
+                failure = Failure(WRONG_VALUES[edge], message, "run")
                 wrong.append(replace(verdict, failure=failure, index=index, observed=outputs))
         if outcome.failure:
             at = indices[min(len(outcome.outputs), len(indices) - 1)]

@@ -20,14 +20,6 @@ def wrong_elements(observed: Array, expected: Bounded) -> Array:
     return np.asarray(~right)
 
 
-def loses_only_nans(outputs: Sequence[Array], expected: Sequence[Bounded]) -> bool:
-    return len(outputs) == len(expected) and all(
-        (observed.shape, observed.dtype.name) == (right.shape, right.dtype)
-        and np.isnan(right.value[wrong_elements(observed, right)]).all()
-        for observed, right in zip(outputs, expected, strict=True)
-    )
-
-
 def _distance(observed: Array, expected: Bounded, wrong: Array) -> str:
     got, right = (values[wrong].astype(np.float64) for values in (observed, expected.value))
     with np.errstate(all="ignore"):

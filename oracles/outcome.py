@@ -10,9 +10,6 @@ from generators.program import Array
 # From the most severe to the least.
 KINDS = ("wrong-result", "data-race", "crash", "hang", "invalid-ir", "internal-error", "edge-value")
 WRONG_VALUES = ("wrong-result", "edge-value")
-# The place of an edge value where only NaNs have become numbers. TVM's simplifier takes x - x and
-# x * 0 for 0 in whichever kernel it meets them, so all these count as one cause.
-NAN_LOST = "a NaN is lost"
 # TVM declined, clearly and on purpose, or lacks something. It is listed, and is no finding.
 REFUSAL = "refusal"
 # A fault of ours.

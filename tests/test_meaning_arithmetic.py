@@ -135,3 +135,15 @@ def test_the_deviation_of_equal_values_is_judged():
 def test_ill_formed_subscripts_are_rejected(subscripts):
     with pytest.raises(IllTyped):
         infer_call("einsum", [TensorType((2, 3), "float32")], {"subscripts": subscripts})
+
+
+@pytest.mark.parametrize(
+    ("op", "x", "y", "open_"),
+    [
+        ("subtract", [math.inf, math.nan, math.inf], [math.inf, 1, -math.inf], [1, 0, 0]),
+        ("multiply", [0, math.nan, 0], [math.inf, 2, 3], [1, 0, 0]),
+        ("divide", [0, 1, math.inf], [math.nan, math.nan, math.inf], [1, 0, 0]),
+    ],
+)
+def test_only_a_nan_that_may_cancel_is_left_open(op, x, y, open_):
+    assert run(op, of(x), of(y)).unknown.tolist() == open_
