@@ -1,0 +1,119 @@
+"""Prints how long a default campaign takes to find each planted fault, or each known bug."""
+
+from __future__ import annotations
+
+import os
+import sys
+import tempfile
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+# Before NumPy is imported, as the fuzzer does.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+from benchmarks.detection import known
+from benchmarks.detection.crediting import replayer
+from benchmarks.detection.faults import FAULTS, SELECTION, write_plugin
+from benchmarks.detection.scoring import Score, campaign_in, run_campaign
+from fuzzer import options as shared
+from fuzzer.names import resolve
+from fuzzer.store import Store
+from oracles.sandbox.runner import SetupError
+
+
+def _empty_folder(options: Namespace, name: str) -> Path:
+    options.out = options.out or Path(tempfile.mkdtemp(prefix="detection-"))
+    folder: Path = options.out.resolve() / name
+    try:
+        folder.mkdir(parents=True)
+    except OSError as error:
+        raise SetupError(f"cannot make {folder}: {error.strerror}") from None
+    print(f"Running a campaign in {folder}", file=sys.stderr)
+    return folder
+
+
+def _budget(options: Namespace) -> list[str]:
+    return [f"--{name}={getattr(options, name)}" for name in ("minutes", "jobs", "seed")]
+
+
+def _planted(options: Namespace) -> Iterator[Score]:
+    names = resolve("fault", options.only, list(FAULTS)) or list(FAULTS)
+    for group in [[name] for name in names] if options.each else [names]:
+        folder = _empty_folder(options, group[0] if options.each else "planted")
+        with replayer(group) as tvm:
+            score = Score(Store(folder), group, tvm.credit)
+            run_campaign(score, [*_budget(options), f"--plugin={write_plugin(folder, group)}"])
+            yield score
+
+
+def _known(options: Namespace) -> Iterator[Score]:
+    for build in resolve("build", options.only, known.BUILDS) or known.BUILDS:
+        release, _, ir = build.partition("-")
+        score = Score(Store(_empty_folder(options, build)), known.bugs_of(build), known.credit)
+        # The newest release is the one that the fuzzer is installed with.
+        choice = [] if build == known.BUILDS[0] else [f"--tvm={release}", f"--ir={ir or 'relax'}"]
+        run_campaign(score, [*_budget(options), *choice])
+        yield score
+
+
+def _finished(mode: str, folders: Sequence[Path]) -> Iterator[Score]:
+    for folder in folders:
+        record = campaign_in(store := Store(folder))
+        if mode == "known":
+            if (build := known.build_of(record.tvm, record.ir)) not in known.BUILDS:
+                raise SetupError(f"{folder}: no bugs are listed for TVM {build}")
+            yield Score(store, known.bugs_of(build), known.credit)
+        elif not (folder / SELECTION).is_file():
+            raise SetupError(f"{folder}: no faults were planted there; did you mean `known`?")
+        else:
+            names = resolve("fault", (folder / SELECTION).read_text().split(), list(FAULTS))
+            with replayer(names) as tvm:
+                yield Score(store, names, tvm.credit)
+
+
+def _show(score: Score) -> None:
+    record, firsts = campaign_in(score.store), score.firsts()
+    print(
+        f"TVM {record.tvm} ({record.ir.capitalize()}), seed {record.seed}, {record.seconds} s, "
+        f"{record.programs} programs, {len(score.credited)} findings ({record.state})"
+    )
+    for name, (second, id_) in firsts.items():
+        print(f"  {name:<46} {second:5d} s  {id_}")
+    for name in score.missed:
+        print(f"  {name:<46}  missed  {FAULTS[name].needs if name in FAULTS else ''}".rstrip())
+    for complaint in score.store.damaged.values():
+        print(f"  skipped {complaint}")
+    print(f"  found {len(firsts)} of {len(score.sought)}", flush=True)
+
+
+def main() -> int:
+    parser = ArgumentParser(prog="python -m benchmarks.detection", description=__doc__)
+    add = parser.add_argument
+    add("mode", nargs="?", choices=("planted", "known"), default="planted")
+    add("--minutes", type=shared.positive(float), default=30, metavar="M", help="a campaign (30)")
+    shared.add_jobs(parser)
+    add("--seed", type=int, default=1, metavar="S")
+    add("--each", action="store_true", help="one campaign a planted fault")
+    add("--only", type=shared.names, default=[], metavar="A,B", help="these faults, or builds")
+    add("--out", type=Path, metavar="DIR", help="keeps the campaigns (default: a new folder)")
+    add("--from", dest="folders", type=Path, nargs="+", metavar="DIR", help="only score these")
+    options = parser.parse_args()
+    if options.each and options.mode == "known":
+        parser.error("--each is for planted faults")
+    if options.folders and (options.each or options.only or options.out):
+        parser.error("--from runs no campaign, so it takes no --each, --only or --out")
+    scores = (_known if options.mode == "known" else _planted)(options)
+    try:
+        for score in _finished(options.mode, options.folders) if options.folders else scores:
+            score.update()
+            _show(score)
+    except SetupError as error:
+        parser.error(str(error))
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
