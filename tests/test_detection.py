@@ -58,7 +58,7 @@ WITNESSES = {
     "negative_axis_unsorted": one("expand_dims", ramp(2), axis=(0, -1)),
     "division_rounds_down": one("divide", np.int32([-3]), np.int32([2]), subject=Config(level=4)),
     "pad_value_lost": one("nn.pad", ramp(2), pad_width=(1, 0), pad_value=1.0, subject=CUDA),
-    "barrier_dropped": one("nn.log_softmax", ramp(2, 300) % 7, subject=CUDA),
+    "barrier_dropped": one("sort", ramp(2, 40) % 7, subject=CUDA),
     "symbol_counts_as_one": replace(MEAN, program=generalise(MEAN.program, "n", 7)),
     "neutral_operand_broadcasts": on(ramp(1), call("v0", "add", "x0", "c0"), c0=[0, 0]),
     "constants_swap_for_ever": on(ramp(1), call("v0", "multiply", "c0", "c0"), c0=2),

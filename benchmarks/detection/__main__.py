@@ -61,6 +61,8 @@ def _finished(mode: str, folders: Sequence[Path]) -> Iterator[Score]:
     for folder in folders:
         record = campaign_in(store := Store(folder))
         if mode == "known":
+            if any(finding.plugin for finding in store.findings.values()):
+                raise SetupError(f"{folder}: its campaign had a plugin, whose faults would count")
             if (build := known.build_of(record.tvm, record.ir)) not in known.BUILDS:
                 raise SetupError(f"{folder}: no bugs are listed for TVM {build}")
             yield Score(store, known.bugs_of(build), known.credit)

@@ -50,7 +50,7 @@ def _steps(finding: Finding) -> list[str]:
 def _optimised_argmin(f: Finding) -> object:
     # At the limit of a type, -1 comes at every level, for another reason.
     lost = any((array == -1).any() for array in f.observed) and not f.signature.at_limit
-    optimised = f.trial.subject.level != 0
+    optimised = bool(f.trial.subject.level)
     return f.kind == "wrong-result" and optimised and lost and _calls(f, "argmin", "argmax")
 
 

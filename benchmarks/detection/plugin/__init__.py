@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import tvm
-from tvm import relax
 
 from benchmarks.detection.faults import FAULTS
 from benchmarks.detection.plugin import lowerings, passes
@@ -32,7 +31,7 @@ def _plant_in_source(target: str, fault: Callable[[str], str], is_on: Callable[[
 def _make_pass(rule: Callable[..., Any], is_on: Callable[[], bool]) -> Any:
     def apply(module: Any, _context: Any) -> Any:
         if rule is passes.unrolled_tail_lost:
-            return rule(relax.transform.LegalizeOps()(module), is_on())
+            return rule(module, is_on())
         return passes.rewritten(module, rule, is_on())
 
     return tvm.transform.module_pass(apply, opt_level=0, name=rule.__name__)

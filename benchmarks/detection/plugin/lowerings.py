@@ -100,10 +100,13 @@ def empty_operand_ends_copy(_builder: Any, call: Any) -> Any:
     return relax.op.concat([*parts[: empty[0]], *rest], call.attrs.axis)
 
 
-def unshifted_exponent(_builder: Any, call: Any) -> Any:
+def unshifted_exponent(builder: Any, call: Any) -> Any:
     """Does not subtract the maximum first."""
-    (x,) = call.args
-    return x - relax.op.log(relax.op.sum(relax.op.exp(x), call.attrs.axis, keepdims=True))
+
+    def compute(x: Any) -> Any:
+        return x - topi.log(topi.sum(topi.exp(x), call.attrs.axis, keepdims=True))
+
+    return builder.call_te(compute, *call.args)
 
 
 def repeats_overrun(_builder: Any, call: Any) -> None:

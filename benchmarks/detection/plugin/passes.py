@@ -227,8 +227,10 @@ def unrolled_tail_lost(module: Any, faulty: bool) -> Any:
         hint = {"pragma_auto_unroll_max_step": 4}
         return tirx.For(loop.loop_var, loop.min, size - size % 4, loop.kind, loop.body, None, hint)
 
-    for name, kernel in list(module.functions_items()):
+    lowered = relax.transform.LegalizeOps()(module)
+    result = lowered.clone()
+    for name, kernel in lowered.functions_items():
         if isinstance(kernel, tirx.PrimFunc):
             body = tvm_ffi.structural_map(kernel.body, (tirx.For, unrolled))
-            module[name] = kernel.with_body(body)
-    return module
+            result[name] = kernel.with_body(body)
+    return module if structural_equal(result, lowered) else result

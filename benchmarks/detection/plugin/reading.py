@@ -35,7 +35,7 @@ def reduced_axes(call: Any) -> list[int]:
 
 def constant(value: Any) -> Any:
     """Its array, or None if it is no constant."""
-    data = getattr(value, "value", None)
+    data: Any = getattr(value, "value", None)
     return data.numpy() if hasattr(data, "numpy") else None
 
 
