@@ -17,6 +17,7 @@ from oracles.catalogue.relay_passes import DEFAULT_LEVEL
 from oracles.config import Step
 from oracles.outcome import WRONG_VALUES, Failure
 from oracles.sandbox.runner import Runner
+from oracles.target_kinds import GPU_KINDS, GPU_RULES, kind_of
 
 
 def _pipeline_pass(runner: Runner, trial: Trial) -> catalogue.Pass | None:
@@ -31,6 +32,21 @@ def _pipeline_pass(runner: Runner, trial: Trial) -> catalogue.Pass | None:
             if judge(runner, replace(trial, subject=without)).failure is None:
                 return entry
     return None
+
+
+def is_right_without(runner: Runner, trial: Trial, name: str) -> bool:
+    """With one pass or GPU rule of the build's own pipeline switched off."""
+    without = replace(trial.subject, disabled=(*trial.subject.disabled, Step(name)))
+    return judge(runner, replace(trial, subject=without)).failure is None
+
+
+def _gpu_rule(runner: Runner, trial: Trial) -> str | None:
+    """The one that gave the wrong kernel its schedule."""
+    subject = trial.subject
+    if subject.ir != "relax" or subject.gpu_rules or kind_of(subject.target) not in GPU_KINDS:
+        return None
+    needed = [rule for rule in GPU_RULES if is_right_without(runner, trial, rule)]
+    return needed[0] if len(needed) == 1 else None
 
 
 def _layout(program: Program) -> str:
@@ -57,11 +73,15 @@ def _culprit(runner: Runner, trial: Trial, failure: Failure) -> tuple[str, bool]
     if subject.disabled:
         return f"no {subject.disabled[-1].name}", True
     if subject.target != "llvm":
+        if not failure.place and failure.stage == "run" and (rule := _gpu_rule(runner, trial)):
+            return rule, False
         # An error in scheduling or generating GPU code names its cause, whichever operator met it.
         return "target", not (failure.place and failure.stage == "build")
+    # An error that needs a function is about that function, whatever calls it holds.
+    layout = "" if failure.kind in WRONG_VALUES else _layout(trial.program)
     if failure.kind != "hang" and (found := _pipeline_pass(runner, trial)):
-        return found.name, found.broad
-    if (layout := _layout(trial.program)) and failure.kind not in WRONG_VALUES:
+        return found.name, found.broad and not layout
+    if layout:
         return layout, False
     if subject.ir == "relay" and subject.level is None:
         # Relay's default level fuses and folds.
@@ -102,5 +122,7 @@ def sign(runner: Runner, trial: Trial, failure: Failure) -> tuple[str, Signature
         operators = layout if kins <= set(FILLERS) else f"{operators} in a {layout}"
     level = trial.subject.level or DEFAULT_LEVEL
     words = {"target": trial.subject.target, "optimisation": f"{operators} at level {level}"}
+    if "dlight/" in failure.place:
+        words["target"] = "dlight"
     words["schedule"] = schedules.culprit(trial.subject)
     return words.get(culprit, culprit) or operators or "the build", signature

@@ -5,8 +5,9 @@ from __future__ import annotations
 import random
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
+from fuzzer.blame import is_right_without
 from fuzzer.reducer import graph
 from fuzzer.schedules import starts_with
 from fuzzer.signature import Signature, Symptom, all_found, marks_of
@@ -16,9 +17,10 @@ from generators.bounds import WouldTrap
 from generators.program import IllTyped, Program
 from generators.symbols import sizes_in
 from oracles.bench import Trial, judge
-from oracles.config import Config, Step
+from oracles.config import Config
 from oracles.outcome import Failure
 from oracles.sandbox.runner import Runner
+from oracles.target_kinds import GPU_RULES
 
 # A trigger is avoided once more than this share of the programs that hold it have failed by it.
 _TOLERATED = 0.15
@@ -129,7 +131,10 @@ class Known:
                 symptom.names_cause or signature.marks <= marks
             )
             # A pass of the pipeline leaves no mark, so only an error's place can point to it.
-            telling = symptom.place or signature.marks - {"optimised"}
+            telling = bool(symptom.place or signature.marks - {"optimised"})
+            if alike and signature.culprit in GPU_RULES:
+                # Nothing in a configuration says which rule a kernel will meet.
+                telling = is_right_without(runner, trial, signature.culprit)
             if alike and telling and not signature.by_operators:
                 for trigger in triggers:
                     trigger.failed += trigger.id == id_
@@ -148,8 +153,7 @@ def _fails_alone(runner: Runner, trial: Trial, patterns: list[Pattern], trigger:
     """Whether the calls that the trigger covers are to blame, and not their neighbours."""
     signature = trigger.signature
     if signature.culprit and not signature.by_operators:
-        disabled = replace(trial.subject, disabled=(Step(signature.culprit),))
-        return judge(runner, replace(trial, subject=disabled)).failure is None
+        return is_right_without(runner, trial, signature.culprit)
     wanted = trigger.patterns | signature.patterns
     kept = [at for at, other in enumerate(patterns) if any(p.covers(other) for p in wanted)]
     if len(kept) == len(patterns):

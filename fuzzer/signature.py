@@ -117,6 +117,11 @@ class Signature:
     def traits(self) -> set[str]:
         return {trait for pattern in self.patterns for trait in pattern.traits}
 
+    @property
+    def _picks_by_order(self) -> bool:
+        """These are all lowered to one reduction, which starts from one value."""
+        return self.kins <= {"min/max", "max_pool"}
+
     def _is_echo_of(self, other: Signature) -> bool:
         """Whether one fault on the same calls has shown in two ways, by the chance of shapes."""
         downstream = [one.symptom.is_downstream for one in (self, other)]
@@ -146,6 +151,11 @@ class Signature:
         if self.culprit != other.culprit:
             return False
         if not (self.by_operators or other.by_operators):
+            return True
+        if self.culprit == "target" and "empty" in self.traits & other.traits:
+            # Every kernel is launched alike, whichever operator has nothing to do.
+            return True
+        if self.at_limit and other.at_limit and self._picks_by_order and other._picks_by_order:
             return True
         if {p.kin for p in self.essential} != {p.kin for p in other.essential}:
             # Where only fillers are left, a trait is the cause, or else their own lowering is.

@@ -55,6 +55,10 @@ GPU_KINDS = {
     "metal": Kind(_NO_FLOAT64),
     "vulkan": Kind(("float32", "int32", "uint32")),
 }
+# The schedules that TVM's own GPU pipeline tries in turn, before its fallback.
+GPU_RULES = tuple(
+    f"dlight.gpu.{rule}" for rule in ("Matmul", "GEMV", "Reduction", "GeneralReduction")
+)
 KINDS = {"llvm": Kind(), **GPU_KINDS}
 
 _WORD = re.compile(r"[\w.+=:-]{1,80}", re.A)

@@ -14,11 +14,12 @@ from oracles.backends import versions
 from oracles.backends.devices import host, nvcc, sharing, survey
 from oracles.backends.recipe import Recipe, backend
 from oracles.backends.source import Unsupported
-from oracles.config import Config
+from oracles.config import Config, Step
 from oracles.outcome import Failure
 from oracles.target_kinds import (
     GENERATE,
     GPU_KINDS,
+    GPU_RULES,
     KINDS,
     NATIVE,
     describe_target,
@@ -26,11 +27,8 @@ from oracles.target_kinds import (
     kind_of,
 )
 
-# By `Config.gpu_rules`. The usual ones are those of TVM's own GPU pipeline.
-_RULES = {
-    "": ("Matmul", "GEMV", "Reduction", "GeneralReduction", "Fallback"),
-    "fallback": ("Fallback",),
-}
+# By `Config.gpu_rules`.
+_RULES = {"": GPU_RULES, "fallback": ()}
 _WITHOUT_ROCM = (
     "# Without ROCm's libraries and linker, stop at the object file.",
     f'{versions.REGISTER}("tvm_callback_rocm_bitcode_path", lambda: [], override=True)',
@@ -77,9 +75,10 @@ def gpu_pipeline(config: Config) -> str:
         # Scheduled kernels have been fused already, and dlight leaves them alone.
         rest = "dlight.ApplyDefaultSchedule(dlight.gpu.Fallback())"
         return f'tvm.transform.Sequential([{rest}, relax.get_pipeline("default_build")])'
-    if versions.HAS_TARGET_PIPELINES and not config.gpu_rules:
+    kept = tuple(rule for rule in _RULES[config.gpu_rules] if Step(rule) not in config.disabled)
+    if versions.HAS_TARGET_PIPELINES and kept == GPU_RULES:
         return "relax.get_default_pipeline(target)"
-    rules = ", ".join(f"dlight.gpu.{rule}()" for rule in _RULES[config.gpu_rules])
+    rules = ", ".join(f"{rule}()" for rule in (*kept, "dlight.gpu.Fallback"))
     return (
         'tvm.transform.Sequential([relax.backend.DispatchSortScan(), relax.get_pipeline("zero"), '
         f'dlight.ApplyDefaultSchedule({rules}), relax.get_pipeline("default_build")])'
