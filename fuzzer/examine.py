@@ -16,6 +16,7 @@ from fuzzer.messages import Event, Logged, Plan, Reducing
 from fuzzer.tally import Tally
 from fuzzer.traits import patterns_of
 from fuzzer.triage import NotConfirmed, Triage, mistyped_call
+from generators.choices import Chooser
 from generators.symbols import sizes_in
 from oracles.bench import Bench, Trial, Verdict, as_written
 from oracles.config import NUMPY, Config
@@ -30,6 +31,7 @@ class Examiner:
         self.runner, self.plan, self.emit = runner, plan, emit
         self.known = Known()
         self.tally = Tally()
+        self.seconds_on_new = 0.0
         self._usable: dict[Config, bool] = {}
 
     def flush(self) -> None:
@@ -40,13 +42,30 @@ class Examiner:
         self._usable = {NUMPY: True}
         self.tally.events["programs"] += 1
         self.tally.operators.update(bench.program.operators)
+        self._compare_all(oracle, bench, pairs, rng)
+        self.tally.steps.update(bench.steps)
+
+    def examine_further(self, oracle: str, bench: Bench, rng: random.Random) -> None:
+        """Offer the program just examined to the oracles that can reuse its compiled kernels."""
+        scope = self.plan.scope
+        if scope.ir != "relax" or bench.stock or not bench.has_run(scope.plain):
+            return
+        for name in self.plan.oracles:
+            other = oracle_named(name)
+            if other.rides_along and name != oracle and not bench.verdict(scope.plain).failure:
+                self._compare_all(
+                    name, bench, other.propose(scope, bench, Chooser(rng.randint)), rng
+                )
+
+    def _compare_all(
+        self, oracle: str, bench: Bench, pairs: Iterable[Pair], rng: random.Random
+    ) -> None:
         patterns = patterns_of(bench.program)
         for baseline, subject in pairs:
             if not self.known.avoids(patterns, subject, rng):
                 self._compare(oracle, bench, baseline, subject, rng)
             if not self._usable.get(self.plan.scope.plain, True):
                 break
-        self.tally.steps.update(bench.steps)
 
     def _compare(
         self, oracle: str, bench: Bench, baseline: Config, subject: Config, rng: random.Random
@@ -148,7 +167,9 @@ class Examiner:
             if id_ := self.known.recognise(self.runner, as_written(trial), failure):
                 self.tally.hits[id_] += 1
             new = not id_ and self._triage(trial, failure, key or uuid.uuid4().hex)
-            self.tally.seconds["new" if new else "known"] += time.monotonic() - start
+            seconds = time.monotonic() - start
+            self.tally.seconds["new" if new else "known"] += seconds
+            self.seconds_on_new += seconds * new
             if failure.stage == "run" and failure.kind not in WRONG_VALUES:
                 # Code that failed half way may have damaged the process.
                 self.runner.recycle()

@@ -66,6 +66,7 @@ class Logged:
 @dataclass(frozen=True)
 class Finished:
     batch: int
+    # Without the time that went on new findings: an oracle is not held back for finding them.
     seconds: float
 
 

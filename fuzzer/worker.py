@@ -37,6 +37,7 @@ class Worker:
         plan, oracle = batch.plan, oracle_named(batch.oracle)
         examiner = self.examiner = self.examiner or Examiner(self.runner, plan, self.emit)
         examiner.known.learn(batch.known)
+        examiner.seconds_on_new = 0.0
         for key, trial in batch.unfinished.items():
             with self._own_faults(examiner, trial.program):
                 self._resume(examiner, key, trial)
@@ -57,7 +58,7 @@ class Worker:
                 examiner.flush()
                 flushed = time.monotonic()
         examiner.flush()
-        self.emit(Finished(batch.number, time.monotonic() - start))
+        self.emit(Finished(batch.number, time.monotonic() - start - examiner.seconds_on_new))
 
     def _test(self, examiner: Examiner, oracle: str, program: Program, seed: int) -> None:
         scope, steering = examiner.plan.scope, random.Random(-seed)
@@ -70,6 +71,7 @@ class Worker:
         bench = Bench(self.runner, program, inputs, evaluations, stock)
         pairs = oracle_named(oracle).propose(scope, bench, Chooser(random.Random(seed).randint))
         examiner.examine(oracle, bench, pairs, steering)
+        examiner.examine_further(oracle, bench, steering)
 
     def _resume(self, examiner: Examiner, key: str, trial: Trial) -> None:
         if failure := judge(self.runner, trial).failure:

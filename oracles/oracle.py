@@ -47,6 +47,8 @@ class Oracle:
     lean: Callable[[Scope, Profile, Chooser], Profile] = lambda _scope, profile, _choose: profile
     # Neither side is the trusted one, so a wrong baseline beside a right subject is its finding.
     symmetric: bool = False
+    # On Relax it also takes the other oracles' programs, whose kernels are compiled already.
+    rides_along: bool = False
 
 
 def oracle_named(name: str) -> Oracle:

@@ -147,4 +147,11 @@ def _obstacle(scope: Scope) -> str | None:
     return None if available(scope) else "this TVM has none of the passes in the catalogue"
 
 
-ORACLE = Oracle("each pass, with and without", _propose, share=4, obstacle=_obstacle, lean=_lean)
+ORACLE = Oracle(
+    "each pass, with and without",
+    _propose,
+    share=4,
+    obstacle=_obstacle,
+    lean=_lean,
+    rides_along=True,
+)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import inspect
 from collections import OrderedDict
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeAlias
 
 import tvm
@@ -22,6 +23,12 @@ _MAX_KERNELS = 3000
 _STOCK_PIPELINE = inspect.signature(relax.build).parameters[versions.PIPELINE_KEYWORD].default
 # These name or classify a kernel, and do not change its code.
 _LABELS = ("global_symbol", "op_pattern")
+# Options of LLVM that leave out optimisations of machine code.
+_HASTE = (
+    "fast-isel",
+    *(f"disable-{name}" for name in ("lsr", "cgp", "block-placement", "branch-fold", "peephole")),
+    *(f"disable-machine-{name}" for name in ("licm", "cse", "sink")),
+)
 
 # The cache needs these private functions. Without them every build is the stock one.
 IS_AVAILABLE = hasattr(vm_build, "_vmcodegen") and hasattr(vm_build, "_vmlink")
@@ -97,9 +104,27 @@ def _compile(kernels: dict[str, Any], target: Any) -> dict[str, Any]:
     return {name: library[name] for name in kernels}
 
 
+@cache
+def _hasty_target() -> Any:
+    """TVM's JIT generates code at LLVM's highest level, even for a target of level 0."""
+    options = [f"-{name}:bool=true" for name in _HASTE] + ["-optimize-regalloc:bool=false"]
+    target = tvm.target.Target({"kind": "llvm", "opt-level": 0, "cl-opt": options})
+    x = tvm.te.placeholder((1,))
+    try:
+        _compile(
+            {"copy": tvm.te.create_prim_func([x, tvm.te.compute((1,), lambda i: x[i])])}, target
+        )
+    except Exception:
+        # Another LLVM may lack one of the options.
+        return None
+    return target
+
+
 def _compile_lean(kernels: dict[str, Any], target: Any) -> dict[str, Any]:
     """Most of a small kernel's code asserts the shapes and dtypes of its arguments. Where those
     are fixed, Python checks them instead."""
+    if target.attrs.get("opt-level") == 0:
+        target = _hasty_target() or target
     signatures = {name: _static_signature(kernel) for name, kernel in kernels.items()}
     functions = _compile({name: k for name, k in kernels.items() if not signatures[name]}, target)
     with _without_asserts():
