@@ -10,19 +10,22 @@ from argparse import ArgumentParser
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 from benchmarks import campaigns, comparisons
+from benchmarks.night import night
 from benchmarks.setting import Setting
 from fuzzer import options as shared
 from oracles.config import IRS
 from oracles.sandbox.runner import SetupError
 
 _USUAL = (comparisons.compiled, comparisons.screened, campaigns.startup, campaigns.workers)
-_FIGURES = {figure.__name__: figure for figure in (*_USUAL, campaigns.night)}
+_FIGURES = {figure.__name__: figure for figure in (*_USUAL, night)}
 
 
 def main() -> int:
     parser = ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("figures", nargs="*", help=f"of {', '.join(_FIGURES)}; all but night")
     parser.add_argument("--programs", type=shared.positive(int), default=40, help="an oracle")
+    parser.add_argument("--minutes", type=shared.positive(int), default=20, help="of night")
+    parser.add_argument("--out", metavar="DIR", help="where night keeps its findings")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--ir", choices=IRS, default=IRS[0])
     parser.add_argument("--tvm", metavar="NAME|PYTHON")
@@ -34,7 +37,7 @@ def main() -> int:
     try:
         for figure in [_FIGURES[name] for name in options.figures] or _USUAL:
             print(figure.__doc__, flush=True)
-            figure(Setting(arguments, options.programs))
+            figure(Setting(arguments, options.programs, options.minutes, options.out))
     except SetupError as error:
         parser.error(str(error))
     return 0

@@ -6,10 +6,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from contextlib import suppress
-
-import psutil
 
 from benchmarks.setting import Setting, row
 from fuzzer import options as shared
@@ -18,7 +14,6 @@ from fuzzer.commands.run import open_store
 from fuzzer.messages import Batch
 from fuzzer.planning import Request
 from fuzzer.pool import LocalPool
-from fuzzer.progress import Progress
 
 # Programs that are unlikely to fail: one reduction would outweigh all the rest of a short run.
 _QUIET = (
@@ -26,7 +21,6 @@ _QUIET = (
     "--dtypes=float32",
     "--oracles=reference",
 )
-_SETTLING_SECONDS = 600
 
 
 class _CountingPool(LocalPool):
@@ -46,7 +40,6 @@ def _campaign(
     arguments: tuple[str, ...],
     jobs: int,
     budget: Budget,
-    show: Callable[[Progress], None] = lambda _progress: None,
 ) -> tuple[float, float, int]:
     """The wall seconds and the coordinator's CPU-seconds from the first batch, and the batches."""
     with tempfile.TemporaryDirectory() as out:
@@ -54,7 +47,7 @@ def _campaign(
         installation = shared.installation(options, options.ir)
         pool = _CountingPool(installation, jobs)
         campaign = Campaign(pool, open_store(options), installation, budget, time.monotonic())
-        campaign.run(Request(options).plan, show)
+        campaign.run(Request(options).plan, lambda _progress: None)
     return time.monotonic() - pool.first[0], time.process_time() - pool.first[1], pool.batches
 
 
@@ -75,35 +68,3 @@ def workers(setting: Setting) -> None:
     row("two workers against one", f"{one / two:7.2f}x ({one:.1f} s and {two:.1f} s)")
     row("the coordinator's CPU a batch", f"{1000 * cost / batches:7.2f} ms")
     row("workers that one coordinator can feed", f"{one / cost:7.0f}")
-
-
-def _memory_of_workers() -> int:
-    """Pages that processes share are split among them."""
-    total = 0
-    for process in psutil.Process().children(recursive=True):
-        with suppress(psutil.Error):
-            memory = process.memory_full_info()
-            total += getattr(memory, "pss", memory.rss)
-    return total
-
-
-def night(setting: Setting) -> None:
-    """Twenty minutes of a default campaign: time on known findings, and a worker's memory."""
-    # (seconds, seconds on known findings, bytes)
-    samples: list[tuple[float, float, int]] = []
-    start = time.monotonic()
-
-    def note(progress: Progress) -> None:
-        if (now := time.monotonic() - start) >= 5 * len(samples):
-            samples.append((now, progress.tally.seconds["known"], _memory_of_workers()))
-
-    _campaign(setting, (), 1, Budget(seconds=2 * _SETTLING_SECONDS), note)
-    early = [sample for sample in samples if sample[0] < _SETTLING_SECONDS]
-    if not (late := samples[len(early) :]):
-        return row("the campaign ended early", "nothing was measured")
-    share = (late[-1][1] - early[-1][1]) / (late[-1][0] - early[-1][0])
-    row("time on known findings, after ten minutes", f"{100 * share:7.1f}%")
-    for name, half in (("first", early), ("second", late)):
-        peak = max(memory for _, _, memory in half) >> 20
-        row(f"a worker's peak memory, {name} ten minutes", f"{peak:7d} MB")
-    return None

@@ -14,6 +14,9 @@ class Setting:
     # Options of `python -m fuzzer run`.
     arguments: tuple[str, ...]
     programs: int
+    # The length of a night, and where its findings are kept.
+    minutes: int = 20
+    out: str | None = None
 
     def options(self, *more: str) -> Namespace:
         run.configure(parser := ArgumentParser())
