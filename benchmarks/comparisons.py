@@ -51,6 +51,16 @@ class _Recorder(Examiner):
         self.building += clock.seconds * verdict.executed
         return verdict
 
+    def _check_baseline(
+        self, oracle: str, bench: Bench, parent: Config, config: Config, subject: Config | None
+    ) -> bool:
+        usable = super()._check_baseline(oracle, bench, parent, config, subject)
+        if parent == NUMPY and bench.verdict(config).executed:
+            self.trials.append(
+                Trial("reference", bench.program, tuple(bench.inputs), NUMPY, config)
+            )
+        return usable
+
     def count(self, how: str) -> int:
         return sum(n for (_, kind), n in self.tally.comparisons.items() if kind == how)
 
@@ -126,7 +136,7 @@ def compiled(setting: Setting) -> None:
             seconds = _run(worker, recorder, oracle, setting.programs)
             plain = _plain_rate(worker, recorder.trials, 2 * setting.programs)
             rate, note = len(recorder.trials) / seconds, f"({len(recorder.trials)} comparisons)"
-            row(oracle, _against(rate, plain, note))
+            row(f"programs drawn for {oracle}", _against(rate, plain, note))
             if recorder.trials:
                 row("  its builds alone", _against(len(recorder.trials) / recorder.building, plain))
                 share = oracle_named(oracle).share / shares

@@ -108,7 +108,9 @@ def _permutation_taken_for_transpose(f: Finding) -> object:
 
 
 def _empty_product(f: Finding) -> object:
-    return _is_wrong(f) and any(0 in _shapes(f, call.args)[0] for call in _calls(f, "prod"))
+    # The loop goes with its initial value, whether it would have multiplied or added.
+    static = not f.trial.program.symbols
+    return _is_wrong(f) and static and "empty reduction" in f.signature.kins
 
 
 def _view_overwritten(f: Finding) -> object:
