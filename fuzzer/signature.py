@@ -118,6 +118,11 @@ class Signature:
         return {trait for pattern in self.patterns for trait in pattern.traits}
 
     @property
+    def _needs_fusion(self) -> bool:
+        """One operator is right alone, and wrong with any elementwise call beside it."""
+        return len(self.essential) == 1 < len(self.patterns)
+
+    @property
     def _picks_by_order(self) -> bool:
         """These are all lowered to one reduction, which starts from one value."""
         return self.kins <= {"min/max", "max_pool"}
@@ -154,6 +159,8 @@ class Signature:
             return True
         if self.culprit == "target" and "empty" in self.traits & other.traits:
             # Every kernel is launched alike, whichever operator has nothing to do.
+            return True
+        if self.culprit == "target" and self._needs_fusion and other._needs_fusion:
             return True
         if self.at_limit and other.at_limit and self._picks_by_order and other._picks_by_order:
             return True

@@ -208,6 +208,8 @@ class Bench:
                 edge = meets_edge_values(self.program, self.inputs[index], reference)
                 failure = Failure(WRONG_VALUES[edge], message, "run")
                 wrong.append(replace(verdict, failure=failure, index=index, observed=outputs))
+        if wrong and program.constants + program.weights:
+            self.runner.call("session.forget")
         if outcome.failure:
             at = indices[min(len(outcome.outputs), len(indices) - 1)]
             return replace(verdict, failure=outcome.failure, index=at)

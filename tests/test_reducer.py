@@ -9,7 +9,7 @@ from fuzzer.known import Known
 from fuzzer.reducer.driver import Reducer
 from fuzzer.signature import error_text
 from fuzzer.triage import NotConfirmed, Triage
-from generators.program import Constant, Param, Region
+from generators.program import Constant, Domain, Param, Region
 from oracles.bench import judge
 from oracles.config import Config, Step
 from oracles.outcome import Failure
@@ -126,3 +126,24 @@ def test_an_unwritten_result_is_poisoned_so_that_it_fails_every_time(runner):
     finding = Triage(runner).finding(case, Failure("wrong-result", "garbage", "run"))
     assert (finding.blame, finding.trial.subject.guarded) == ("sum", True)
     assert (finding.expected[0], finding.observed[0]) == (0, 91)
+
+
+def test_a_negative_index_shrinks_with_its_tensor(runner):
+    inputs = {"x0": np.arange(1, 8, dtype="float32"), "x1": np.int32([3, -6, 5])}
+    case = trial(inputs, call("v0", "index_tensor", "x0", "x1"))
+    params = (case.program.params[0], Param("x1", (3,), "int32", Domain(-7, 6)))
+    reduced = found(runner, replace(case, program=replace(case.program, params=params))).trial
+    assert [array.tolist() for array in reduced.inputs[-1].values()] == [[1], [-1]]
+
+
+def test_a_pass_that_writes_to_a_constant_does_not_spoil_the_baseline(runner):
+    passes = (Step("DecomposeOpsForInference"), Step("DataflowUseInplaceCalls"))
+    case = trial(
+        {"x0": np.ones((2, 3), "float32")},
+        call("v0", "exp", "x0"),
+        call("v1 v2 v3", "nn.batch_norm", "v0", "c0", "c1", "c2", "c3", training=False),
+        constants=[Constant(f"c{n}", np.full(3, 4, "float32")) for n in range(4)],
+        baseline=LOW,
+        subject=replace(LOW, passes=passes),
+    )
+    assert found(runner, case).trial.program.operators == ["nn.batch_norm"]

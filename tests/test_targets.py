@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from fuzzer.blame import sign
+from fuzzer.known import Known
 from generators.evaluate import evaluate
 from oracles import targets
 from oracles.allowance import allowance
@@ -141,3 +143,38 @@ def test_an_error_inside_one_of_opencls_macros_is_invalid_source(runner):
         runner, trial(inputs, call("v0", "floor_mod", "x0", "x1"), subject=config)
     ).failure
     assert (failure.kind, "select" in failure.message) == ("invalid-ir", True)
+
+
+def signed(runner, case):
+    return sign(runner, case, judge(runner, case).failure)
+
+
+def test_bad_kernels_of_one_dlight_rule_are_one_finding(runner):
+    config = config_on(runner, "cuda", "c++")
+    matrices = {"x0": np.ones((2, 2), "float32"), "x1": np.ones((1, 2), "float32")}
+    blame, signature = signed(
+        runner, trial(matrices, call("v0", "nn.dense", "x0", "x1"), subject=config)
+    )
+    assert blame == "dlight.gpu.GEMV"
+    known = Known()
+    known.learn({"it": signature})
+    convolution = call("v0", "nn.conv1d", "x0", "x0", padding=(0, 1))
+    alike = trial({"x0": np.ones((1, 1, 2), "float32")}, convolution, subject=config)
+    other = trial({"x0": np.ones(0, "float32")}, call("v0", "negative", "x0"), subject=config)
+    assert known.recognise(runner, alike, judge(runner, alike).failure) == "it"
+    assert known.recognise(runner, other, judge(runner, other).failure) is None
+
+
+def test_a_fault_in_fusing_a_sum_is_one_finding_whatever_sums(runner):
+    config = replace(config_on(runner, "cuda", "c++"), level=4)
+    ones = {"x0": np.ones((1, 1), "float32"), "x1": np.ones(1, "float32")}
+    added = call("v1", "add", "v0", "x1")
+    first, second, alone = (
+        signed(runner, trial(ones, *calls, subject=config))[1]
+        for calls in (
+            [call("v0", "matmul", "x0", "x0"), added],
+            [call("v0", "einsum", "x0", "x1", subscripts="...o,...j->...j"), added],
+            [call("v0", "nn.rms_norm", "x0", "x1", axes=(-1,))],
+        )
+    )
+    assert first.has_cause_of(second) and not first.has_cause_of(alone)

@@ -144,7 +144,10 @@ class Reducer:
     @staticmethod
     def _stand_ins(program: Program, carried: Inputs, sizes: Sizes) -> list[Inputs]:
         weights = {weight.name: carried[weight.name] for weight in program.weights}
-        return [{**inputs, **weights} for inputs in values.stand_ins(program, sizes)]
+        others = [{**inputs, **weights} for inputs in values.stand_ins(program, sizes)]
+        least = {**values.with_least_indices(program, carried), **weights}
+        differs = any(least[name] is not carried[name] for name in carried)
+        return [*others, least] if differs else [*others]
 
     def _try(self, candidate: Trial, input_sets: Sequence[Inputs]) -> bool:
         """Accept the candidate, with the first of these input sets on which it fails."""

@@ -12,6 +12,7 @@ from fuzzer.signature import FILLERS
 from generators import edits
 from generators.evaluate import evaluate
 from generators.inference import infer
+from generators.operators import OPERATORS
 from generators.program import Call, IllTyped, Program, require
 from generators.symbols import sizes_in
 from oracles.bench import Trial
@@ -101,6 +102,10 @@ def plainer_operators(program: Program) -> Iterator[Program]:
             for op, args in forms:
                 plain = replace(call, op=op, args=args, attrs={})
                 yield repaired(edits.pruned(with_call(program, index, plain)))
+        elif call.args:
+            plain = replace(call, op="tuple", args=call.args[:1] * len(call.results))
+            plain = replace(plain, attrs=OPERATORS["tuple"].attrs)
+            yield repaired(edits.pruned(with_call(program, index, plain)))
 
 
 def fewer_operands(program: Program) -> Iterator[Program]:

@@ -12,6 +12,7 @@ from generators.program import Program, Region
 
 # Dtypes that the reducer moves towards, plainest first.
 PLAIN_DTYPES = ("float32", "int32", "uint8")
+_PLAIN_OPERATORS = (*FILLERS, "tuple")
 
 
 def _cost(value: object, plain: tuple[str, ...]) -> int:
@@ -41,7 +42,7 @@ def size_of_program(program: Program) -> tuple[float, ...]:
         len(program.outputs) + program.nested_outputs,
         sum((call.region != Region()) + len(call.region.flags) for call in program.calls),
         len(program.symbols),
-        sum(_cost(op, FILLERS) for op in program.operators),
+        sum(_cost(op, _PLAIN_OPERATORS) for op in program.operators),
         len(program.constants) + len(program.weights),
         # A tensor without elements or without axes is a special case, and so not the simplest.
         sum(tensor.size == 0 for tensor in types.values()),

@@ -51,6 +51,15 @@ def stand_ins(program: Program, sizes: Sizes) -> Iterator[Inputs]:
         yield input_set(program, np.random.default_rng(seed), style, sizes)
 
 
+def with_least_indices(program: Program, inputs: Inputs) -> Inputs:
+    """-1 or 0 for what may be indices, so that they still fit when their tensor has shrunk."""
+    maybe = {p.name for p in program.params if p.domain and p.dtype.startswith("int")}
+    return {
+        name: array_of(np.clip(array, -1, 0), array.dtype.name) if name in maybe else array
+        for name, array in inputs.items()
+    }
+
+
 def plainer_arrays(array: Array) -> Iterator[Array]:
     """From the plainest on."""
     shape, dtype = array.shape, array.dtype.name
@@ -58,6 +67,8 @@ def plainer_arrays(array: Array) -> Iterator[Array]:
     yield np.zeros(shape, dtype)
     if array.size == 0:
         return
+    if array.dtype.kind in "if":
+        yield np.full(shape, -1, dtype)
     with np.errstate(all="ignore"):
         for start in (1, 0):
             yield array_of(((np.arange(array.size) + start) % 100).reshape(shape), dtype)

@@ -43,6 +43,11 @@ def _work_on(_program: Program, _ir: str, _stock: bool) -> _Work:
     return _Work()
 
 
+def forget() -> None:
+    """A wrong kernel may have written to a constant, which all of a program's modules share."""
+    _work_on.cache_clear()
+
+
 @lru_cache(maxsize=512)
 def _compiled(text: str) -> CodeType:
     return compile(text, SCRIPT_NAME, "exec")

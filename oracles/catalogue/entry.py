@@ -25,6 +25,8 @@ class Pass:
     choices: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     # Passes that must have run before it, in this order.
     needs: tuple[str, ...] = ()
+    # Those that need it do so for a few operators only, so the reducer may try without it.
+    dispensable: bool = False
     # Passes after which it may not run.
     not_after: tuple[str, ...] = ()
     applies: Callable[[Program], bool] = lambda _program: True
@@ -91,7 +93,8 @@ def is_legal(program: Program, config: Config) -> bool:
         if earlier.supersedes and earlier.name not in later.supersedes[:-1]:
             return False
     for entry in entries:
-        ordered = set(entry.needs) <= set(before) and set(entry.not_after).isdisjoint(before)
+        needed = {name for name in entry.needs if not entry_for(config.ir, name).dispensable}
+        ordered = needed <= set(before) and set(entry.not_after).isdisjoint(before)
         if not ordered or not entry.applies(program):
             return False
         before.append(entry.name)

@@ -9,7 +9,14 @@ _LEGALIZED = ("DispatchSortScan", "LegalizeOps")
 _ANNOTATED = (*_LEGALIZED, "AnnotateTIROpPattern")
 
 # The build may run these again: it finds nothing left for them to do.
-declare(Pass("DispatchSortScan", source="relax.backend.DispatchSortScan()", targeted=True))
+declare(
+    Pass(
+        "DispatchSortScan",
+        source="relax.backend.DispatchSortScan()",
+        targeted=True,
+        dispensable=True,
+    )
+)
 declare(Pass("LegalizeOps", needs=_LEGALIZED[:1], rate=0.03))
 declare(Pass("ToNonDataflow", rate=0.05))
 declare(Pass("AnnotateTIROpPattern", needs=_LEGALIZED, rate=0.02))
