@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from generators.program import Program
+from generators.program import IllTyped, Program
 from generators.schedules import shrinking
 from generators.schedules.primitives import Move
 from oracles.bench import Trial
+from oracles.catalogue import entry_for
 from oracles.config import NUMPY, Config, Step
 
 
@@ -69,6 +71,11 @@ def with_program(trial: Trial, program: Program) -> Iterator[Trial]:
     """The trial with a smaller program, and then with its schedule addressed anew."""
     smaller = replace(trial, program=program)
     yield smaller
+    passes, ir = trial.subject.passes, trial.subject.ir
+    # A pass may have been there only to remove what the program has now lost.
+    with suppress(IllTyped):
+        if (kept := tuple(s for s in passes if entry_for(ir, s.name).applies(program))) != passes:
+            yield _changed(smaller, "passes", kept)
     if trial.subject.schedule:
         old, new = (sum(len(p.shape) for p in one.params) for one in (trial.program, program))
         if len(program.calls) < len(trial.program.calls):

@@ -176,6 +176,11 @@ class Reducer:
             at = verdict.index
             if candidate.subject.is_threaded and not self._is_frequent(candidate, inputs, verdict):
                 return False
+            # An earlier input set's run may have written to a constant, and that run is not kept.
+            if at and candidate.program.constants and not stateful and self.repeats == 1:
+                alone = replace(candidate, inputs=(inputs[at],))
+                if not judge(self.runner, alone, self.stock).failure:
+                    return False
             bench.spoiled = set(range(len(runs))) - {at}
             # An error that the baseline shares is found out when the configuration is reduced.
             if failure.kind in WRONG_VALUES and bench.verdict(candidate.baseline).failure:

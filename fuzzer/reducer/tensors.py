@@ -38,7 +38,7 @@ def _smaller(size: int) -> list[int]:
     return [2, 1] if size == 0 else [s for s in dict.fromkeys((1, 2, *steps)) if s < size]
 
 
-def _with_dim(program: Program, old: int, new: int) -> Program:
+def _with_dim(program: Program, old: Dim, new: Dim) -> Program:
     def swap(dim: Dim) -> Dim:
         return new if dim == old else dim
 
@@ -65,6 +65,9 @@ def smaller_shapes(program: Program) -> Iterator[Program]:
     sizes = {dim for shape in stated for dim in shape if isinstance(dim, int) and dim >= 0}
     for size in sorted(sizes, key=lambda size: (size > 0, -size)):
         yield from (repaired(_with_dim(program, size, new)) for new in _smaller(size))
+    for symbolic in sorted({dim for shape in stated for dim in shape if isinstance(dim, str)}):
+        others: Dims = (1, 2, *program.symbols)
+        yield from (repaired(_with_dim(program, symbolic, new)) for new in others)
     for axis in (*range(-rank, 0), *range(rank)):
         yield _with_shapes(program, {name: _without(s, axis) for name, s in shapes.items()})
         for end in (0, -1):
