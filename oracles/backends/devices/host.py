@@ -50,11 +50,19 @@ def has_real_device(kind: str) -> bool:
     return not tvm.get_global_func(f"stock.build.{kind}", True) and tvm.device(kind, 0).exist
 
 
+def address_of(tensor: Any) -> int:
+    """Every release has DLPack, whose record starts with the address."""
+    unwrap = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    capsule = tensor.__dlpack__()
+    record = unwrap(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+    return ctypes.c_size_t.from_address(record).value
+
+
 def note_sizes(_function: Any, _name: str, before: bool, _result: Any, *args: Any) -> int:
     """An instrument for the VM. A kernel is given bare pointers, and malloc rounds sizes up."""
     tensor_sizes.clear()
     for tensor in (arg for arg in args if before and hasattr(arg, "copyfrom")):
-        at = tensor.data_ptr() if hasattr(tensor, "data_ptr") else tensor.handle.contents.data
+        at = address_of(tensor)
         size = int(np.prod(tensor.shape)) * np.dtype(str(tensor.dtype)).itemsize
         tensor_sizes[at] = max(size, tensor_sizes.get(at, 0))
     return 0
