@@ -62,7 +62,7 @@ def _culprit(runner: Runner, trial: Trial, failure: Failure) -> tuple[str, bool]
         return "", False
     if subject.passes:
         entry = catalogue.entry_for(subject.ir, failure.culprit or subject.passes[-1].name)
-        return entry.name, entry.broad
+        return entry.name, entry.broad or (entry.by_pattern and failure.kind in WRONG_VALUES)
     if subject.schedule:
         # Many schedules lead to one error, and its place tells more than they do.
         return "schedule" if failure.place else schedules.culprit(subject), False

@@ -17,7 +17,7 @@ from generators.profile import vary
 from generators.program import Program
 from generators.serial import program_to_json
 from oracles.bench import Bench, Trial, judge
-from oracles.oracle import oracle_named
+from oracles.oracle import Scope, oracle_named
 from oracles.sandbox.runner import Installation, Runner, SetupError
 
 _FLUSH_SECONDS = 0.5
@@ -44,7 +44,8 @@ class Worker:
             self.emit(Reducing(key, None))
         rng = random.Random(f"{plan.seed} {batch.number}")
         choose = Chooser(rng.randint)
-        profile = oracle.lean(plan.scope, vary(plan.profile, choose), choose)
+        scope = oracle.narrow(plan.scope, choose)
+        profile = oracle.lean(scope, vary(plan.profile, choose), choose)
         draw = strategies.drawer(strategies.programs(profile), choose.seed())
         # A generator for each program, so that what one consumes cannot change the next.
         seeds = [choose.seed() for _ in range(batch.count)]
@@ -52,7 +53,7 @@ class Worker:
             with self._own_faults(examiner, None):
                 program = draw()
                 with self._own_faults(examiner, program):
-                    self._test(examiner, batch.oracle, program, seed)
+                    self._test(examiner, batch.oracle, scope, program, seed)
             self.runner.recycle_if_large()
             if time.monotonic() - flushed > _FLUSH_SECONDS:
                 examiner.flush()
@@ -60,8 +61,10 @@ class Worker:
         examiner.flush()
         self.emit(Finished(batch.number, time.monotonic() - start - examiner.seconds_on_new))
 
-    def _test(self, examiner: Examiner, oracle: str, program: Program, seed: int) -> None:
-        scope, steering = examiner.plan.scope, random.Random(-seed)
+    def _test(
+        self, examiner: Examiner, oracle: str, scope: Scope, program: Program, seed: int
+    ) -> None:
+        steering = random.Random(-seed)
         program = examiner.known.steered(program, scope.plain, steering)
         if not (runs := input_sets(program, seed)):
             examiner.tally.events.update(("programs", "trapping"))

@@ -28,6 +28,8 @@ class Scope:
     # Empty for all that there are.
     passes: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()
+    # The one pass that this batch is about, if any.
+    focus: str = ""
 
     @property
     def plain(self) -> Config:
@@ -43,6 +45,8 @@ class Oracle:
     share: float = 1.0
     # Why it cannot run here, if it cannot.
     obstacle: Callable[[Scope], str | None] = lambda _scope: None
+    # Narrows a batch to a part of the scope.
+    narrow: Callable[[Scope, Chooser], Scope] = lambda scope, _choose: scope
     # Leans a batch's profile towards the programs that it does well on.
     lean: Callable[[Scope, Profile, Chooser], Profile] = lambda _scope, profile, _choose: profile
     # Neither side is the trusted one, so a wrong baseline beside a right subject is its finding.

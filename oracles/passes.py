@@ -16,6 +16,9 @@ from oracles.oracle import Oracle, Pair, Scope
 from oracles.outcome import Failure
 from oracles.relay_pipeline import pipeline_pairs
 
+# Such a batch takes a fraction of another's time. On Relax, the other oracles' programs meet every
+# pass anyway.
+_FOCUS_RATES = {"relax": 0.92, "relay": 0.7}
 _SEQUENCE_RATE = 0.3
 _MAX_SEQUENCE = 5
 # How many passes are tried for a place in a sequence, in all.
@@ -34,7 +37,8 @@ def available(scope: Scope) -> list[str]:
 
 
 def _entries(scope: Scope) -> list[catalogue.Pass]:
-    return [catalogue.entry_for(scope.ir, name) for name in scope.passes or available(scope)]
+    names = [scope.focus, *scope.build.plugin_passes] if scope.focus else scope.passes
+    return [catalogue.entry_for(scope.ir, name) for name in names or available(scope)]
 
 
 def _draw_step(entry: catalogue.Pass, choose: Chooser) -> Step:
@@ -107,10 +111,12 @@ def _propose(scope: Scope, bench: Bench, choose: Chooser) -> Iterator[Pair]:
     yield from pipeline_pairs(scope, bench, choose)
     entries = _entries(scope)
     for entry in entries:
-        if scope.passes or choose.chance(entry.rate):
+        if scope.passes or scope.focus or choose.chance(entry.rate):
             subject = extended(scope.plain, entry, choose)
             if catalogue.is_legal(bench.program, subject):
                 yield _pair_for(scope, bench, entry, subject)
+    if scope.focus:
+        return
     if len(entries) > 1 and choose.chance(_SEQUENCE_RATE):
         sequence = _draw_sequence(scope, bench, entries, choose)
         if len(sequence.passes) > 1:
@@ -119,12 +125,21 @@ def _propose(scope: Scope, bench: Bench, choose: Chooser) -> Iterator[Pair]:
         yield from _draw_switches(scope, choose)
 
 
+def _narrow(scope: Scope, choose: Chooser) -> Scope:
+    """Often to one pass that waits for a pattern. Its programs are screened, and few are built."""
+    fed = [each for each in _entries(scope) if motifs.feeding(each.name)]
+    if scope.passes or not fed or not choose.chance(_FOCUS_RATES[scope.ir]):
+        return scope
+    weights = [each.rate * (4 if each.by_pattern else 1) for each in fed]
+    return replace(scope, focus=choose.weighted(fed, weights).name)
+
+
 def _lean(scope: Scope, profile: Profile, choose: Chooser) -> Profile:
     """Towards the programs that give one of the passes work."""
     entries = _entries(scope)
     # The others find work in any program.
     choosy = [each for each in entries if each.features or motifs.feeding(each.name)]
-    if not choosy or choose.chance(0.1 if scope.passes else 0.2):
+    if not choosy or choose.chance(0.1 if scope.passes or scope.focus else 0.2):
         return profile
     # A feature is on in many batches anyway. A motif is rare unless it is asked for.
     weights = [each.rate * (1 if each.features else 2) for each in choosy]
@@ -152,6 +167,7 @@ ORACLE = Oracle(
     _propose,
     share=4,
     obstacle=_obstacle,
+    narrow=_narrow,
     lean=_lean,
     rides_along=True,
 )

@@ -14,11 +14,12 @@ from oracles.oracle import Pair, Scope
 
 def pipeline_pairs(scope: Scope, bench: Bench, choose: Chooser) -> Iterator[Pair]:
     """The pipeline without each pass, and with it."""
-    names = [name for name in PIPELINE if name in (scope.passes or scope.build.passes[scope.ir])]
+    named = (scope.focus,) if scope.focus else scope.passes
+    names = [name for name in PIPELINE if name in (named or scope.build.passes[scope.ir])]
     if scope.ir != "relay" or not names:
         return
-    # A pass that the user named always gets a level at which it runs.
-    least = max(PIPELINE[name] for name in names) if scope.passes else 2
+    # A pass that is named always gets a level at which it runs.
+    least = max(PIPELINE[name] for name in names) if named else 2
     whole = Config("relay", level=max(least, choose.choice((2, 3, 4, 4, 4))))
     for name in names:
         if PIPELINE[name] <= (whole.level or 0):

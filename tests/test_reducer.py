@@ -147,3 +147,21 @@ def test_a_pass_that_writes_to_a_constant_does_not_spoil_the_baseline(runner):
         subject=replace(LOW, passes=passes),
     )
     assert found(runner, case).trial.program.operators == ["nn.batch_norm"]
+
+
+def test_a_fault_that_two_modes_share_is_one_finding(runner):
+    inputs = {"x0": np.ones(1, "float32"), "x1": np.ones((1, 1), "float32"), "x2": np.int32([1])}
+    wrapped, clipped = (
+        found(
+            runner,
+            trial(
+                inputs,
+                call("v0", "take", "x1", "x2", axis=1, mode=mode),
+                call("v1", "matmul", "x0", "v0"),
+                baseline=LOW,
+                subject=replace(LOW, passes=(Step("ReorderTakeAfterMatmul"),)),
+            ),
+        )
+        for mode in ("wrap", "clip")
+    )
+    assert wrapped.signature.has_cause_of(clipped.signature)

@@ -91,7 +91,9 @@ def _unsigned_sign(f: Finding) -> object:
 def _extreme_of_infinities(f: Finding) -> object:
     arrays = (*f.trial.inputs[-1].values(), *(c.value for c in f.trial.program.constants))
     infinite = any(np.isinf(array).any() for array in (*arrays, *f.expected))
-    return _is_wrong(f) and infinite and _calls(f, "min", "max", "argmin", "argmax")
+    # An integer at its type's limit loses to the reduction's first value in the same way.
+    picking = f.signature.kins & {"min/max", "argmin/argmax", "max_pool"}
+    return _is_wrong(f) and (infinite or f.signature.at_limit) and picking
 
 
 def _racing_scan(f: Finding) -> object:

@@ -90,6 +90,7 @@ def bypassed_calls(program: Program) -> Iterator[Program]:
 
 
 def plainer_operators(program: Program) -> Iterator[Program]:
+    types = infer(program)
     for index, call in enumerate(program.calls):
         if len(call.results) == 1:
             unary, binary = FILLERS
@@ -102,6 +103,13 @@ def plainer_operators(program: Program) -> Iterator[Program]:
             for op, args in forms:
                 plain = replace(call, op=op, args=args, attrs={})
                 yield repaired(edits.pruned(with_call(program, index, plain)))
+            # Most ways of making a view are one to the compiler.
+            result = types[call.results[0]]
+            if call.args and types[call.args[0]].size == result.size and not program.symbols:
+                plain = replace(
+                    call, op="reshape", args=call.args[:1], attrs={"shape": result.shape}
+                )
+                yield edits.pruned(with_call(program, index, plain))
         elif call.args:
             plain = replace(call, op="tuple", args=call.args[:1] * len(call.results))
             plain = replace(plain, attrs=OPERATORS["tuple"].attrs)

@@ -3,6 +3,7 @@ reduction ends."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from fuzzer.signature import FILLERS
@@ -12,10 +13,10 @@ from generators.program import Program, Region
 
 # Dtypes that the reducer moves towards, plainest first.
 PLAIN_DTYPES = ("float32", "int32", "uint8")
-_PLAIN_OPERATORS = (*FILLERS, "tuple")
+_PLAIN_OPERATORS = (*FILLERS, "reshape", "tuple")
 
 
-def _cost(value: object, plain: tuple[str, ...]) -> int:
+def _cost(value: object, plain: Sequence[object]) -> int:
     return plain.index(value) if value in plain else len(plain)
 
 
@@ -53,4 +54,10 @@ def size_of_program(program: Program) -> tuple[float, ...]:
         sum(tensor.rank for tensor in leaves),
         sum(tensor.size + sum(tensor.shape) for tensor in types.values()),
         sum(map(_magnitude, attrs)),
+        # So that a fault which several modes share is always stored with the same one.
+        sum(
+            _cost(call.attrs[name], choices)
+            for call in program.calls
+            for name, choices in OPERATORS[call.op].choices.items()
+        ),
     )

@@ -138,7 +138,9 @@ def plainer_attributes(program: Program) -> Iterator[Program]:
 
         for name, value in call.attrs.items():
             if value != operator.attrs[name]:
-                others = (operator.attrs[name], *_plainer_values(value))
+                choices = operator.choices.get(name, ())
+                earlier = choices[: choices.index(value)] if value in choices else ()
+                others = (operator.attrs[name], *earlier, *_plainer_values(value))
                 options += [{name: other} for other in others]
         # Lists of one length, such as bounds and their axes, lose an item together.
         lengths = {len(v) for v in call.attrs.values() if isinstance(v, tuple)}

@@ -39,6 +39,8 @@ class Pass:
     # It exposes faults of any operator's lowering, so one fault of it is told from another by the
     # operators involved.
     broad: bool = False
+    # It has code for each of a few patterns, so the operators tell its wrong results apart.
+    by_pattern: bool = False
     # `applies` in words, for the manual.
     condition: str = ""
     # Whether the function may still be called with these inputs afterwards.

@@ -83,7 +83,7 @@ declare(
 )
 declare(Pass("FoldConstant", optional=True, broad=True, rate=0.5, features=("constants",)))
 # What it emits claims to be pure and is not, so no later pass may move or merge it.
-declare(Pass("DataflowUseInplaceCalls", final=True, rate=0.6))
+declare(Pass("DataflowUseInplaceCalls", final=True, by_pattern=True, rate=0.6))
 
 # Functions.
 for _name in ("ExpandTupleArguments", "RemoveUnusedOutputs", "RemoveUnusedParameters"):
@@ -97,11 +97,11 @@ for _name in (
     "ReorderPermuteDimsAfterConcat",
     "ReorderTakeAfterMatmul",
 ):
-    declare(Pass(_name, tidies_with=_TIDYING))
-declare(Pass("CombineParallelMatmul"))
+    declare(Pass(_name, by_pattern=True, tidies_with=_TIDYING))
+declare(Pass("CombineParallelMatmul", by_pattern=True))
 declare(Pass("FuseTransposeMatmul", not_after=("LegalizeOps",), tidies_with=_TIDYING))
-declare(Pass("AdjustMatmulOrder", accuracy=_REGROUPS, tidies_with=_TIDYING))
-declare(Pass("ExpandMatmulOfSum", accuracy=_REGROUPS, tidies_with=_TIDYING))
+for _name in ("AdjustMatmulOrder", "ExpandMatmulOfSum"):
+    declare(Pass(_name, by_pattern=True, accuracy=_REGROUPS, tidies_with=_TIDYING))
 for _name, _training in (
     ("DecomposeOpsForInference", False),
     ("DecomposeOpsForTraining", True),
@@ -112,6 +112,7 @@ for _name, _training in (
             _name,
             applies=_batch_norms_have(training=_training),
             condition=f"every batch_norm has training={_training}",
+            by_pattern=True,
             accuracy=_REGROUPS,
             tidies_with=_TIDYING if _name == "FoldBatchnormToConv2D" else (),
         )
