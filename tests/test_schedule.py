@@ -51,12 +51,12 @@ def tiled_sum(*more):
 
 def test_a_parallel_reduction_in_te_is_reduced_to_that_step(relay_runner):
     racing = matmul(
-        2,
+        4,
         1 << 15,
         step("te.split", "matmul", loop="i0", factors=(None, 2)),
         step("te.parallel", "matmul", loop="k"),
     )
-    failure = judge(relay_runner, replace(racing, inputs=racing.inputs * 100)).failure
+    failure = judge(relay_runner, racing).failure
     assert failure.kind == "wrong-result"
 
     def stop_at_one_step(smaller):
@@ -70,6 +70,7 @@ def test_a_parallel_reduction_in_te_is_reduced_to_that_step(relay_runner):
     assert finding.blame == "te.parallel"
     assert ".parallel(k)" in finding.script.body + finding.script.preamble
     assert "for _ in range(" in finding.script.body
+    assert "guard.run = run_in_turns" in finding.script.body
 
 
 def test_a_parallel_reduction_that_is_refused_raises_nothing(runner):

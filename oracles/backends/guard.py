@@ -26,7 +26,7 @@ def guard(vm, mod):
                 buffer = {versions.TENSOR}(padded, tensor.device)
                 copies[at] = buffer._create_view(data.shape, data.dtype.name)
                 buffers.append((at, data, buffer))
-        function(*copies)
+        guard.run(function, copies)
         for at, data, buffer in buffers:
             if (buffer.numpy()[data.nbytes :] != 91).any():
                 overruns.append(f"{RUN_CHANGED} memory behind argument {{at}} of a kernel")
@@ -36,6 +36,9 @@ def guard(vm, mod):
 
     vm.set_instrument(instrument)
     return overruns
+
+
+guard.run = lambda kernel, args: kernel(*args)
 '''
 PREAMBLE = [_GUARD.rstrip()]
 BUILD = ["overruns = guard(vm, mod)"]

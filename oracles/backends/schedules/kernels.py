@@ -17,6 +17,7 @@ from generators.schedules.nest import Nest
 from oracles.backends import versions
 from oracles.backends.errors import SCRIPT_NAME, failure_of
 from oracles.backends.recipe import backend, in_context
+from oracles.backends.schedules import threads
 from oracles.backends.schedules.state import DoesNotApply, State
 from oracles.backends.schedules.tensor_expression import LEGALIZE, TensorExpression
 from oracles.backends.schedules.tensor_ir import TensorIR
@@ -26,8 +27,6 @@ from oracles.outcome import INVALID
 from oracles.sandbox import progress
 
 _FUSING = ("AnnotateTIROpPattern", "FoldConstant", "FuseOps", "FuseTIR")
-# TVM's default is half the cores, which may be one.
-_THREADS = ("import os", "", 'os.environ.setdefault("TVM_NUM_THREADS", "2")')
 
 
 def _is_te(steps: Sequence[Step]) -> bool:
@@ -96,6 +95,8 @@ def _check(config: Config) -> None:
         raise Unsupported("a schedule goes with no passes, and is of TensorIR or of te, not both")
     if _is_te(config.schedule) and not versions.HAS_TE_SCHEDULES:
         raise Unsupported("this TVM has no te schedules")
+    if config.is_threaded and not config.guarded:
+        raise Unsupported("a parallel schedule needs the guard, which makes its threads take turns")
 
 
 def schedule_lines(program: Program, config: Config) -> tuple[list[str], list[str]]:
@@ -106,7 +107,7 @@ def schedule_lines(program: Program, config: Config) -> tuple[list[str], list[st
     te = _is_te(config.schedule)
     # `te` has no error of its own for a schedule that it refuses.
     refusal = "tvm.TVMError" if te else f"tvm.{versions.SCHEDULING}.ScheduleError"
-    preamble = [*(_THREADS if config.is_threaded else ()), *(["", LEGALIZE] if te else [])]
+    preamble = [*(threads.PREAMBLE if config.is_threaded else ()), *(["", LEGALIZE] if te else [])]
     calls: list[str] = []
     for name, kernel in _kernels(program, config.level, te).items():
         if state := _start(kernel, te):
@@ -124,6 +125,7 @@ def schedule_lines(program: Program, config: Config) -> tuple[list[str], list[st
                 ]
     if not calls:
         raise Unsupported("no kernel has the blocks and loops that the schedule names")
+    calls += threads.BUILD if config.is_threaded else []
     return ["from contextlib import suppress", *preamble], [*_lowering(config.level, te), *calls]
 
 
