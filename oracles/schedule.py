@@ -19,8 +19,8 @@ from oracles.oracle import Oracle, Pair, Scope
 from oracles.outcome import Failed
 from oracles.target_kinds import GPU_KINDS, KINDS, Device, kind_of
 
-# The baseline is built once for them all.
-_SCHEDULES_A_PROGRAM = 4
+# The baseline is built once for them all. A program with little to schedule gets fewer.
+_MOST_SCHEDULES = 8
 # A build for a GPU costs several times as much.
 _GPU_SHARE = 0.15
 # A schedule may compute a value many times over. Beyond this many rounds it would pass for a hang.
@@ -59,7 +59,7 @@ class _Session:
 def _scheduled(
     bench: Bench, config: Config, nests: dict[str, Nest], te: bool, choose: Chooser
 ) -> Config:
-    weights = [sum(1 + 3 * block.reduces for block in nest.blocks) for nest in nests.values()]
+    weights = [nest.interest for nest in nests.values()]
     kernel = choose.weighted(list(nests), weights)
     gpu = config.target != "llvm"
     session = _Session(bench, config, kernel, nests[kernel], te)
@@ -113,7 +113,8 @@ def _propose(scope: Scope, bench: Bench, choose: Chooser) -> Iterator[Pair]:
         yield baseline, baseline
         return
     nests = bench.runner.call("schedules.kernels.nests", bench.program, baseline.level, te)
-    for _ in range(_SCHEDULES_A_PROGRAM if nests else 0):
+    interest = sum(nest.interest for nest in nests.values())
+    for _ in range(min(_MOST_SCHEDULES, (interest + 1) // 2)):
         if (subject := _scheduled(bench, baseline, nests, te, choose)) != baseline:
             yield baseline, subject
     if not te and (scope.targets or choose.chance(_GPU_SHARE)):
@@ -125,7 +126,7 @@ def _lean(_scope: Scope, profile: Profile, choose: Chooser) -> Profile:
     nests = [name for name in _NESTS if name in profile.permitted]
     operators = [*choose.sample(profile.operators, min(4, len(profile.operators)))]
     operators += choose.sample(nests, min(3, len(nests)))
-    long = choose.chance(0.4)
+    long = choose.chance(0.5)
     return replace(
         profile,
         operators=tuple(operators),

@@ -32,6 +32,11 @@ class _NothingSuits(Exception):
     """This primitive has no place in this block."""
 
 
+def _looping(loops: Sequence[Loop]) -> Sequence[Loop]:
+    """Each loop once, and those of more than one round three times, to pick from."""
+    return [*loops, *(loop for loop in (*loops, *loops) if loop.length > 1)]
+
+
 class _Site:
     """One block of a nest, and the ways to draw each primitive's arguments there."""
 
@@ -51,7 +56,7 @@ class _Site:
 
     def independent(self) -> list[Loop]:
         """Loops whose rounds may run at once. `te` leaves that to no check, so any may be tried."""
-        anything = self.reckless or (self.te and self.choose.chance(0.4))
+        anything = self.reckless or (self.te and self.choose.chance(0.6))
         return [loop for loop in self.serial if anything or not loop.reduces]
 
     def factor(self, extent: int | None) -> int:
@@ -120,7 +125,7 @@ class _Site:
         shared = {loop.key for loop in self.block.loops}
         loops = [x for x in other.loops if x.key not in shared and x.kind != "vectorize"]
         keep = self.choose.chance(0.5)
-        return {"at": other.label, "loop": self.pick(loops).name, "keep_unit_loops": keep}
+        return {"at": other.label, "loop": self.pick(_looping(loops)).name, "keep_unit_loops": keep}
 
     def compute_at(self) -> Drawn:
         self.need(not self.block.is_output)
@@ -247,6 +252,10 @@ _BEFORE_BINDING = (
     "transform_block_layout",
 )
 
+_MOVING = ("compute_at", "reverse_compute_at")
+_STAGING = ("cache_read", "cache_write", *_MOVING)
+_MARKING = ("parallel", "vectorize", "unroll")
+
 
 class Drawer:
     """Draws one schedule. `look()` gives the nest after the steps that were accepted so far."""
@@ -263,25 +272,34 @@ class Drawer:
         self.names = [n for n in names if n == "split" or choose.chance(0.7)]
 
     def moves(self) -> Iterator[Move]:
-        if not self.gpu and self.choose.chance(0.35):
-            yield from self._tiling()
-        for _ in range(self.choose.choice((0, 1, 2, 3) if self.gpu else (1, 2, 3, 4, 6, 8))):
-            yield from self._any()
         if self.gpu:
+            for _ in range(self.choose.integer(0, 3)):
+                yield from self._any(self.names)
             yield from self._bindings()
+            return
+        # The phases of a written schedule: tile, place the neighbours, and mark the loops.
+        if self.choose.chance(0.35):
+            yield from self._tiling()
+            for _ in range(self.choose.integer(0, 2)):
+                yield from self._followed(_STAGING)
+        for _ in range(self.choose.choice((0, 1, 1, 2, 3, 4, 6))):
+            yield from self._followed(self.names)
+        if self.choose.chance(0.4):
+            yield from self._any(_MARKING)
 
     def _move(self, name: str, block: Block, drawn: Drawn) -> Move:
         name = self.prefix + name
         return name, {"block": block.label, **{key: drawn[key] for key in PRIMITIVES[name].takes}}
 
     def _block(self, nest: Nest) -> Block:
-        return self.choose.weighted(nest.blocks, [1 + 2 * b.reduces for b in nest.blocks])
+        return self.choose.weighted(nest.blocks, [block.interest for block in nest.blocks])
 
-    def _any(self) -> Iterator[Move]:
+    def _any(self, names: Sequence[str], among: Sequence[Block] = ()) -> Iterator[Move]:
         nest = self.look()
+        names = [name for name in names if self.prefix + name in PRIMITIVES]
         for _ in range(_ATTEMPTS if nest.blocks else 0):
-            name = self.choose.weighted(self.names, [_DRAWS[name][1] for name in self.names])
-            block = self._block(nest)
+            name = self.choose.weighted(names, [_DRAWS[name][1] for name in names])
+            block = self.choose.choice(among) if among else self._block(nest)
             try:
                 drawn = _DRAWS[name][0](_Site(self.choose, nest, block, self.te))
             except _NothingSuits:
@@ -289,14 +307,22 @@ class Drawer:
             yield self._move(name, block, drawn)
             return
 
+    def _followed(self, names: Sequence[str]) -> Iterator[Move]:
+        """A step. A block that it makes is mostly moved into a neighbour's loops, as a cache is."""
+        before = {block.label for block in self.look().blocks}
+        yield from self._any(names)
+        made = [block for block in self.look().blocks if block.label not in before]
+        if made and self.choose.chance(0.7):
+            yield from self._any(_MOVING, made)
+
     def _tiling(self) -> Iterator[Move]:
         """Split a block's loops, and order the parts by level, as tuners do."""
         block = self._block(nest := self.look())
         site = _Site(self.choose, nest, block, self.te)
-        for loop in self.choose.sample(block.loops, min(len(block.loops), 3)):
-            if loop.length > 1:
-                factors = (None, site.factor(loop.extent))
-                yield self._move("split", block, {"loop": loop.name, "factors": factors})
+        loops = [loop for loop in block.loops if loop.length > 1]
+        for loop in self.choose.sample(loops, min(len(loops), self.choose.integer(1, 3))):
+            factors = (None, site.factor(loop.extent))
+            yield self._move("split", block, {"loop": loop.name, "factors": factors})
         (block,) = self.look().named([block.label])
         levels = sorted(block.loops, key=lambda x: (x.name.endswith("_1"), x.reduces))
         if self.choose.chance(0.5):

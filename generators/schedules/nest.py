@@ -55,6 +55,12 @@ class Block:
     def work(self) -> int:
         return self.runs * math.prod(loop.length for loop in self.loops)
 
+    @property
+    def interest(self) -> int:
+        """How much a schedule can do here: little with loops of one round, most with both kinds."""
+        kinds = {loop.reduces for loop in self.loops if loop.length > 1}
+        return (1 + 2 * (False in kinds)) * (1 + 4 * (True in kinds))
+
     def starts(self, loop: Loop) -> int:
         """How often one of its loops is entered."""
         return self.runs * math.prod(x.length for x in self.loops[: self.loops.index(loop)])
@@ -73,6 +79,10 @@ class Nest:
     @property
     def work(self) -> int:
         return sum(block.work for block in self.blocks)
+
+    @property
+    def interest(self) -> int:
+        return sum(block.interest for block in self.blocks)
 
     @property
     def launches(self) -> int:
