@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from generators.schedules.primitives import is_telling
+from generators.schedules.primitives import COPYING, PLACING, TE, is_telling
 from oracles.bench import Trial, judge
 from oracles.config import Config
 from oracles.sandbox.runner import Runner
@@ -15,7 +15,12 @@ _AND = " + "
 def culprit(reduced: Config) -> str:
     """The primitives that do more than prepare a nest. Failing those, the last."""
     names = [step.name for step in reduced.schedule]
-    return _AND.join(sorted(set(filter(is_telling, names))) or names[-1:])
+    telling = set(filter(is_telling, names))
+    others = {name.removeprefix(TE) for name in telling - set(names[-1:])}
+    # A copy that goes wrong beside a shared loop is one fault, whatever made the loop shared.
+    if names and names[-1].removeprefix(TE) in COPYING and others <= set(PLACING):
+        return names[-1]
+    return _AND.join(sorted(telling) or names[-1:])
 
 
 def starts_with(runner: Runner, trial: Trial, known: str) -> bool:

@@ -22,7 +22,7 @@ from oracles.outcome import NAN_LOST, REFUSAL, WRONG_VALUES, Failed, Failure, Ou
 from oracles.sandbox.runner import Runner
 
 # A race shows in some runs only.
-THREADED_RUNS = 20
+THREADED_RUNS = 10
 
 
 @dataclass(frozen=True, eq=False)

@@ -73,6 +73,11 @@ def test_a_parallel_reduction_in_te_is_reduced_to_that_step(relay_runner):
     assert "guard.run = run_in_turns" in finding.script.body
 
 
+def test_threads_that_do_not_race_give_the_right_result(runner):
+    verdict = judge(runner, matmul(8, 512, step("parallel", "matmul", loop="i0")))
+    assert (verdict.failure, verdict.executed) == (None, True)
+
+
 def test_a_parallel_reduction_that_is_refused_raises_nothing(runner):
     refused = matmul(2, 4096, step("parallel", "matmul", loop="k"))
     assert judge(runner, refused).failure is None
@@ -90,6 +95,21 @@ def test_a_known_culprit_is_recognised_only_where_the_failure_starts(relay_runne
     assert schedules.starts_with(relay_runner, longer, "reverse_compute_at")
     assert not schedules.starts_with(relay_runner, longer, "unroll")
     assert not schedules.starts_with(relay_runner, longer, "rfactor")
+
+
+@pytest.mark.parametrize(
+    ("names", "blamed"),
+    [
+        (["reorder", "cache_write", "reverse_compute_at"], "reverse_compute_at"),
+        (["split", "rfactor", "compute_at"], "compute_at + rfactor"),
+        (["decompose_reduction", "reindex"], "reindex"),
+        (["cache_write", "reverse_compute_at", "reindex"], "reindex"),
+        (["loop_partition", "cache_read"], "loop_partition"),
+        (["split", "fuse"], "fuse"),
+    ],
+)
+def test_steps_that_only_prepare_are_not_blamed(names, blamed):
+    assert schedules.culprit(Config(schedule=tuple(map(Step, names)))) == blamed
 
 
 def test_a_write_behind_a_buffer_shows(relay_runner):

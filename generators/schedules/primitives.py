@@ -16,6 +16,9 @@ Move: TypeAlias = tuple[str, Args]
 TE = "te."
 SCOPES = ("global", "local")
 THREADS = ("blockIdx.x", "threadIdx.x")
+# These put blocks under one loop, and those add a block that copies a buffer.
+PLACING = ("compute_at", "reverse_compute_at", "decompose_reduction")
+COPYING = ("cache_read", "cache_write", "reindex")
 _LABEL = re.compile(r"[\w.']{1,400}", re.ASCII)
 _MAX_NUMBER = 1 << 16
 

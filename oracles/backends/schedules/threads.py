@@ -6,26 +6,35 @@ from __future__ import annotations
 _IN_TURNS = '''\
 import ctypes
 import os
+import random
 import signal
 import threading
+import time
 
 # TVM's default is half the cores, which may be one.
 os.environ.setdefault("TVM_NUM_THREADS", "2")
 
 
 def run_in_turns(kernel, args):
-    """Have the thread give way every 50 microseconds, so that a race shows on one core too."""
+    """Run for 3 ms, or until two results differ, with a switch of threads every 50 microseconds."""
     libc = ctypes.CDLL(None)
     libc.signal(signal.SIGALRM, libc.sched_yield)
-    # On a busy machine it gives way to other programs as well, so this must not last.
+    given = [(tensor, tensor.numpy()) for tensor in args if hasattr(tensor, "copyfrom")]
+    # On a busy machine the turn goes to other programs as well, so the switching must not last.
     limit = threading.Timer(0.02, signal.setitimer, (signal.ITIMER_REAL, 0))
     limit.start()
-    signal.setitimer(signal.ITIMER_REAL, 5e-5, 5e-5)
-    try:
-        kernel(*args)
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        limit.cancel()
+    results, end = set(), time.monotonic() + 0.003
+    while not results or (len(results) == 1 and time.monotonic() < end):
+        for tensor, data in given:
+            tensor.copyfrom(data)
+        if limit.is_alive():
+            signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-6, 5e-5), 5e-5)
+        try:
+            kernel(*args)
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+        results.add(b"".join(tensor.numpy().tobytes() for tensor, _ in given))
+    limit.cancel()
 '''
 PREAMBLE = _IN_TURNS.split("\n")
 BUILD = ["guard.run = run_in_turns"]
