@@ -55,6 +55,11 @@ class _Session:
         else:
             self.config = before
 
+    def is_refused_elsewhere(self) -> bool:
+        """Not every refusal is a `ScheduleError`, and the others would pass for internal errors."""
+        arguments = self.bench.program, self.config, self.kernel, self.te
+        return bool(self.bench.runner.call("schedules.kernels.is_refused_elsewhere", *arguments))
+
 
 def _scheduled(
     bench: Bench, config: Config, nests: dict[str, Nest], te: bool, choose: Chooser
@@ -66,6 +71,8 @@ def _scheduled(
     try:
         for move in Drawer(choose, lambda: session.nest, te, gpu).moves():
             session.offer(move)
+        if session.config != config and len(nests) > 1 and session.is_refused_elsewhere():
+            return config
     except Failed as failed:
         if not failed.failure.is_finding:
             raise

@@ -85,6 +85,20 @@ def test_a_parallel_reduction_that_is_refused_raises_nothing(runner):
     assert runner.call("schedules.kernels.nest_after", *arguments) is None
 
 
+def test_a_step_that_raises_only_in_another_kernel_is_noticed(runner):
+    inputs = {"x0": np.ones(8, "float32"), "x1": np.ones(3, "float32")}
+    calls = call("v0", "matmul", "x0", "x0"), call("v1", "matmul", "x1", "x1")
+    program = trial(inputs, *calls, call("v2", "add", "v0", "v1")).program
+
+    def is_refused(first_part):
+        steps = (step("loop_partition", "matmul", loop="k", factors=(first_part, None)),)
+        arguments = program, replace(PLAIN, schedule=steps), "matmul", False
+        assert runner.call("schedules.kernels.nest_after", *arguments)
+        return runner.call("schedules.kernels.is_refused_elsewhere", *arguments)
+
+    assert (is_refused(2), is_refused(5)) == (False, True)
+
+
 def test_a_copy_moved_inside_a_reduction_is_flagged_on_019_only(runner, relay_runner):
     assert judge(relay_runner, tiled_sum()).failure.kind == "wrong-result"
     assert judge(runner, tiled_sum()).failure is None

@@ -139,6 +139,24 @@ def nests(program: Program, level: int | None, te: bool) -> dict[str, Nest]:
     return {name: nest for name, nest in found if nest and nest.blocks}
 
 
+def is_refused_elsewhere(program: Program, config: Config, kernel: str, te: bool) -> bool:
+    """Whether a step raises in another kernel that has the blocks and loops that it names."""
+    progress.enter("build")
+    for name, other in _kernels(program, config.level, te).items():
+        if name != kernel and (state := _start(other, te)):
+            try:
+                for step in config.schedule:
+                    state.apply(step.name, dict(step.args))
+                state.nest()
+            except DoesNotApply:
+                continue
+            except Exception as error:
+                if _is_refusal(error):
+                    return True
+                raise
+    return False
+
+
 def nest_after(program: Program, config: Config, kernel: str, te: bool) -> Nest | None:
     """A kernel after the configuration's schedule. None if TVM does not accept that."""
     progress.enter("build")
