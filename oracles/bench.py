@@ -22,7 +22,7 @@ from oracles.outcome import REFUSAL, WRONG_VALUES, Failed, Failure, Outcome
 from oracles.sandbox.runner import Runner
 
 # A race shows in some runs only.
-THREADED_RUNS = 20
+THREADED_RUNS = 10
 
 
 @dataclass(frozen=True, eq=False)

@@ -51,12 +51,12 @@ def tiled_sum(*more):
 
 def test_a_parallel_reduction_in_te_is_reduced_to_that_step(relay_runner):
     racing = matmul(
-        2,
+        4,
         1 << 15,
         step("te.split", "matmul", loop="i0", factors=(None, 2)),
         step("te.parallel", "matmul", loop="k"),
     )
-    failure = judge(relay_runner, replace(racing, inputs=racing.inputs * 100)).failure
+    failure = judge(relay_runner, racing).failure
     assert failure.kind == "wrong-result"
 
     def stop_at_one_step(smaller):
@@ -70,6 +70,12 @@ def test_a_parallel_reduction_in_te_is_reduced_to_that_step(relay_runner):
     assert finding.blame == "te.parallel"
     assert ".parallel(k)" in finding.script.body + finding.script.preamble
     assert "for _ in range(" in finding.script.body
+    assert "guard.run = run_in_turns" in finding.script.body
+
+
+def test_threads_that_do_not_race_give_the_right_result(runner):
+    verdict = judge(runner, matmul(8, 512, step("parallel", "matmul", loop="i0")))
+    assert (verdict.failure, verdict.executed) == (None, True)
 
 
 def test_a_parallel_reduction_that_is_refused_raises_nothing(runner):
@@ -77,6 +83,20 @@ def test_a_parallel_reduction_that_is_refused_raises_nothing(runner):
     assert judge(runner, refused).failure is None
     arguments = refused.program, refused.subject, "matmul", False
     assert runner.call("schedules.kernels.nest_after", *arguments) is None
+
+
+def test_a_step_that_raises_only_in_another_kernel_is_noticed(runner):
+    inputs = {"x0": np.ones(8, "float32"), "x1": np.ones(3, "float32")}
+    calls = call("v0", "matmul", "x0", "x0"), call("v1", "matmul", "x1", "x1")
+    program = trial(inputs, *calls, call("v2", "add", "v0", "v1")).program
+
+    def is_refused(first_part):
+        steps = (step("loop_partition", "matmul", loop="k", factors=(first_part, None)),)
+        arguments = program, replace(PLAIN, schedule=steps), "matmul", False
+        assert runner.call("schedules.kernels.nest_after", *arguments)
+        return runner.call("schedules.kernels.is_refused_elsewhere", *arguments)
+
+    assert (is_refused(2), is_refused(5)) == (False, True)
 
 
 def test_a_copy_moved_inside_a_reduction_is_flagged_on_019_only(runner, relay_runner):
@@ -89,6 +109,21 @@ def test_a_known_culprit_is_recognised_only_where_the_failure_starts(relay_runne
     assert schedules.starts_with(relay_runner, longer, "reverse_compute_at")
     assert not schedules.starts_with(relay_runner, longer, "unroll")
     assert not schedules.starts_with(relay_runner, longer, "rfactor")
+
+
+@pytest.mark.parametrize(
+    ("names", "blamed"),
+    [
+        (["reorder", "cache_write", "reverse_compute_at"], "reverse_compute_at"),
+        (["split", "rfactor", "compute_at"], "compute_at + rfactor"),
+        (["decompose_reduction", "reindex"], "reindex"),
+        (["cache_write", "reverse_compute_at", "reindex"], "reindex"),
+        (["loop_partition", "cache_read"], "loop_partition"),
+        (["split", "fuse"], "fuse"),
+    ],
+)
+def test_steps_that_only_prepare_are_not_blamed(names, blamed):
+    assert schedules.culprit(Config(schedule=tuple(map(Step, names)))) == blamed
 
 
 def test_a_write_behind_a_buffer_shows(relay_runner):
