@@ -181,7 +181,7 @@ class Examiner:
 
     def _triage(self, trial: Trial, failure: Failure, key: str) -> bool:
         """Whether it gave a new finding."""
-        steps = [trial]
+        steps, start = [trial], time.monotonic()
 
         def keep(smaller: Trial) -> None:
             steps.append(smaller)
@@ -199,6 +199,8 @@ class Examiner:
         self.emit(finding)
         self.emit(Reducing(key, None))
         id_ = self.known.with_cause_of(finding.signature)
+        if id_:
+            self.log(f"reduced again: {id_}, in {time.monotonic() - start:.0f} s", trial)
         self.known.learn({id_ or finding.id: finding.signature})
         # The calls as they were drawn, before their dtypes and attributes were made plain.
         fewest = len(finding.trial.program.calls)

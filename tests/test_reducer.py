@@ -7,6 +7,8 @@ import pytest
 
 from fuzzer.known import Known
 from fuzzer.reducer.driver import Reducer
+from fuzzer.reducer.order import size_of_program
+from fuzzer.reducer.tensors import plainer_attributes
 from fuzzer.signature import error_text
 from fuzzer.triage import NotConfirmed, Triage
 from generators.program import Constant, Domain, Param, Region
@@ -149,19 +151,12 @@ def test_a_pass_that_writes_to_a_constant_does_not_spoil_the_baseline(runner):
     assert found(runner, case).trial.program.operators == ["nn.batch_norm"]
 
 
-def test_a_fault_that_two_modes_share_is_one_finding(runner):
-    inputs = {"x0": np.ones(1, "float32"), "x1": np.ones((1, 1), "float32"), "x2": np.int32([1])}
-    wrapped, clipped = (
-        found(
-            runner,
-            trial(
-                inputs,
-                call("v0", "take", "x1", "x2", axis=1, mode=mode),
-                call("v1", "matmul", "x0", "v0"),
-                baseline=LOW,
-                subject=replace(LOW, passes=(Step("ReorderTakeAfterMatmul"),)),
-            ),
-        )
-        for mode in ("wrap", "clip")
-    )
-    assert wrapped.signature.has_cause_of(clipped.signature)
+def test_modes_are_reduced_in_one_order():
+    def smaller_modes(mode):
+        inputs = {"x0": np.ones(2, "float32"), "x1": np.int32([1])}
+        program = trial(inputs, call("v0", "take", "x0", "x1", axis=0, mode=mode)).program
+        others = [p for p in plainer_attributes(program) if p.calls[0].attrs["axis"] == 0]
+        size = size_of_program(program)
+        return {p.calls[0].attrs["mode"] for p in others if size_of_program(p) < size}
+
+    assert ("clip" in smaller_modes("wrap")) != ("wrap" in smaller_modes("clip"))
