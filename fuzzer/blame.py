@@ -57,7 +57,7 @@ def _layout(program: Program) -> str:
 def _culprit(runner: Runner, trial: Trial, failure: Failure) -> tuple[str, bool]:
     """Its name, and whether it exposes so many faults that the operators must tell them apart."""
     subject = trial.subject
-    if failure.place.startswith("target/llvm/"):
+    if failure.place.startswith("target/llvm/") and not subject.schedule:
         # The symptom names the fault of the code generator, whatever led up to it.
         return "", False
     if subject.passes:

@@ -54,7 +54,7 @@ class Worker:
                 program = draw()
                 with self._own_faults(examiner, program):
                     self._test(examiner, batch.oracle, scope, program, seed)
-            self.runner.recycle_if_large()
+            self.runner.tidy()
             if time.monotonic() - flushed > _FLUSH_SECONDS:
                 examiner.flush()
                 flushed = time.monotonic()

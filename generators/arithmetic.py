@@ -99,6 +99,8 @@ def divide(x: Bounded, y: Bounded | float) -> Bounded:
     overflows = np.isinf(value) & np.isfinite(x.value)
     # The sign of a zero is not tracked, so neither is that of its reciprocal.
     result = rounded(value, radius, x.dtype, error=error).unknown_where(y.may_be(0) | overflows)
+    if y.dtype == "float32" and (most := accuracy.get().largest_divisor) < math.inf:
+        result = result.unknown_where(np.isfinite(y.value) & (np.abs(y.value) + y.radius > most))
     return _unless_cancelled(result, x.value == 0)
 
 
@@ -150,7 +152,12 @@ def sqrt(x: Bounded) -> Bounded:
 
 
 def tanh(x: Bounded) -> Bounded:
-    return elementary(np.tanh, x, floor=1.0)
+    result = elementary(np.tanh, x, floor=1.0)
+    if (more := accuracy.get().tanh) and x.dtype != "float64":
+        return Bounded(
+            result.value, result.radius + more * np.abs(np.nan_to_num(result.value)), x.dtype
+        )
+    return result
 
 
 def sigmoid(x: Bounded) -> Bounded:

@@ -55,6 +55,10 @@ class Accuracy:
     finite_only: bool = False
     # Nothing is promised of sin, cos and tan beyond this.
     largest_angle: float = math.inf
+    # Further relative error of tanh alone.
+    tanh: float = 0.0
+    # Nothing is promised of a float32 quotient by more than this.
+    largest_divisor: float = math.inf
 
     def __or__(self, other: Accuracy) -> Accuracy:
         return Accuracy(
@@ -64,6 +68,8 @@ class Accuracy:
             min(filter(None, [self.precision, other.precision]), default=None),
             self.finite_only or other.finite_only,
             min(self.largest_angle, other.largest_angle),
+            max(self.tanh, other.tanh),
+            min(self.largest_divisor, other.largest_divisor),
         )
 
 

@@ -11,14 +11,17 @@ from oracles.config import Config
 from oracles.relay_allowance import relay_allowance
 from oracles.target_kinds import kind_of
 
-# OpenCL allows erf and pow 16 units in the last place, twice what the CPU is allowed. CUDA and
-# ROCm promise no worse.
+# OpenCL allows erf and pow 16 units in the last place, twice what the CPU is allowed. ROCm
+# promises no worse.
 _COMPUTE = Accuracy(rounding=2)
+# TVM compiles CUDA with --use_fast_math. NVIDIA documents these limits for its intrinsics.
+_CUDA = _COMPUTE | Accuracy(largest_angle=math.pi, tanh=2.0**-11, largest_divisor=2.0**126)
 # Shading languages allow sin and cos an absolute error of 2**-11, promise nothing about them
 # beyond pi, and may assume that there are no infinities.
 _SHADER = Accuracy(rounding=2, functions=2.0**-11, finite_only=True, largest_angle=math.pi)
 _TARGETS = {
-    **dict.fromkeys(("opencl", "cuda", "rocm"), _COMPUTE),
+    **dict.fromkeys(("opencl", "rocm"), _COMPUTE),
+    "cuda": _CUDA,
     **dict.fromkeys(("webgpu", "vulkan", "metal"), _SHADER),
 }
 

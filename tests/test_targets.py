@@ -15,7 +15,9 @@ from fuzzer.known import Known
 from generators.evaluate import evaluate
 from oracles import targets
 from oracles.allowance import allowance
+from oracles.backends.devices.faults import device_failure
 from oracles.bench import judge
+from oracles.compare import wrong_elements
 from oracles.config import Config
 from oracles.sandbox.runner import SetupError
 from oracles.target_kinds import GENERATE, canonical_target
@@ -178,3 +180,21 @@ def test_a_fault_in_fusing_a_sum_is_one_finding_whatever_sums(runner):
         )
     )
     assert first.has_cause_of(second) and not first.has_cause_of(alone)
+
+
+@pytest.mark.parametrize(
+    ("operator", "x", "seen", "wrong"),
+    [("tanh", 1, 0.761601, 0.763), ("tan", 1.5, 14.10143, 14.2), ("sin", 3, 0.1411199, 0.1412)],
+)
+def test_cuda_is_allowed_its_fast_maths_and_no_more(operator, x, seen, wrong):
+    case = trial({"x0": np.float32([x, x])}, call("v0", operator, "x0"))
+    allowed = allowance(case.program, Config(target="cuda"))
+    (right,) = evaluate(case.program, case.inputs[0], allowed).outputs
+    assert wrong_elements(np.float32([seen, wrong]), right).tolist() == [False, True]
+
+
+def test_source_that_nvrtc_rejects_is_told_by_its_words():
+    log = 'a.hpp(1461): warning #1444-D: old\nk.cu(9): error: identifier "hfoo" is undefined\n'
+    failure = device_failure(RuntimeError(f"NVRTC compilation failed:\n{log}"), "build")
+    assert failure.kind == "invalid-ir"
+    assert failure.message == 'identifier "hfoo" is undefined (in the generated CUDA)'

@@ -91,7 +91,7 @@ def examine(examiner: Examiner, case: Case, oracles: Sequence[str]) -> None:
             failure = bench.verdict(plain).failure if bench.has_run(plain) else None
             if failure and failure.kind != "edge-value":
                 break
-    runner.recycle_if_large()
+    runner.tidy()
     if failure and failure.kind == REFUSAL and len(program.calls) > 1:
         static = specialise(program, sizes_in(program, runs[0][0]))
         whole = Case(static, [runs[0][0]])

@@ -211,7 +211,9 @@ class Reducer:
     def _is_frequent(self, candidate: Trial, inputs: Sequence[Inputs], verdict: Verdict) -> bool:
         """Shorter loops make a race ever rarer. Once it has come often, it must stay so."""
         times = sum(inputs[index] is inputs[verdict.index] for index in verdict.wrong)
-        frequent = times >= self._times or candidate.subject.schedule != self.best.subject.schedule
+        # Fewer steps, calls or outputs are worth any rarity.
+        only_shorter = _size(candidate)[:3] == self._size[:3]
+        frequent = 2 * times >= self._times or not only_shorter
         self._times = max(self._times, min(times, self.repeats // 4))
         return frequent
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import fcntl
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -34,6 +35,7 @@ _START_SECONDS = 180.0
 _POLL_SECONDS = 0.3
 # JIT-compiled code is never freed, so a child is replaced when it has grown this large.
 _RECYCLE_MEMORY = 550 << 20
+_SCRATCH_SECONDS = 60
 _MAX_OUTPUT = 16 << 10
 _ENVIRONMENT = {
     # Two threads let a race show. Idle ones must not spin, nor sit on another worker's core.
@@ -190,10 +192,15 @@ class Runner:
         child.connection.close()
         return status
 
-    def recycle_if_large(self) -> None:
+    def tidy(self) -> None:
+        """Between programs: replace a child that has grown, and delete what compilers have left."""
         with suppress(psutil.Error):
             if self._child and self._child.process.memory_info().rss > _RECYCLE_MEMORY:
                 self.recycle()
+        for path in Path(self._scratch.name).iterdir():
+            with suppress(OSError):
+                if time.time() - path.lstat().st_mtime > _SCRATCH_SECONDS:
+                    shutil.rmtree(path) if path.is_dir() else path.unlink()
 
     def call(self, function: str, *args: Any) -> Any:
         """Call `oracles.backends.<function>`. Raises `Failed` if the child dies or hangs."""

@@ -23,12 +23,18 @@ _BEYOND_THE_GPU = re.compile(
     r"|CL_INVALID_WORK_GROUP_SIZE|LAUNCH_OUT_OF_RESOURCES"
     r"|error: .*precision floating point not supported"
 )
+# How TVM's own CUDA build passes on what NVIDIA's compilers say.
+_NVIDIA_FAILED = re.compile(r"NVRTC compilation failed|Compilation error:")
+_NVIDIA_ERROR = re.compile(r"\(\d+\): error: (.*)")
 _MAX_DETAIL = 3000
 
 
 def device_failure(error: Exception, stage: str) -> Failure | None:
     """None for an error that no device raised."""
-    if not (found := _COMPLAINT.search(str(error))):
+    text = str(error)
+    if _NVIDIA_FAILED.search(text) and (rejected := _NVIDIA_ERROR.search(text)):
+        text = f"[invalid source] CUDA: {rejected[1]}"
+    if not (found := _COMPLAINT.search(text)):
         limit = _BEYOND_THE_GPU.search(str(error))
         return limit and Failure(REFUSAL, f"beyond the device's limits: {limit[0][-80:]}", stage)
     what, first, rest = found.groups()
