@@ -46,9 +46,9 @@ class Examiner:
         self.tally.steps.update(bench.steps)
 
     def examine_further(self, oracle: str, bench: Bench, rng: random.Random) -> None:
-        """Offer the program just examined to the oracles that can reuse its compiled kernels."""
+        """Offer the program just examined to the oracles that can reuse its baseline."""
         scope = self.plan.scope
-        if scope.ir != "relax" or bench.stock or not bench.has_run(scope.plain):
+        if bench.stock or not bench.has_run(scope.plain):
             return
         for name in self.plan.oracles:
             other = oracle_named(name)

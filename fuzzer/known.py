@@ -51,6 +51,8 @@ class Known:
         for id_, signature in signatures.items():
             self._ids[signature] = id_
             self.add_trigger(signature, signature.essential)
+            if signature.is_empty_launch:
+                self.add_trigger(signature, frozenset({Pattern("", frozenset({"empty"}))}))
 
     def add_trigger(self, signature: Signature, patterns: frozenset[Pattern]) -> None:
         """The same cause may come in a form that its reduced program does not cover."""

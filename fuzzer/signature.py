@@ -118,6 +118,11 @@ class Signature:
         return {trait for pattern in self.patterns for trait in pattern.traits}
 
     @property
+    def is_empty_launch(self) -> bool:
+        """Every kernel is launched alike, whichever operator has nothing to do."""
+        return self.culprit == "target" and "empty" in self.traits
+
+    @property
     def _needs_fusion(self) -> bool:
         """One operator is right alone, and wrong with any elementwise call beside it."""
         return len(self.essential) == 1 < len(self.patterns)
@@ -157,8 +162,7 @@ class Signature:
             return False
         if not (self.by_operators or other.by_operators):
             return True
-        if self.culprit == "target" and "empty" in self.traits & other.traits:
-            # Every kernel is launched alike, whichever operator has nothing to do.
+        if self.is_empty_launch and other.is_empty_launch:
             return True
         if self.culprit == "target" and self._needs_fusion and other._needs_fusion:
             return True

@@ -19,13 +19,13 @@ FORMS = {"scalar", "nested"} | {
 
 @dataclass(frozen=True)
 class Pattern:
-    """Calls of one kin of operators that have at least these traits."""
+    """Calls of one kin of operators, or with no kin of any, that have at least these traits."""
 
     kin: str
     traits: frozenset[str]
 
     def covers(self, other: Pattern) -> bool:
-        return self.kin == other.kin and self.traits <= other.traits
+        return self.kin in ("", other.kin) and self.traits <= other.traits
 
 
 def patterns_of(program: Program, sizes: Sizes | None = None) -> list[Pattern]:

@@ -51,7 +51,7 @@ class Oracle:
     lean: Callable[[Scope, Profile, Chooser], Profile] = lambda _scope, profile, _choose: profile
     # Neither side is the trusted one, so a wrong baseline beside a right subject is its finding.
     symmetric: bool = False
-    # On Relax it also takes the other oracles' programs, whose kernels are compiled already.
+    # It also takes the other oracles' programs, whose baseline has been built already.
     rides_along: bool = False
 
 

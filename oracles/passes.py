@@ -16,9 +16,8 @@ from oracles.oracle import Oracle, Pair, Scope
 from oracles.outcome import Failure
 from oracles.relay_pipeline import pipeline_pairs
 
-# Such a batch takes a fraction of another's time. On Relax, the other oracles' programs meet every
-# pass anyway.
-_FOCUS_RATES = {"relax": 0.92, "relay": 0.7}
+# Such a batch takes a fraction of another's time, and the other oracles' programs meet every pass.
+_FOCUS_RATE = 0.92
 _SEQUENCE_RATE = 0.3
 _MAX_SEQUENCE = 5
 # How many passes are tried for a place in a sequence, in all.
@@ -108,7 +107,9 @@ def _draw_switches(scope: Scope, choose: Chooser) -> Iterator[Pair]:
 
 
 def _propose(scope: Scope, bench: Bench, choose: Chooser) -> Iterator[Pair]:
-    yield from pipeline_pairs(scope, bench, choose)
+    # On another oracle's program, only the pairs that share its baseline are cheap.
+    if not bench.has_run(scope.plain):
+        yield from pipeline_pairs(scope, bench, choose)
     entries = _entries(scope)
     for entry in entries:
         if scope.passes or scope.focus or choose.chance(entry.rate):
@@ -128,7 +129,7 @@ def _propose(scope: Scope, bench: Bench, choose: Chooser) -> Iterator[Pair]:
 def _narrow(scope: Scope, choose: Chooser) -> Scope:
     """Often to one pass that waits for a pattern. Its programs are screened, and few are built."""
     fed = [each for each in _entries(scope) if motifs.feeding(each.name)]
-    if scope.passes or not fed or not choose.chance(_FOCUS_RATES[scope.ir]):
+    if scope.passes or not fed or not choose.chance(_FOCUS_RATE):
         return scope
     weights = [each.rate * (4 if each.by_pattern else 1) for each in fed]
     return replace(scope, focus=choose.weighted(fed, weights).name)

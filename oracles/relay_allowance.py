@@ -41,7 +41,10 @@ def _regroups_constants(program: Program, config: Config) -> bool:
     if "nn.batch_norm" in program.operators:
         return True
     fixed = _fixed_values(program, config)
-    return sum(c.op in _RING and not fixed.isdisjoint(c.args) for c in program.calls) > 1
+    with_constants = sum(c.op in _RING and not fixed.isdisjoint(c.args) for c in program.calls)
+    # `x * x + b * x * y + y * y` is factorised, with roots that are seldom exact.
+    binomial = program.operators.count("multiply") > 3 and program.operators.count("add") > 1
+    return with_constants > (0 if binomial else 1)
 
 
 def relay_allowance(program: Program, config: Config) -> Accuracy:

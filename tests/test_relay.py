@@ -171,3 +171,38 @@ def test_every_pass_is_exercised_or_left_out_with_a_reason(relay_runner):
     exercised, left_out = set(catalogue.PASSES["relay"]), set(catalogue.LEFT_OUT["relay"])
     assert exercised.isdisjoint(left_out)
     assert exercised | left_out == set(relay_runner.build.passes["relay"])
+
+
+def test_a_factorised_binomial_may_round_but_not_be_wrong(relay_runner):
+    case = trial(
+        {"x0": np.float32([1, 3, -2]), "x1": np.float32([1, -1, 4])},
+        call("v0", "multiply", "x0", "x0"),
+        call("v1", "multiply", "c0", "x0"),
+        call("v2", "multiply", "v1", "x1"),
+        call("v3", "add", "v0", "v2"),
+        call("v4", "multiply", "x1", "x1"),
+        call("v5", "add", "v3", "v4"),
+        constants=[Constant("c0", np.array(6, "float32"))],
+        subject=LEVEL_3,
+    )
+    verdict = judge(relay_runner, case)
+    (right,) = bench_of(relay_runner, case).reference(0, LEVEL_3).outputs
+    assert (verdict.executed, verdict.failure) == (True, None)
+    assert right.value.tolist() == [8, -8, -28] and right.radius.max() < 1e-4
+
+
+def test_mixed_precision_leaves_the_baseline_as_it_was(relay_runner):
+    case = trial(
+        {"x0": X},
+        call(
+            "v0",
+            "add",
+            "x0",
+            "x0",
+        ),
+        call("v1", "multiply", "v0", "x0"),
+    )
+    calls = tuple(replace(one, region=Region("plain")) for one in case.program.calls)
+    bench = Bench(relay_runner, replace(case.program, calls=calls), case.inputs)
+    bench.changes(replace(LEVEL_0, passes=(Step("ToMixedPrecision"),)))
+    assert bench.verdict(LEVEL_0).failure is None

@@ -12,6 +12,7 @@ from typing import Any
 from generators.inference import infer
 from generators.program import Array, Inputs, Program
 from generators.symbols import DRAWN_SIZES, specialise
+from oracles import catalogue
 from oracles.backends import kernel_cache, plugin, relax_loader, versions
 from oracles.backends.errors import SCRIPT_NAME, failure_of, message_of
 from oracles.backends.recipe import Namespace, backend, pass_line
@@ -144,7 +145,8 @@ def transformed(
         if done not in work.modules:
             progress.enter("pass", step.name)
             # A pass written in Python may change its argument in place.
-            namespace["mod"] = before.clone()
+            spoils = catalogue.entry_for(config.ir, step.name).spoils_input
+            namespace["mod"] = versions.deep_copy(before) if spoils else before.clone()
             run_lines([pass_line(program, config.ir, step)], namespace)
             if versions.structural_equal(before, namespace["mod"]):
                 namespace["mod"] = before

@@ -64,6 +64,10 @@ def is_parameter(region: Any, kernel: Any) -> bool:
     return any(buffer.same_as(parameter) for parameter in parameters)
 
 
+def deep_copy(module: Any) -> Any:
+    return tvm.ir.load_json(tvm.ir.save_json(module))
+
+
 def result_type(function: Any) -> Any:
     return function.ret_ty if hasattr(function, "ret_ty") else function.ret_struct_info
 

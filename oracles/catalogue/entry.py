@@ -45,6 +45,8 @@ class Pass:
     condition: str = ""
     # Whether the function may still be called with these inputs afterwards.
     admits: Callable[[Program, Inputs], bool] = lambda _program, _inputs: True
+    # It changes types in the module that it is given, so it gets a copy.
+    spoils_input: bool = False
     # It asks for the current target.
     targeted: bool = False
     # It also runs these passes, so what they would change or break says nothing about it.

@@ -159,6 +159,7 @@ _declare(
     applies=_is_float32,
     condition="floats, all of them float32",
     accuracy=Accuracy(rounding=2, precision="float16", finite_only=True),
+    spoils_input=True,
     rate=0.3,
     dtypes=("float32",),
 )
