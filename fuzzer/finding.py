@@ -154,7 +154,7 @@ def finding_from_json(data: Any) -> Finding:
         trial_from_json(data),
     )
     require(kind in KINDS, f"unknown kind {kind[:40]!r}")
-    require(status in STATUSES, f"unknown status {status[:40]!r}")
+    require(status in STATUSES, f"unknown status {status[:40]!r}; there are: {', '.join(STATUSES)}")
     require(_ID.fullmatch(member(data, "id", str)), "the id is not a folder's name")
     runs = [expect(count, int, "a count of runs") for count in member(data, "failed_runs", list)]
     require(len(runs) == 2 and 0 < runs[0] <= runs[1], "'failed_runs' is not [failed, all]")
@@ -208,12 +208,17 @@ def read_json(path: Path) -> dict[str, Any]:
     return dict(data)
 
 
+def folder_of(path: Path) -> Path | None:
+    """The finding's folder that `path` is, or is a file of. None for a file that stands alone."""
+    if path.is_dir():
+        return path
+    return path.parent if path.name in (FILE_NAME, "repro.py", "report.md") else None
+
+
 def read_finding(path: Path) -> Finding:
     """From a finding's folder, or any of the files in it. Raises `SetupError`."""
-    if path.is_dir():
-        path = path / FILE_NAME
-    elif path.name in ("repro.py", "report.md") and path.exists():
-        path = path.with_name(FILE_NAME)
+    if (folder := folder_of(path)) and path.exists():
+        path = folder / FILE_NAME
     try:
         return finding_from_json(read_json(path))
     except IllTyped as error:

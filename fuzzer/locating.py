@@ -6,9 +6,11 @@ import difflib
 from collections.abc import Iterable
 from pathlib import Path
 
-from fuzzer.finding import FILE_NAME, Finding, read_finding
+from fuzzer.finding import FILE_NAME, Finding, folder_of, read_finding
 from fuzzer.store import finding_folders
 from oracles.sandbox.runner import SetupError
+
+_NAMED = 10
 
 
 def locate(text: str, out: Path) -> list[Path]:
@@ -33,7 +35,8 @@ def _by_id(text: str, crashes: Path) -> Path:
     if len(matches) == 1:
         return folders[matches[0]]
     if matches:
-        raise SetupError(f"{text} could be any of: {', '.join(matches)}")
+        more = f" and {len(matches) - _NAMED} more" if len(matches) > _NAMED else ""
+        raise SetupError(f"{text} could be any of: {', '.join(matches[:_NAMED])}{more}")
     near = " or ".join(difflib.get_close_matches(text, folders))
     raise SetupError(
         f"{text}: no such file, nor such a finding in {crashes}"
@@ -45,7 +48,7 @@ def read_all(texts: Iterable[str], out: Path) -> tuple[dict[Path, Finding], dict
     """The findings that `texts` stand for, each once, and what is wrong with each damaged one."""
     findings, damaged, seen = {}, {}, set()
     for path in [path for text in texts for path in locate(text, out)]:
-        whole = path.parent if path.name in (FILE_NAME, "repro.py", "report.md") else path
+        whole = folder_of(path) or path
         if whole.resolve() not in seen:
             seen.add(whole.resolve())
             try:

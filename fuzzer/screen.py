@@ -14,19 +14,21 @@ from rich.text import Text
 from fuzzer.finding import Finding
 from fuzzer.progress import Progress
 from fuzzer.tally import COMPARISONS
-from fuzzer.terminal import KIND_STYLES, counted, duration, one_line, plain
+from fuzzer.terminal import KIND_STYLES, counted, duration, one_line, plain, write
 from oracles import passes
 
 _LINE_SECONDS = 30.0
 _REFRESH_SECONDS = 0.5
 _REFUSALS_SHOWN = 5
+# What follows the summary's table of findings, and the shell's prompt.
+_CLOSING_LINES = 14
 
 
 def findings_table(rows: Iterable[tuple[Finding, str, int]]) -> Table:
     """Each row is a finding, a word on its state, and its hits."""
     table = Table(box=None, pad_edge=False, header_style="bold")
     table.add_column("finding", overflow="fold")
-    table.add_column("", no_wrap=True)
+    table.add_column("status", no_wrap=True)
     for heading in ("calls", "hits"):
         table.add_column(heading, justify="right", no_wrap=True)
     for finding, state, hits in rows:
@@ -39,8 +41,9 @@ def _findings(progress: Progress, most: int | None = None) -> list[RenderableTyp
     rows = [(f, "new" if seen.new else "known", seen.hits) for f, seen in progress.findings()]
     if not rows:
         return []
-    hidden = [plain(f"and {len(rows) - most} more", "dim")] if most and len(rows) > most else []
-    return ["", findings_table(rows[:most]), *hidden]
+    hidden = [state for _, state, _ in rows[most:]] if most else []
+    more = f"and {len(hidden)} more, {hidden.count('new')} of them new"
+    return ["", findings_table(rows[:most]), *[plain(more, "dim")] * bool(hidden)]
 
 
 def _oracles(progress: Progress) -> Table:
@@ -100,7 +103,7 @@ class Screen:
             self._shown += waited
 
     def _line(self, text: str, style: str = "") -> None:
-        self._console.print(plain(text, style), soft_wrap=True)
+        write(self._console, one_line(text), style)
 
     def _show_live(self, progress: Progress) -> None:
         oracles = _oracles(progress)
@@ -123,18 +126,20 @@ class Screen:
             self._live.stop()
 
     def summarise(self, progress: Progress) -> None:
-        tally = progress.tally
-        stopped = f"Stopped by {progress.stopped_by}. " if progress.stopped_by else ""
-        self._console.print(
-            Group("", plain(stopped + _status(progress), "bold"), plain(_coverage(progress)))
-        )
-        self._console.print(Group("", _oracles(progress), *_findings(progress), ""))
+        """What matters most comes last, so that it stays on the screen."""
+        tally, console = progress.tally, self._console
+        console.print(Group("", _oracles(progress), ""))
+        self._line(_coverage(progress))
         if refused := tally.refusals.total():
             self._line(f"TVM refused {counted(refused, 'build')}, which is no finding. Most often:")
             for reason, count in tally.refusals.most_common(_REFUSALS_SHOWN):
-                self._console.print(
+                console.print(
                     Text.assemble(f"{count:>6}  ", plain(reason)), no_wrap=True, overflow="ellipsis"
                 )
+        most = max(3, console.height - _CLOSING_LINES) if console.is_terminal else None
+        console.print(Group(*_findings(progress, most), ""))
+        stopped = f"Stopped by {progress.stopped_by}. " if progress.stopped_by else ""
+        self._line(stopped + _status(progress), "bold")
         for count, noun, news in (
             (tally.events["invalid"], "program", f"met a fault of the fuzzer; see {progress.log}"),
             (tally.events["unconfirmed"], "failure", f"could not be confirmed; see {progress.log}"),
@@ -157,5 +162,7 @@ class Screen:
         folder = shlex.quote(str(progress.store.folders[findings[0][0].id]))
         self._line("Next:", "bold")
         self._line(f"  python -m fuzzer show {folder}")
+        out = progress.store.crashes.parent
+        self._line(f"  python -m fuzzer list{f' --out {shlex.quote(str(out))}' * bool(out.parts)}")
         self._line(f"  python -m fuzzer replay {shlex.quote(str(progress.store.crashes))}")
         self._line("  Each folder's report.md is ready for TVM's issue tracker.")

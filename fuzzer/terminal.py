@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
+import textwrap
 
 from rich.console import Console
 from rich.text import Text
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_COMMAND = re.compile("python -m fuzzer .*")
 KIND_STYLES = {"wrong-result": "bold red", "data-race": "bold red", "edge-value": "dim"}
 
 
@@ -31,8 +33,30 @@ def console(stderr: bool = False) -> Console:
     return made
 
 
-def say(text: object, *, stderr: bool = False, style: str = "") -> None:
-    console(stderr).print(Text(printable(text), style), soft_wrap=True)
+def wrapped(line: str, width: int, hang: int) -> str:
+    """Broken between words, but not inside a path or a command, which people copy."""
+    if len(line) <= width:
+        return line
+    rows = textwrap.wrap(
+        _COMMAND.sub(lambda match: match[0].replace(" ", "\0"), line),
+        width,
+        subsequent_indent=" " * (len(line) - len(line.lstrip(" ")) + hang),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    return "\n".join(rows).replace("\0", " ")
+
+
+def write(to: Console, text: object, style: str = "", hang: int = 2) -> None:
+    """On a terminal, a long line goes on `hang` columns further in. In a pipe it stays whole."""
+    lines = printable(text).split("\n")
+    if to.is_terminal:
+        lines = [wrapped(line, to.width, hang) for line in lines]
+    to.print(Text("\n".join(lines), style), soft_wrap=True)
+
+
+def say(text: object, *, stderr: bool = False, style: str = "", hang: int = 2) -> None:
+    write(console(stderr), text, style, hang)
 
 
 def complain(text: object) -> None:

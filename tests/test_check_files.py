@@ -21,6 +21,7 @@ FORMS = {
     "indented": lambda text: textwrap.indent(text, "    ").encode(),
     "indented but for the first line": lambda text: textwrap.indent(text, "    ").lstrip().encode(),
     "no-break spaces": lambda text: text.replace("  ", "\xa0\xa0").encode(),
+    "coloured": lambda text: text.replace("def", "\x1b[38;5;28;01mdef\x1b[39;00m").encode(),
     "fenced": lambda text: f"It fails:\n\n```python\n{text}```\nwith\n```\nError\n```\n".encode(),
 }
 

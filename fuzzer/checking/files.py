@@ -26,6 +26,8 @@ _BOMS = {
 _FENCE = re.compile(r"\s*(```+|~~~+)[^`]*")
 _RELAY = re.compile(r"^\s*(#\[version\b|def @\w|fn \(%|fn \(\))", re.M)
 _TVMSCRIPT = re.compile(r"^\s*@(\w+\.)*(ir_module|function|prim_func)\b", re.M)
+# `mod.show()` colours what it prints, even into a file.
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 # What a browser or a word processor puts in place of a space, or of nothing.
 _INVISIBLE = {0xA0: " ", 0x202F: " ", 0x200B: None, 0xFEFF: None, 0x1A: None}
 
@@ -46,7 +48,7 @@ def _decoded(data: bytes, path: Path) -> str:
         text = data.decode("cp1252" if encoding == "utf-8" else encoding, errors="replace")
     if "\0" in text:
         raise SetupError(f"{path}: not TVMScript, Relay text or ONNX: it holds binary data")
-    return re.sub(r"\r+\n|\r", "\n", text).translate(_INVISIBLE)
+    return re.sub(r"\r+\n|\r", "\n", _COLOUR.sub("", text)).translate(_INVISIBLE)
 
 
 def _code(text: str, path: Path) -> str:

@@ -44,14 +44,12 @@ def _sizes(text: str) -> list[tuple[str, int]]:
     return [(match[1], int(match[2])) for match in found if match]
 
 
-def _path(text: str) -> Path:
-    return Path(text).expanduser()
-
-
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", type=_path, metavar="FILE")
-    add("--inputs", type=_path, metavar="NPZ", help="arrays by input name; the rest are drawn")
+    add("file", type=shared.path, metavar="FILE", help="the model; its content decides the format")
+    add(
+        "--inputs", type=shared.path, metavar="NPZ", help="arrays by input name; the rest are drawn"
+    )
     add(
         "--dims", type=_sizes, action="extend", default=[], metavar="N=4,M=8", help="default: drawn"
     )

@@ -44,7 +44,7 @@ def _describe(scope: Scope) -> None:
             say(f"  {label}: {', '.join(names)}")
     for name in NAMES:
         obstacle = (oracle := oracle_named(name)).obstacle(scope)
-        say(f"  {name:<12} {f'cannot run: {obstacle}' if obstacle else oracle.summary}")
+        say(f"  {name:<12} {f'cannot run: {obstacle}' if obstacle else oracle.summary}", hang=13)
 
 
 def run(options: Namespace) -> int:
@@ -58,7 +58,7 @@ def run(options: Namespace) -> int:
     say("  It builds and runs a program, and a crash of it is seen.")
     say("\nTargets", style="bold")
     for line in devices:
-        say(f"  {line}")
+        say(f"  {line}", hang=8)
     for ir in build.irs:
         _describe(Scope(build, ir))
     return 0

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 from argparse import ArgumentParser, Namespace
+from collections import Counter
 
 from fuzzer import options as shared
 from fuzzer.progress import summary_of
 from fuzzer.screen import findings_table
 from fuzzer.store import Store
-from fuzzer.terminal import complain, console, say
+from fuzzer.terminal import complain, console, counted, say
 from oracles.sandbox.runner import SetupError
 
 
@@ -26,7 +27,13 @@ def run(options: Namespace) -> int:
     if options.json:
         print(json.dumps({"findings": [summary_of(f, store.folders[f.id]) for f in findings]}))
     elif findings:
-        console().print(findings_table((f, f.status, f.hits) for f in findings))
+        (screen := console()).print(findings_table((f, f.status, f.hits) for f in findings))
+        if screen.is_terminal:
+            kinds = Counter(finding.kind for finding in findings)
+            parts = ", ".join(f"{count} {kind}" for kind, count in kinds.items())
+            say(f"\n{counted(len(findings), 'finding')}: {parts}", style="bold")
+    elif options.out.resolve().name == "crashes":
+        say(f"No findings in {store.crashes}. --out is the folder that holds crashes/.")
     else:
         say(f"No findings in {store.crashes}. To look for some: python -m fuzzer --minutes 5")
     for complaint in store.damaged.values():

@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fuzzer import options as shared
-from fuzzer.finding import FILE_NAME, STATUSES, WEB_LINK, Finding, read_finding
+from fuzzer.finding import STATUSES, WEB_LINK, Finding, folder_of, read_finding
 from fuzzer.locating import locate_one
 from fuzzer.names import resolve
 from fuzzer.store import amend
@@ -31,12 +31,14 @@ def configure(parser: ArgumentParser) -> None:
 def _folder(text: str, out: Path) -> Path:
     path = locate_one(text, out)
     read_finding(path)
-    if not path.is_dir() and path.name not in (FILE_NAME, "repro.py", "report.md"):
+    if not (folder := folder_of(path)):
         raise SetupError(f"{path}: only a finding in its own folder can be marked")
-    return (path if path.is_dir() else path.parent).resolve()
+    return folder.resolve()
 
 
 def run(options: Namespace) -> int:
+    if options.ids[0] in STATUSES and options.status.lower() not in STATUSES:
+        raise SetupError(f"the status comes last: python -m fuzzer mark ID {options.ids[0]}")
     (status,) = resolve("status", [options.status], STATUSES)
     link = options.link
     if link and not (WEB_LINK.fullmatch(link) and link.isprintable()):

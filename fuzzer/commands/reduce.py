@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from fuzzer import options as shared
 from fuzzer.files import write_atomically
-from fuzzer.finding import FILE_NAME, dumps, finding_to_json, read_finding
+from fuzzer.finding import dumps, finding_to_json, folder_of, read_finding
 from fuzzer.locating import locate_one
 from fuzzer.replaying import UNKNOWN, replay
 from fuzzer.store import is_smaller, rewrite
@@ -51,8 +51,8 @@ def run(options: Namespace) -> int:
         say(f"{old.id} is as small as the reducer can make it.")
         return 0
     new = replace(new, **{k: getattr(old, k) for k in ("id", "hits", "status", "link", "found")})
-    if path.is_dir() or path.name in (FILE_NAME, "repro.py", "report.md"):
-        rewrite(path if path.is_dir() else path.parent, new)
+    if folder := folder_of(path):
+        rewrite(folder, new)
     else:
         write_atomically(path, dumps(finding_to_json(new)) + "\n")
     before, after = (len(finding.trial.program.calls) for finding in (old, new))

@@ -107,7 +107,8 @@ def _summarise(rows: Sequence[_Row], damaged: int, stderr: bool) -> None:
     say(f"{total}{on}: {', '.join(parts)}.", stderr=stderr, style="bold")
     pairs = Counter((row.finding.status, row.result.state) for row in rows)
     if back := pairs["fixed", FAILS]:
-        say(f"{back} marked as fixed still failing. To reopen: mark ID open", stderr=stderr)
+        how = "python -m fuzzer mark ID open"
+        say(f"{back} marked as fixed still failing. To reopen: {how}", stderr=stderr)
     if pairs["open", PASSES] or pairs["reported", PASSES]:
         say("If one that passes has been fixed: python -m fuzzer mark ID fixed", stderr=stderr)
 
@@ -131,11 +132,13 @@ def run(options: Namespace) -> int:
     for complaint in damaged.values():
         complain(complaint)
     done: dict[Path, _Row] = {}
+    counting = len(findings) > 1 and console(options.json).is_terminal
     with suppress(KeyboardInterrupt):
         for row in _replay_all(findings, options):
             done[row.path] = row
             words = filter(None, (row.finding.id, row.result.state, row.result.why))
-            say(one_line(": ".join(words)), stderr=options.json)
+            count = f"[{len(done)}/{len(findings)}] " if counting else ""
+            say(count + one_line(": ".join(words)), stderr=options.json)
     missed = Replayed(UNKNOWN, "the replay was interrupted")
     rows = [done.get(path) or _Row(path, finding, missed) for path, finding in findings.items()]
     rows.sort(key=lambda row: (list(_STYLES).index(row.result.state), row.finding.rank))

@@ -31,9 +31,13 @@ from oracles.sandbox.runner import SetupError
 
 def configure(parser: ArgumentParser) -> None:
     length = parser.add_mutually_exclusive_group()
-    length.add_argument("--hours", type=shared.positive(float), metavar="H")
-    length.add_argument("--minutes", type=shared.positive(float), metavar="M")
-    length.add_argument("--programs", type=shared.positive(int), metavar="N")
+    length.add_argument("--hours", type=shared.positive(float), metavar="H", help="how long to run")
+    length.add_argument(
+        "--minutes", type=shared.positive(float), metavar="M", help="the same, in minutes"
+    )
+    length.add_argument(
+        "--programs", type=shared.positive(int), metavar="N", help="how many to test"
+    )
     shared.add_jobs(parser)
     parser.add_argument(
         "--cluster",

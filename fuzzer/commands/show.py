@@ -33,11 +33,11 @@ def run(options: Namespace) -> int:
         "found": f"{finding.found}, on TVM {finding.environment.get('tvm')}; hits: {finding.hits}",
         "plugin": finding.plugin,
         "status": f"{finding.status} {finding.link}",
-        "releases": ", ".join(f"{name} {state}" for name, state in finding.releases.items()),
+        "releases": ", ".join(map(" ".join, sorted(finding.releases.items()))),
         "path": path,
     }.items():
         if value:
-            say(f"{label:<9}{one_line(value)}")
+            say(f"{label:<9}{one_line(value)}".rstrip(), hang=9)
     source = printable(f"\n{finding.script.module}\n\n{finding.script.body}")
     if (screen := console()).is_terminal:
         screen.print(Syntax(source, "python", theme="ansi_dark", word_wrap=True))
