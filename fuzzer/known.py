@@ -5,10 +5,10 @@ from __future__ import annotations
 import random
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fuzzer.blame import is_right_without
-from fuzzer.reducer import graph
+from fuzzer.reducer import graph, language
 from fuzzer.schedules import starts_with
 from fuzzer.signature import Signature, Symptom, all_found, marks_of
 from fuzzer.traits import Pattern, patterns_of
@@ -137,11 +137,13 @@ class Known:
             if alike and signature.culprit in GPU_RULES:
                 # Nothing in a configuration says which rule a kernel will meet.
                 telling = is_right_without(runner, trial, signature.culprit)
+            elif alike and not signature.by_operators and signature.needs_constant is not None:
+                telling = signature.needs_constant == _needs_constant(runner, trial)
             if alike and telling and not signature.by_operators:
                 for trigger in triggers:
                     trigger.failed += trigger.id == id_
                 return id_
-        for trigger in triggers:
+        for trigger in (t for t in triggers if _is_told_by_calls(t.signature)):
             edge = "edge-value" in (failure.kind, trigger.signature.kind)
             if (not edge or failure.kind == "edge-value") and (
                 symptom.kind != "wrong-result" or _fails_alone(runner, trial, patterns, trigger)
@@ -149,6 +151,20 @@ class Known:
                 trigger.failed += 1
                 return trigger.id
         return None
+
+
+def _is_told_by_calls(signature: Signature) -> bool:
+    return signature.by_operators or signature.needs_constant is None
+
+
+def _needs_constant(runner: Runner, trial: Trial) -> bool:
+    if not (constants := {c.name: c.value for c in trial.program.constants}):
+        return False
+    inputs = tuple({**one, **constants} for one in trial.inputs)
+    with suppress(IllTyped, WouldTrap):
+        program = language.as_inputs(trial.program, constants)
+        return judge(runner, replace(trial, program=program, inputs=inputs)).failure is None
+    return True
 
 
 def _fails_alone(runner: Runner, trial: Trial, patterns: list[Pattern], trigger: Trigger) -> bool:

@@ -19,6 +19,7 @@ LAYOUTS = {"closure": "closure", "local": "local function", "private": "private 
 _CONDITION = re.compile(
     r"Check failed: (.+?)(?= \([^()]* vs\. | is false\b| ?: |$)(?: is false)?(.*)"
 )
+_PRINTED_CODE = re.compile(r"# from tvm\.script|\bfn \(|\bdef @")
 _BRACKETED = re.compile(r"\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}|\"[^\"]*\"|`[^`]*`|(?<!\w)'[^']*'")
 # Words that are names: of a dtype, or of variables.
 _NAMES = ("bool", "lv", "gv", "n", "m")
@@ -41,6 +42,7 @@ def _plain_words(text: str, most: int) -> str:
 
 def error_text(message: str) -> str:
     """An error's text without its numbers and names. Further on, messages quote the program."""
+    message = _PRINTED_CODE.split(message)[0]
     if check := _CONDITION.search(message):
         return f"{check[1]}: {_plain_words(check[2], 4)}"
     # What LLVM's verifier complains of comes after a preamble that is always the same.
@@ -118,6 +120,12 @@ class Signature:
         return {trait for pattern in self.patterns for trait in pattern.traits}
 
     @property
+    def needs_constant(self) -> bool | None:
+        """For a pass's wrong result: passes treat constants by code of their own."""
+        in_pass = self.kind in WRONG_VALUES and f"passes:{self.culprit}" in self.marks
+        return "constant" in self.traits if in_pass else None
+
+    @property
     def is_empty_launch(self) -> bool:
         """Every kernel is launched alike, whichever operator has nothing to do."""
         return self.culprit == "target" and "empty" in self.traits
@@ -161,8 +169,8 @@ class Signature:
         if self.culprit != other.culprit:
             return False
         if not (self.by_operators or other.by_operators):
-            return True
-        if self.is_empty_launch and other.is_empty_launch:
+            return {self.needs_constant, other.needs_constant} != {True, False}
+        if (self.is_empty_launch or self.symptom.place) and "empty" in self.traits & other.traits:
             return True
         if self.culprit == "target" and self._needs_fusion and other._needs_fusion:
             return True

@@ -137,3 +137,8 @@ def test_a_target_out_of_range_is_not_run():
 def test_rejected(op, arrays, attrs):
     with pytest.raises(IllTyped):
         results_of(op, *arrays, **attrs)
+
+
+def test_cubic_resizing_may_overflow_along_either_axis_first():
+    (result,) = results_of("image.resize2d", row(1, 3e38, rank=4), size=(1, 1), method="cubic")
+    assert result.unknown.all()

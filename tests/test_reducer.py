@@ -160,3 +160,18 @@ def test_modes_are_reduced_in_one_order():
         return {p.calls[0].attrs["mode"] for p in others if size_of_program(p) < size}
 
     assert ("clip" in smaller_modes("wrap")) != ("wrap" in smaller_modes("clip"))
+
+
+def test_a_write_to_a_constant_and_one_to_a_view_are_two_findings(relay_runner):
+    in_place = {"baseline": LOW, "subject": replace(LOW, passes=(Step("DataflowUseInplaceCalls"),))}
+    x, one = {"x0": np.float32([3, 5])}, Constant("c0", np.ones(2, "float32"))
+    constant = trial(x, call("v0", "add", "c0", "x0"), constants=[one], **in_place)
+    constant = replace(constant, inputs=constant.inputs * 2)
+    calls = call("v0", "reshape", "x0", shape=(2,)), call("v1", "add", "x0", "v0")
+    view = trial(x, *calls, outputs=("v1", "x0"), **in_place)
+    first, second = (found(relay_runner, case) for case in (constant, view))
+    assert not first.signature.has_cause_of(second.signature)
+    known = Known()
+    known.learn({"constant": first.signature, "view": second.signature})
+    for name, case in (("constant", constant), ("view", view)):
+        assert known.recognise(relay_runner, case, judge(relay_runner, case).failure) == name

@@ -177,8 +177,8 @@ class Reducer:
             if candidate.subject.is_threaded and not self._is_frequent(candidate, inputs, verdict):
                 return False
             # An earlier input set's run may have written to a constant, and that run is not kept.
-            if at and candidate.program.constants and not stateful and self.repeats == 1:
-                alone = replace(candidate, inputs=(inputs[at],))
+            if at and not stateful and _may_keep_state(candidate):
+                alone = replace(candidate, inputs=(inputs[at],) * self.repeats)
                 if not judge(self.runner, alone, self.stock).failure:
                     return False
             bench.spoiled = set(range(len(runs))) - {at}
@@ -243,6 +243,12 @@ class Reducer:
                 other = replace(self.best, program=replace(program, constants=tuple(constants)))
                 if np.array_equal(array, constant.value) or self._try(other, self.best.inputs):
                     break
+
+
+def _may_keep_state(trial: Trial) -> bool:
+    subject = trial.subject
+    has_constants = bool(trial.program.constants or subject.passes)
+    return has_constants and subject.ir == "relax" and not subject.is_threaded
 
 
 def _size(trial: Trial) -> tuple[float, ...]:

@@ -32,7 +32,7 @@ def static_shapes(program: Program, sizes: Sizes) -> Iterator[Program]:
         yield specialise(program, sizes)
 
 
-def _as_inputs(program: Program, names: Collection[str]) -> Program:
+def as_inputs(program: Program, names: Collection[str]) -> Program:
     params = [replace(p, weight=False) if p.name in names else p for p in program.params]
     params += [
         Param(c.name, c.type.shape, c.type.dtype) for c in program.constants if c.name in names
@@ -47,4 +47,4 @@ def _as_inputs(program: Program, names: Collection[str]) -> Program:
 def plainer_leaves(program: Program) -> Iterator[Program]:
     names = [constant.name for constant in program.constants] + [w.name for w in program.weights]
     for chosen in (names, *([name] for name in names)):
-        yield _as_inputs(program, chosen)
+        yield as_inputs(program, chosen)

@@ -10,6 +10,7 @@ from fuzzer.reducer.graph import with_call
 from fuzzer.reducer.order import PLAIN_DTYPES
 from fuzzer.reducer.repair import repaired
 from fuzzer.reducer.values import fitted
+from generators.operator import REQUIRED
 from generators.operators import OPERATORS
 from generators.program import Dim, Program
 from generators.symbols import map_dims
@@ -153,3 +154,7 @@ def plainer_attributes(program: Program) -> Iterator[Program]:
             ]
         for option in options:
             yield repaired(with_call(program, index, replace(call, attrs={**call.attrs, **option})))
+        # Padding and a kernel's size may each keep the other from shrinking.
+        defaults = {name: value for name, value in operator.attrs.items() if value is not REQUIRED}
+        plain = with_call(program, index, replace(call, attrs={**call.attrs, **defaults}))
+        yield repaired(_reshaped(plain, lambda _, shape: (1,) * len(shape)))

@@ -90,6 +90,9 @@ def _interpolated(x: Bounded, at: Bounded, attrs: Attrs) -> Bounded:
 def _resize(x: Bounded, **attrs: Any) -> Bounded:
     dims, mode = x.rank - 2, attrs[_MODE]
     outside, unsure = np.zeros((), bool), np.zeros((), bool)
+    if attrs["method"] == "cubic" and dtypes.is_float(x.dtype):
+        # The axes may be taken in any order, and a partial sum along each may overshoot.
+        x = x.unknown_where(np.abs(x.value) > float(np.finfo(x.dtype).max) / 2**dims)
     for dim, (letter, count) in enumerate(zip(spatial(dims), attrs["size"], strict=True)):
         axis = attrs["layout"].index(letter)
         size = x.shape[axis]

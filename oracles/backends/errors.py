@@ -17,6 +17,7 @@ _OUR_FOLDERS = tuple(str(Path(__file__).parents[2] / name) for name in ("oracles
 
 _REFUSES = re.compile(
     r"\b(not|n't|cannot|only)( \w+){0,2} (support|implement)|\bunsupport|\bunimplement|only applies"
+    r"|schedule not registered"
     r"|Failed to vectorize loop with extent|Cannot unroll non-constant loop"
     r"|\bsupports? only\b|cannot (handle this intrinsic|emit this Relax operator)",
     re.I,
@@ -28,7 +29,7 @@ _TRACE_FUNCTION = re.compile(r"^\s+[0-2]: (?:\S+ )?tvm::(rela[xy]::[\w:]+)\(", r
 _NATIVE = (".cc", ".h")
 # Code that every operator's lowering goes through: an error here says little without its caller.
 _SHARED_CODE = re.compile(r"(^|/)(tirx?|te|ir|arith|ffi|tvm_ffi|_ffi|cython|runtime|script|node)/")
-_LOWERING = re.compile(r"/topi/|/legalize_ops/|/dlight/|/backend/dispatch")
+_LOWERING = re.compile(r"/topi/|/relax/transform/|/dlight/|/backend/dispatch")
 
 
 # Relay reports a type error to a renderer, and then raises an exception that does not say it.

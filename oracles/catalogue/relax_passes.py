@@ -83,7 +83,7 @@ declare(
 )
 declare(Pass("FoldConstant", optional=True, broad=True, rate=0.5, features=("constants",)))
 # What it emits claims to be pure and is not, so no later pass may move or merge it.
-declare(Pass("DataflowUseInplaceCalls", final=True, by_pattern=True, rate=0.6))
+declare(Pass("DataflowUseInplaceCalls", final=True, rate=0.6))
 
 # Functions.
 for _name in ("ExpandTupleArguments", "RemoveUnusedOutputs", "RemoveUnusedParameters"):
