@@ -39,7 +39,7 @@ def _assertion(index: int, expected: Bounded) -> list[str]:
     # The least rtol and atol that admit every element's own bound.
     size = np.abs(right.astype(np.float64))[inexact]
     bound = expected.radius[inexact] + np.abs(right[inexact] - expected.value[inexact])
-    rtol = float(np.min(bound / np.maximum(size, bound)))
+    rtol = float(min(bound[size > bound] / size[size > bound], default=0))
     atol = float(np.max(bound - rtol * size))
     tolerances = f"rtol={rtol * 1.06:.2g}, atol={max(atol, 0) * 1.06:.2g}"
     actual, name = (f'{text}.astype("float64")' for text in (actual, name))
