@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from fuzzer.traits import FORMS, Pattern
+from fuzzer.traits import FORMS, SHAPING, Pattern
 from generators.serial import member, strings
 from oracles.config import Config
 from oracles.outcome import WRONG_VALUES, Failure
@@ -140,8 +140,16 @@ class Signature:
         """These are all lowered to one reduction, which starts from one value."""
         return self.kins <= {"min/max", "max_pool"}
 
+    @property
+    def _is_stray_kernel(self) -> bool:
+        """A kernel that leaves its bounds crashes or gives wrong values, by chance."""
+        scheduled = any(mark.startswith("schedule:") for mark in self.marks)
+        return scheduled and self.symptom in (Symptom(WRONG_VALUES[0]), Symptom("crash", "", "run"))
+
     def _is_echo_of(self, other: Signature) -> bool:
         """Whether one fault on the same calls has shown in two ways, by the chance of shapes."""
+        if self._is_stray_kernel and other._is_stray_kernel:
+            return self.culprit == other.culprit
         downstream = [one.symptom.is_downstream for one in (self, other)]
         if "edge-value" in (self.kind, other.kind) or not (any if self.culprit else all)(
             downstream
@@ -149,7 +157,8 @@ class Signature:
             return False
         if self.culprit == other.culprit and self.culprit in LAYOUTS.values():
             return all(downstream)
-        ours, theirs = ((s.culprit, s.kins, s.traits - FORMS) for s in (self, other))
+        forms = FORMS | SHAPING if f"passes:{self.culprit}" in self.marks else FORMS
+        ours, theirs = ((s.culprit, s.kins, s.traits - forms) for s in (self, other))
         return ours == theirs or self._lies_within(other) or other._lies_within(self)
 
     def _lies_within(self, error: Signature) -> bool:

@@ -15,6 +15,8 @@ from generators.symbols import Sizes
 FORMS = {"scalar", "nested"} | {
     f"through={way}" for way in OPERATORS["match_cast"].choices["through"]
 }
+# The reducer may have to keep these only because a later call needs the shape that they give.
+SHAPING = {"strides", "padding", "dilation"}
 
 
 @dataclass(frozen=True)

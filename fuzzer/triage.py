@@ -17,7 +17,7 @@ from fuzzer.reducer.driver import Reducer
 from fuzzer.signature import Symptom
 from generators.bounds import WouldTrap
 from generators.inference import infer
-from generators.program import IllTyped, array_of
+from generators.program import IllTyped, Region, array_of
 from generators.symbols import sizes_in, specialise
 from oracles import targets
 from oracles.bench import Bench, Trial, Verdict, as_written, judge
@@ -50,7 +50,10 @@ def _may_leave_unwritten(trial: Trial) -> bool:
 
 def faulty_call(runner: Runner, trial: Trial) -> tuple[Trial, Failure] | None:
     """A call that fails alone. What its users make of its result is no second bug."""
+    calls = tuple(replace(call, region=Region()) for call in trial.program.calls)
     plain = replace(trial, baseline=NUMPY, subject=Config(trial.subject.ir, level=0))
+    # A function's stated result type would hide a wrongly inferred one.
+    plain = replace(plain, program=replace(trial.program, calls=calls))
     for index in range(len(trial.program.calls)):
         with suppress(IllTyped, WouldTrap):
             part = graph.alone(replace(plain, oracle="reference"), [index])

@@ -1,0 +1,64 @@
+"""One cause is one finding, however it shows. On bugs that TVM 0.27 has."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fuzzer.signature import Symptom
+from fuzzer.traits import Pattern
+from fuzzer.triage import Triage
+from generators.program import Constant, Region
+from oracles.bench import judge
+from oracles.config import Config, Step
+from tests.samples import finding_of
+from tests.support import call, trial
+
+LOW = Config(level=0)
+
+
+def test_a_wrong_type_behind_a_function_is_blamed_on_its_call(runner):
+    down = call("v0", "arange", start=1, end=0, step=-1, dtype="float32")
+    case = trial({}, replace(down, region=Region("local", 1)), call("v1", "negative", "v0"))
+    failure = judge(runner, case).failure
+    finding = Triage(runner, seconds=5).finding(case, failure)
+    assert (failure.kind, finding.kind, finding.blame) == ("internal-error", "invalid-ir", "arange")
+
+
+def folded_batch_norm(runner, shape, channels, axis, weight="float32", **attrs):
+    constants = [Constant("c0", np.ones((channels, 1, 1, 1), weight))]
+    constants += [Constant(f"c{n}", np.float32([1, 2, 3])) for n in range(1, 5)]
+    case = trial(
+        {"x0": np.ones(shape, weight)},
+        call("v0", "nn.conv2d", "x0", "c0", **attrs),
+        call("v1 v2 v3", "nn.batch_norm", "v0", "c1", "c2", "c3", "c4", axis=axis, training=False),
+        outputs=("v1",),
+        constants=constants,
+        baseline=LOW,
+        subject=replace(LOW, passes=(Step("FoldBatchnormToConv2D"),)),
+    )
+    return finding_of(runner, case)
+
+
+def test_a_pass_that_mistakes_an_axis_is_one_finding_whatever_gave_the_shape(runner):
+    wrong = folded_batch_norm(runner, (1, 1, 1, 3), 3, axis=3)
+    error = folded_batch_norm(runner, (1, 1, 1, 5), 2, axis=3, strides=(1, 2))
+    other = folded_batch_norm(runner, (1, 1, 1, 1), 3, 1, "float16", out_dtype="float32")
+    assert (wrong.kind, error.kind, other.kind) == ("wrong-result", *["internal-error"] * 2)
+    assert wrong.signature.has_cause_of(error.signature)
+    assert not wrong.signature.has_cause_of(other.signature)
+
+
+def test_a_kernel_that_strays_is_one_finding_whether_or_not_it_crashes(runner):
+    split = Step("split", (("block", "matmul"), ("loop", "i0"), ("factors", (2, None))))
+    rfactor = Step("rfactor", (("block", "matmul"), ("loop", "k"), ("axis", 0)))
+    inputs = {"x0": np.ones(1, "float32"), "x1": np.ones((1, 1), "float32")}
+    subject = Config(schedule=(split, rfactor), guarded=True)
+    wrong = finding_of(runner, trial(inputs, call("v0", "matmul", "x0", "x1"), subject=subject))
+
+    def crash_in(stage, culprit="rfactor"):
+        crash = replace(wrong.signature, kind="crash", symptom=Symptom("crash", "", stage))
+        return replace(crash, culprit=culprit, patterns=frozenset({Pattern("sum", frozenset())}))
+
+    assert wrong.signature.has_cause_of(crash_in("run"))
+    assert not wrong.signature.has_cause_of(crash_in("build"))
+    assert not wrong.signature.has_cause_of(crash_in("run", "vectorize"))
