@@ -107,9 +107,7 @@ def _draw_switches(scope: Scope, choose: Chooser) -> Iterator[Pair]:
 
 
 def _propose(scope: Scope, bench: Bench, choose: Chooser) -> Iterator[Pair]:
-    # On another oracle's program, only the pairs that share its baseline are cheap.
-    if not bench.has_run(scope.plain):
-        yield from pipeline_pairs(scope, bench, choose)
+    yield from pipeline_pairs(scope, bench, choose)
     entries = _entries(scope)
     for entry in entries:
         if scope.passes or scope.focus or choose.chance(entry.rate):

@@ -1,5 +1,6 @@
 """The Relay back end, on TVM 0.19."""
 
+import random
 import subprocess
 from dataclasses import replace
 
@@ -9,6 +10,7 @@ import pytest
 from fuzzer.blame import sign
 from generators.any_dims import call_without_any
 from generators.bounds import STRICT
+from generators.choices import Chooser
 from generators.evaluate import evaluate
 from generators.program import REGION_FLAGS, Constant, Region
 from generators.symbols import generalise
@@ -17,6 +19,8 @@ from oracles.allowance import allowance
 from oracles.backends.relay_source import relay_source
 from oracles.bench import Bench, judge
 from oracles.config import Config, Step
+from oracles.oracle import Scope
+from oracles.relay_pipeline import pipeline_pairs
 from tests.support import ROOT, call, trial
 
 LEVEL_0, LEVEL_3, LEVEL_4 = (Config("relay", level=level) for level in (0, 3, 4))
@@ -192,17 +196,32 @@ def test_a_factorised_binomial_may_round_but_not_be_wrong(relay_runner):
 
 
 def test_mixed_precision_leaves_the_baseline_as_it_was(relay_runner):
-    case = trial(
-        {"x0": X},
-        call(
-            "v0",
-            "add",
-            "x0",
-            "x0",
-        ),
-        call("v1", "multiply", "v0", "x0"),
-    )
+    case = trial({"x0": X}, call("v0", "add", "x0", "x0"), call("v1", "multiply", "v0", "x0"))
     calls = tuple(replace(one, region=Region("plain")) for one in case.program.calls)
     bench = Bench(relay_runner, replace(case.program, calls=calls), case.inputs)
     bench.changes(replace(LEVEL_0, passes=(Step("ToMixedPrecision"),)))
     assert bench.verdict(LEVEL_0).failure is None
+
+
+@pytest.mark.parametrize(("channels", "pairs"), [(1, [(LEVEL_0, LEVEL_4)]), (2, [])])
+def test_layout_rewriting_is_rehearsed_on_another_oracles_program(relay_runner, channels, pairs):
+    case = trial(
+        {"x0": np.ones((1, 2, 3, 3), "float32"), "w0": np.ones((channels, 2, 1, 1), "float32")},
+        call("v0", "nn.conv2d", "x0", "w0"),
+        call("v1", "squeeze", "v0", axis=(1,) if channels == 1 else (0,)),
+    )
+    bench, scope = bench_of(relay_runner, case), Scope(relay_runner.build, "relay")
+    assert bench.verdict(LEVEL_0).failure is None
+    assert list(pipeline_pairs(scope, bench, Chooser(random.Random(0).randint))) == pairs
+
+
+def test_a_rule_that_the_pipeline_runs_twice_is_blamed_on_its_pass(relay_runner):
+    case = trial(
+        {"x0": np.float32([0.5])},
+        call("v0", "clip", "x0", min=0.0, max=1.0),
+        call("v1", "astype", "v0", dtype="int32"),
+        call("v2", "astype", "v1", dtype="float32"),
+        subject=Config("relay"),
+    )
+    assert bench_of(relay_runner, case).reference(0).outputs[0].value.tolist() == [0]
+    assert sign(relay_runner, case, judge(relay_runner, case).failure)[0] == "SimplifyExpr"

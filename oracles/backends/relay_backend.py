@@ -19,7 +19,7 @@ from oracles.backends.relay_executors import varied
 from oracles.backends.relay_source import relay_source
 from oracles.backends.source import ModuleSource, Unsupported
 from oracles.backends.targets import target_lines
-from oracles.catalogue.relay_passes import needs_vm, pipeline_name
+from oracles.catalogue.relay_passes import disabled_names, needs_vm
 from oracles.config import Config, Step
 
 IMPORTS = (
@@ -77,7 +77,7 @@ def build_arguments(program: Program, config: Config) -> str:
 
 def in_pipeline(config: Config, lines: Sequence[str], vm: bool) -> list[str]:
     """Put lines under the `PassContext`. The VM's compiler needs its passes of level 1."""
-    disabled = tuple(Step(pipeline_name(step.name)) for step in config.disabled)
+    disabled = tuple(map(Step, disabled_names(config)))
     level = 1 if vm and config.level == 0 else config.level
     return in_context(replace(config, level=level, disabled=disabled), lines)
 

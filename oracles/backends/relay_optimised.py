@@ -14,7 +14,7 @@ from oracles.backends import session, versions
 from oracles.backends.errors import failure_of
 from oracles.backends.relay_backend import build_arguments, in_pipeline
 from oracles.backends.targets import target_lines
-from oracles.catalogue.relay_passes import needs_vm, pipeline_name
+from oracles.catalogue.relay_passes import disabled_names, needs_vm
 from oracles.config import Config
 from oracles.outcome import Failure
 from oracles.sandbox import progress
@@ -93,8 +93,7 @@ def is_same_code(program: Program, config: Config, other: Config, inputs: Inputs
         return False
     if not (ours := _optimised(program, config, inputs)):
         return False
-    dropped = {pipeline_name(step.name) for step in other.disabled}
-    if config == replace(other, disabled=()) and ours.active.isdisjoint(dropped):
+    if config == replace(other, disabled=()) and ours.active.isdisjoint(disabled_names(other)):
         return True
     theirs = _optimised(program, other, inputs)
     return theirs is not None and bool(versions.structural_equal(ours.module, theirs.module))

@@ -27,13 +27,19 @@ PIPELINE = {
     "FastMath": 4,
     "FoldConstant": 2,
 }
-_PIPELINE_NAMES = {"CombineParallelConv2D": "CombineParallelConv2d"}
+_PIPELINE_NAMES = {
+    "CombineParallelConv2D": ("CombineParallelConv2d",),
+    # Some of its rules run again under another name.
+    "SimplifyExpr": ("SimplifyExpr", "SimplifyExprPostAlterOp"),
+}
 _SCALE_FOLDING = ("FoldScaleAxis", "ForwardFoldScaleAxis", "BackwardFoldScaleAxis")
 
 
-def pipeline_name(name: str) -> str:
-    """What `disabled_pass` calls it."""
-    return _PIPELINE_NAMES.get(name, name)
+def disabled_names(config: Config) -> list[str]:
+    """What `disabled_pass` calls the passes that are switched off."""
+    return [
+        name for step in config.disabled for name in _PIPELINE_NAMES.get(step.name, [step.name])
+    ]
 
 
 def runs(config: Config, name: str) -> bool:
@@ -79,14 +85,19 @@ _DECOMPOSED = ("SimplifyInference",)
 _BRANCHES = {"min_num_branches": (2, 2, 3)}
 _ON_FUNCTIONS = {"applies": _has_functions, "condition": "a function", "features": ("functions",)}
 # They ask the target what it wants.
-_IN_BUILDS = {"applies": lambda _program: False, "condition": "only inside a build", "broad": True}
+_IN_BUILDS = {
+    "applies": lambda _program: False,
+    "condition": "only inside a build",
+    "broad": True,
+    "targeted": True,
+}
 # The rate of a pass that changes nearly every program.
 _SELDOM = 0.12
 
 # The pipeline's are disabled, and now and then also added to a build at level 0. What they may
 # trade away depends on the program: see `relay_allowance`.
 _declare("Legalize", **_IN_BUILDS)
-_declare("AlterOpLayout", **_IN_BUILDS)
+_declare("AlterOpLayout", by_pattern=True, **_IN_BUILDS)
 _declare("EliminateCommonSubexpr", rate=0.3, features=("dead-code",))
 _declare("CombineParallelConv2D", choices=_BRANCHES, needs=_DECOMPOSED)
 _declare(
@@ -94,7 +105,7 @@ _declare(
 )
 _declare("CombineParallelBatchMatmul", choices=_BRANCHES, needs=_DECOMPOSED)
 _declare("FoldScaleAxis", context="opt_level=3", rate=0.5)
-_declare("SimplifyExpr", needs=_DECOMPOSED, broad=True, rate=0.5)
+_declare("SimplifyExpr", needs=_DECOMPOSED, broad=True, by_pattern=True, rate=0.5)
 _declare("CanonicalizeCast", needs=_DECOMPOSED, rate=0.5)
 _declare("CanonicalizeOps", rate=0.3)
 _declare("FlattenAtrousConv", rate=_SELDOM)
@@ -151,6 +162,7 @@ _declare(
     applies=lambda program: "nn.conv2d" in program.operators,
     condition="a conv2d",
     broad=True,
+    by_pattern=True,
 )
 _declare(
     "ToMixedPrecision",
