@@ -146,6 +146,15 @@ class Signature:
         scheduled = any(mark.startswith("schedule:") for mark in self.marks)
         return scheduled and self.symptom in (Symptom(WRONG_VALUES[0]), Symptom("crash", "", "run"))
 
+    def _is_same_gap(self, other: Signature) -> bool:
+        """Whether one file lacks the same case for two operators that share its code."""
+        file, others = (one.symptom.place.split(" in ")[0] for one in (self, other))
+        if self.culprit or other.culprit or file != others or not file.endswith((".cc", ".h")):
+            return False
+        # A code generator knows nothing of operators.
+        kindred = self.kins == other.kins or file.startswith("target/")
+        return kindred and bool(self.traits) and self.traits == other.traits
+
     def _is_echo_of(self, other: Signature) -> bool:
         """Whether one fault on the same calls has shown in two ways, by the chance of shapes."""
         if self._is_stray_kernel and other._is_stray_kernel:
@@ -172,7 +181,7 @@ class Signature:
         if self.ir != other.ir:
             return False
         if self.symptom != other.symptom:
-            return self._is_echo_of(other)
+            return self._is_echo_of(other) or self._is_same_gap(other)
         if self.symptom.names_cause:
             return True
         if self.culprit != other.culprit:

@@ -62,3 +62,15 @@ def test_a_kernel_that_strays_is_one_finding_whether_or_not_it_crashes(runner):
     assert wrong.signature.has_cause_of(crash_in("run"))
     assert not wrong.signature.has_cause_of(crash_in("build"))
     assert not wrong.signature.has_cause_of(crash_in("run", "vectorize"))
+
+
+def test_a_dtype_that_kindred_operators_lack_is_one_finding(runner):
+    def on_booleans(op, operands):
+        case = trial({"x0": np.ones(1, "bool")}, call("v0", op, *["x0"] * operands))
+        return finding_of(runner, case).signature
+
+    equal, least = on_booleans("equal", 2), on_booleans("min", 1)
+    assert equal.has_cause_of(on_booleans("not_equal", 2))
+    assert equal.has_cause_of(on_booleans("less", 2))
+    assert least.has_cause_of(on_booleans("max", 1))
+    assert not equal.has_cause_of(least)
