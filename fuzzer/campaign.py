@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fuzzer.finding import Finding
 from fuzzer.log import Log
@@ -23,6 +23,8 @@ from oracles.outcome import Build
 from oracles.sandbox.runner import Installation, SetupError
 
 _BATCH_PROGRAMS = 8
+# Without it, the few profiles whose programs are slow to build would take most of the time.
+_BATCH_SECONDS = 4.0
 _TICK_SECONDS = 0.25
 _SAVE_SECONDS = 2.0
 _HITS_SECONDS = 60.0
@@ -148,7 +150,8 @@ class Campaign:
             if finding.status != "fixed" and finding.signature.ir == plan.scope.ir
         }
         resumed = dict([waiting.popitem()] if waiting else [])
-        return Batch(plan, self._batches, oracle, count, known, resumed)
+        batch = Batch(plan, self._batches, oracle, count, known, resumed)
+        return replace(batch, seconds=_BATCH_SECONDS) if most is None else batch
 
     def _handle(self, event: Event) -> None:
         if isinstance(event, Tally):

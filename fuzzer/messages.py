@@ -36,6 +36,8 @@ class Batch:
     known: Mapping[str, Signature]
     # Failures that an earlier campaign had not finished reducing, by key.
     unfinished: Mapping[str, Trial]
+    # No further program is begun after this long. Time on new findings does not count.
+    seconds: float = float("inf")
 
 
 @dataclass(frozen=True)

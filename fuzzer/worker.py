@@ -58,6 +58,8 @@ class Worker:
             if time.monotonic() - flushed > _FLUSH_SECONDS:
                 examiner.flush()
                 flushed = time.monotonic()
+            if time.monotonic() - start - examiner.seconds_on_new > batch.seconds:
+                break
         examiner.flush()
         self.emit(Finished(batch.number, time.monotonic() - start - examiner.seconds_on_new))
 
