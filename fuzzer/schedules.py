@@ -10,6 +10,7 @@ from oracles.config import Config
 from oracles.sandbox.runner import Runner
 
 _AND = " + "
+_ADDING = (*COPYING, "decompose_reduction")
 
 
 def culprit(reduced: Config) -> str:
@@ -17,8 +18,8 @@ def culprit(reduced: Config) -> str:
     names = [step.name for step in reduced.schedule]
     telling = set(filter(is_telling, names))
     others = {name.removeprefix(TE) for name in telling - set(names[-1:])}
-    # A copy that goes wrong beside a shared loop is one fault, whatever made the loop shared.
-    if names and names[-1].removeprefix(TE) in COPYING and others <= set(PLACING):
+    # A block that is put wrongly beside a shared loop is one fault, whatever made the loop shared.
+    if names and names[-1].removeprefix(TE) in _ADDING and others <= set(PLACING):
         return names[-1]
     return _AND.join(sorted(telling) or names[-1:])
 

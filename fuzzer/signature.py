@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from fuzzer.traits import FORMS, SHAPING, Pattern
+from fuzzer.traits import FORMS, OF_OPERANDS, Pattern
 from generators.serial import member, strings
 from oracles.config import Config
 from oracles.outcome import WRONG_VALUES, Failure
@@ -166,7 +166,9 @@ class Signature:
             return False
         if self.culprit == other.culprit and self.culprit in LAYOUTS.values():
             return all(downstream)
-        forms = FORMS | SHAPING if f"passes:{self.culprit}" in self.marks else FORMS
+        forms = FORMS
+        if all(downstream) and f"passes:{self.culprit}" in self.marks:
+            forms = (self.traits | other.traits) - OF_OPERANDS
         ours, theirs = ((s.culprit, s.kins, s.traits - forms) for s in (self, other))
         return ours == theirs or self._lies_within(other) or other._lies_within(self)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from generators import dtypes
 from generators.dtypes import family
 from generators.inference import infer, symbolic_shapes
 from generators.operator import REQUIRED
@@ -15,8 +16,8 @@ from generators.symbols import Sizes
 FORMS = {"scalar", "nested"} | {
     f"through={way}" for way in OPERATORS["match_cast"].choices["through"]
 }
-# The reducer may have to keep these only because a later call needs the shape that they give.
-SHAPING = {"strides", "padding", "dilation"}
+# Any other trait is an attribute, which may have been kept only for the shape that it gives.
+OF_OPERANDS = {*map(family, dtypes.ALL), "dtype", "out_dtype", "empty", "symbolic", "constant"}
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ def _draw_step(entry: catalogue.Pass, choose: Chooser) -> Step:
 
 def extended(config: Config, entry: catalogue.Pass, choose: Chooser) -> Config:
     """The configuration with this pass last, and before it what it needs and has not had."""
-    done = {step.name for step in config.passes}
+    done = catalogue.in_effect(config.ir, [step.name for step in config.passes])
     # Passes that the pipeline can do without are left out now and then, which tests that too.
     before = [n for n in entry.supersedes[:-1] if n in entry.needs or choose.chance(0.7)]
     needed = [catalogue.entry_for(entry.ir, n) for n in before or entry.needs if n not in done]

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fuzzer import schedules
 from fuzzer.signature import Symptom
 from fuzzer.traits import Pattern
 from fuzzer.triage import Triage
@@ -74,3 +75,12 @@ def test_a_dtype_that_kindred_operators_lack_is_one_finding(runner):
     assert equal.has_cause_of(on_booleans("less", 2))
     assert least.has_cause_of(on_booleans("max", 1))
     assert not equal.has_cause_of(least)
+
+
+def test_what_made_a_loop_shared_is_not_blamed():
+    def blamed(*names):
+        return schedules.culprit(Config(schedule=tuple(map(Step, names))))
+
+    assert blamed("compute_at", "decompose_reduction") == "decompose_reduction"
+    assert blamed("reverse_compute_at", "decompose_reduction") == "decompose_reduction"
+    assert blamed("rfactor", "decompose_reduction") == "decompose_reduction + rfactor"

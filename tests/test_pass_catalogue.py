@@ -149,3 +149,26 @@ def test_every_switch_keeps_a_right_program_right(runner):
     options = tuple(Step(name, (("value", s.values[0]),)) for name, s in named if name)
     verdict = bench_of(runner, LAYER).verdict(Config(level=4, options=options))
     assert len(options) >= 8 and verdict.executed and verdict.failure is None
+
+
+def test_a_prerequisite_that_was_undone_must_run_again():
+    undone = ("ToNonDataflow", "ConvertToDataflow")
+    rest = ("DispatchSortScan", "LegalizeOps", "RemovePurityChecking", "CallTIRRewrite")
+    assert not catalogue.is_legal(LAYER, config(*undone, *rest))
+    choose = Chooser(random.Random(0).randint)
+    mended = passes.extended(config(*undone), RELAX["CallTIRRewrite"], choose)
+    assert catalogue.is_legal(LAYER, mended)
+
+
+@pytest.mark.parametrize("build", ["runner", "relay_runner"])
+@pytest.mark.parametrize("bias", ["x0", "v1"])
+def test_a_pattern_is_fused_only_where_its_inner_values_stay_inside(request, build, bias):
+    product, between = call("v0", "multiply", "x0", "x0"), call("v1", "negative", "v0")
+    calls = [product, between] if bias == "v1" else [product]
+    fusion = Step("FuseOpsByPattern", (("head", "relax.multiply"), ("bind_constants", True)))
+    case = trial({"x0": np.ones(2, "float32")}, *calls, call("v2", "add", "v0", bias))
+    bench = bench_of(request.getfixturevalue(build), case.program)
+    subject = Config(level=0, passes=(fusion,))
+    assert bench.changes(subject) == [True]
+    verdict = bench.verdict(subject)
+    assert verdict.executed and verdict.failure is None

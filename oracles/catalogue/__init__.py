@@ -9,6 +9,7 @@ from oracles.catalogue.entry import (
     Pass,
     admits,
     entry_for,
+    in_effect,
     is_legal,
     skipped_by_build,
 )
@@ -16,4 +17,13 @@ from oracles.catalogue.entry import (
 for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_module.name}")
 
-__all__ = ["LEFT_OUT", "PASSES", "Pass", "admits", "entry_for", "is_legal", "skipped_by_build"]
+__all__ = [
+    "LEFT_OUT",
+    "PASSES",
+    "Pass",
+    "admits",
+    "entry_for",
+    "in_effect",
+    "is_legal",
+    "skipped_by_build",
+]

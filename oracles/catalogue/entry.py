@@ -27,6 +27,8 @@ class Pass:
     needs: tuple[str, ...] = ()
     # Those that need it do so for a few operators only, so the reducer may try without it.
     dispensable: bool = False
+    # A pass that others need, and that must run again for them after this one.
+    undoes: str = ""
     # Passes after which it may not run.
     not_after: tuple[str, ...] = ()
     applies: Callable[[Program], bool] = lambda _program: True
@@ -87,6 +89,14 @@ def entry_for(ir: str, name: str) -> Pass:
     return PASSES[ir].get(name) or Pass(name, ir, accuracy=_PLUGIN_ACCURACY)
 
 
+def in_effect(ir: str, names: Sequence[str]) -> set[str]:
+    """Of passes that have run in this order, those that no later one has undone."""
+    done: set[str] = set()
+    for name in names:
+        done = done - {entry_for(ir, name).undoes} | {name}
+    return done
+
+
 def is_legal(program: Program, config: Config) -> bool:
     """Whether each pass of the configuration is used as its documentation says."""
     before: list[str] = []
@@ -98,7 +108,7 @@ def is_legal(program: Program, config: Config) -> bool:
             return False
     for entry in entries:
         needed = {name for name in entry.needs if not entry_for(config.ir, name).dispensable}
-        ordered = needed <= set(before) and set(entry.not_after).isdisjoint(before)
+        ordered = needed <= in_effect(config.ir, before) and set(entry.not_after).isdisjoint(before)
         if not ordered or not entry.applies(program):
             return False
         before.append(entry.name)

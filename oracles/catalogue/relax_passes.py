@@ -64,6 +64,7 @@ declare(
     Pass(
         "ConvertToDataflow",
         choices={"min_size": (2, 1, 3)},
+        undoes="ToNonDataflow",
         tidies_with=_TIDYING,
         rate=0.5,
         features=("regions",),
@@ -140,8 +141,12 @@ declare(
 declare(
     Pass(
         "FuseOpsByPattern",
+        # It is for the caller to rule out a match whose inner values are used outside it.
         source="relax.transform.FuseOpsByPattern("
-        '[("fused", relax.dpl.make_fused_bias_activation_pattern({head}, bias, activation)) '
+        '[("fused", relax.dpl.make_fused_bias_activation_pattern({head}, bias, activation), {{}}, '
+        "lambda match: all(user in match.matched_bindings "
+        "for var, value in match.matched_bindings.items() if not value.same_as(match.matched_expr) "
+        "for user in match.var_usages[var])) "
         'for bias in (True, False) for activation in ("relax.nn.relu", None)], '
         "bind_constants={bind_constants})",
         choices={

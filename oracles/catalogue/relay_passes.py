@@ -137,7 +137,7 @@ _declare("FoldExplicitPadding")
 _declare("DivToMul")
 _declare("DynamicToStatic", rate=0.5)
 _declare_untyped("ToANormalForm", not_after=(), rate=_SELDOM)
-_declare("ToGraphNormalForm", features=("regions",), rate=0.5)
+_declare("ToGraphNormalForm", undoes="ToANormalForm", features=("regions",), rate=0.5)
 _declare_untyped(
     "DeadCodeElimination",
     choices={"inline_once": (False, True)},
