@@ -115,10 +115,12 @@ class Store:
             return self._supersede(known, finding), True
         returned = known.status == "fixed"
         merged = replace(known, hits=known.hits + 1, status="open" if returned else known.status)
-        same_build = known.environment.get("tvm") == finding.environment.get("tvm")
-        if returned or (
-            same_build and known.plugin == finding.plugin and is_smaller(finding, known)
-        ):
+        # Another symptom may prove to be another bug, and the user may have reported this one.
+        ours, theirs = (
+            (one.environment.get("tvm"), one.plugin, one.signature.symptom)
+            for one in (known, finding)
+        )
+        if returned or (ours == theirs and is_smaller(finding, known)):
             kept = ("id", "hits", "status", "link", "found")
             merged = replace(finding, **{name: getattr(merged, name) for name in kept})
         rewrite(self.folders[id_], merged)

@@ -6,6 +6,7 @@ import numpy as np
 
 from fuzzer import schedules
 from fuzzer.signature import Symptom
+from fuzzer.store import Store
 from fuzzer.traits import Pattern
 from fuzzer.triage import Triage
 from generators.program import Constant, Region
@@ -84,3 +85,17 @@ def test_what_made_a_loop_shared_is_not_blamed():
     assert blamed("compute_at", "decompose_reduction") == "decompose_reduction"
     assert blamed("reverse_compute_at", "decompose_reduction") == "decompose_reduction"
     assert blamed("rfactor", "decompose_reduction") == "decompose_reduction + rfactor"
+
+
+def test_a_smaller_program_replaces_only_one_of_its_own_symptom(runner, tmp_path):
+    def products(*shape):
+        right = np.ones((1, *shape), "float32")
+        inputs = {"x0": np.ones(1, "float32"), "x1": right, "x2": right}
+        calls = call("v0", "matmul", "x0", "x1"), call("v1", "matmul", "x0", "x2")
+        subject = replace(LOW, passes=(Step("CombineParallelMatmul"),))
+        return finding_of(runner, trial(inputs, *calls, outputs=("v0", "v1"), subject=subject))
+
+    store = Store(tmp_path)
+    added = [store.add(products(*shape))[0] for shape in ((3,), (), (2,))]
+    assert [one.trial.inputs[0]["x1"].shape for one in added] == [(1, 3), (1, 3), (1, 2)]
+    assert added[-1].hits == 3

@@ -56,7 +56,8 @@ def _short(path: str) -> str:
 def _name(frame: traceback.FrameSummary) -> str:
     if frame.filename.endswith(_NATIVE):
         return _short(frame.filename)
-    return f"{_short(frame.filename)}:{frame.name}"
+    # A C++ function's name comes with its parameters.
+    return f"{_short(frame.filename)}:{frame.name.partition('(')[0]}"
 
 
 def _place(error: BaseException, frames: list[traceback.FrameSummary]) -> str:
