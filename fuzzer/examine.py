@@ -12,6 +12,7 @@ from dataclasses import replace
 
 from fuzzer.finding import trial_to_json
 from fuzzer.known import Known
+from fuzzer.leads import Leads
 from fuzzer.messages import Event, Logged, Plan, Reducing
 from fuzzer.tally import Tally
 from fuzzer.traits import patterns_of
@@ -29,7 +30,7 @@ from oracles.screening import COMPILED_SHARE, is_cleared
 class Examiner:
     def __init__(self, runner: Runner, plan: Plan, emit: Callable[[Event], None]) -> None:
         self.runner, self.plan, self.emit = runner, plan, emit
-        self.known = Known()
+        self.known, self.leads = Known(), Leads()
         self.tally = Tally()
         self.seconds_on_new = 0.0
         self._usable: dict[Config, bool] = {}
@@ -80,6 +81,8 @@ class Examiner:
             own = list(zip(subject.passes, changed, strict=True))[len(baseline.passes) :]
             self.tally.passes.update((step.name, "applied") for step, _ in own)
             self.tally.passes.update((step.name, "changed") for step, did in own if did)
+            if len(own) == 1:
+                self.leads.note(bench, subject, changed[-1])
             if (
                 not any(did for _, did in own)
                 and replace(subject, passes=baseline.passes) == baseline

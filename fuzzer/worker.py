@@ -44,8 +44,12 @@ class Worker:
             self.emit(Reducing(key, None))
         rng = random.Random(f"{plan.seed} {batch.number}")
         choose = Chooser(rng.randint)
-        scope = oracle.narrow(plan.scope, choose)
-        profile = oracle.lean(scope, vary(plan.profile, choose), choose)
+        profile = vary(plan.profile, choose)
+        if lead := examiner.leads.follow(batch.oracle, plan.scope, profile, choose):
+            scope, profile = lead
+        else:
+            scope = oracle.narrow(plan.scope, choose)
+            profile = oracle.lean(scope, profile, choose)
         draw = strategies.drawer(strategies.programs(profile), choose.seed())
         # A generator for each program, so that what one consumes cannot change the next.
         seeds = [choose.seed() for _ in range(batch.count)]

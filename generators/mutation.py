@@ -34,6 +34,14 @@ def _mutated(g: Builder, call: Call, x: Value) -> Value:
     return step(g, x, [call.op] if way == "redraw" else g.profile.operators)
 
 
+def _sibling(g: Builder, x: Value) -> Value:
+    """In place of a shared operand: its operator drawn again, or else what broadcasts with it."""
+    maker = next((call for call in g.calls if x.name in call.results and call.args), None)
+    if maker and g.chance(0.7):
+        return step(g, g.value(maker.args[0]), [maker.op])
+    return g.broadcastable(x.shape, x.dtype, grow=False)
+
+
 def _copied(g: Builder, call: Call, operands: list[Value]) -> tuple[Value, ...]:
     """The call as it was or, where an earlier change has spoiled its operands, a like one."""
     known = g.mark()
@@ -67,7 +75,10 @@ def splice(g: Builder, seed: Program, most: int) -> None:
             domain = params[name].domain if name in params else None
             # Integers with a domain may be indices.
             dtype = old if domain and not dtypes.is_float(old) else retyped(old)
-            if name in constants and np.can_cast(old, dtype, "same_kind"):
+            # Integers may be indices or sizes, so only floats get other values.
+            if name in constants and dtypes.is_float(old) and g.chance(0.3):
+                values[name] = g.fresh(shape, dtype, kind="constant")
+            elif name in constants and np.can_cast(old, dtype, "same_kind"):
                 values[name] = g.constant(constants[name], dtype)
             else:
                 values[name] = g.operand(shape, dtype, domain)
@@ -80,6 +91,8 @@ def splice(g: Builder, seed: Program, most: int) -> None:
         operands = [operand(name) for name in call.args]
         if operands and g.chance(0.5 / count):
             operands[0] = pointwise(g, operands[0])
+        if len(set(operands)) < len(operands) and g.chance(0.5):
+            operands[-1] = _sibling(g, operands[-1])
         if operands and g.chance(1 / (count + 1)):
             results: tuple[Value, ...] = (_mutated(g, call, operands[0]),)
         else:

@@ -36,7 +36,9 @@ def available(scope: Scope) -> list[str]:
 
 
 def _entries(scope: Scope) -> list[catalogue.Pass]:
-    names = [scope.focus, *scope.build.plugin_passes] if scope.focus else scope.passes
+    names = scope.passes
+    if scope.focus and not names:
+        names = tuple(dict.fromkeys([scope.focus, *scope.build.plugin_passes]))
     return [catalogue.entry_for(scope.ir, name) for name in names or available(scope)]
 
 

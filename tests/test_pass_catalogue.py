@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from generators.choices import Chooser
 from generators.grammar import draw_program
 from generators.inputs import input_sets
 from generators.profile import Profile
-from generators.program import Param, Program
+from generators.program import Param, Program, Region
 from oracles import catalogue, passes
 from oracles.bench import Bench
 from oracles.catalogue.switches import SWITCHES
@@ -161,12 +162,13 @@ def test_a_prerequisite_that_was_undone_must_run_again():
 
 
 @pytest.mark.parametrize("build", ["runner", "relay_runner"])
-@pytest.mark.parametrize("bias", ["x0", "v1"])
-def test_a_pattern_is_fused_only_where_its_inner_values_stay_inside(request, build, bias):
+@pytest.mark.parametrize(("bias", "block"), [("x0", 0), ("v1", 0), ("x0", 1)])
+def test_a_pattern_is_fused_only_where_its_inner_values_stay_inside(request, build, bias, block):
     product, between = call("v0", "multiply", "x0", "x0"), call("v1", "negative", "v0")
     calls = [product, between] if bias == "v1" else [product]
     fusion = Step("FuseOpsByPattern", (("head", "relax.multiply"), ("bind_constants", True)))
-    case = trial({"x0": np.ones(2, "float32")}, *calls, call("v2", "add", "v0", bias))
+    last = replace(call("v2", "add", "v0", bias), region=Region("dataflow", block))
+    case = trial({"x0": np.ones(2, "float32")}, *calls, last)
     bench = bench_of(request.getfixturevalue(build), case.program)
     subject = Config(level=0, passes=(fusion,))
     assert bench.changes(subject) == [True]

@@ -144,9 +144,10 @@ declare(
         # It is for the caller to rule out a match whose inner values are used outside it.
         source="relax.transform.FuseOpsByPattern("
         '[("fused", relax.dpl.make_fused_bias_activation_pattern({head}, bias, activation), {{}}, '
-        "lambda match: all(user in match.matched_bindings "
-        "for var, value in match.matched_bindings.items() if not value.same_as(match.matched_expr) "
-        "for user in match.var_usages[var])) "
+        "lambda match: all(isinstance(var, relax.DataflowVar) "
+        "and all(user in match.matched_bindings for user in match.var_usages[var]) "
+        "for var, value in match.matched_bindings.items() "
+        "if not value.same_as(match.matched_expr))) "
         'for bias in (True, False) for activation in ("relax.nn.relu", None)], '
         "bind_constants={bind_constants})",
         choices={
