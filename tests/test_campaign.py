@@ -3,22 +3,14 @@
 import json
 import signal
 import subprocess
-import time
 
 import psutil
 import pytest
 
 from fuzzer import cli
-from tests.support import ENVIRONMENT, PLUGINS, campaign, command, fuzzer
+from tests.support import ENVIRONMENT, PLUGINS, campaign, command, fuzzer, wait_until
 
 SIGN = ("--ops", "SIGN,add", "--dtypes", "uint8", "--oracles", "reference", "--programs", 8)
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 200
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
 
 
 def is_gone(process):

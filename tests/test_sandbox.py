@@ -1,12 +1,16 @@
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
+import psutil
+import pytest
 
 from oracles.bench import judge
 from oracles.config import Config, Step
 from oracles.sandbox import watch
 from oracles.sandbox.runner import Installation, Runner
-from tests.support import PLUGINS, call, trial
+from tests.support import PLUGINS, call, trial, wait_until
 
 
 def test_a_runaway_allocation_costs_one_program(monkeypatch):
@@ -26,3 +30,27 @@ def test_the_place_of_a_crash_is_read_from_tvms_backtrace():
   File "Objects/call.c", line 343, in _PyObject_Call
 """
     assert watch.place_of_death(output) == "tvm::runtime::memory::StorageObj::AllocTensor"
+
+
+TICKING = "signal.signal(signal.SIGALRM, lambda *_: 0); signal.setitimer(0, 0.001, 0.001)"
+BUSY_THREAD = "threading.Thread(target=hashlib.pbkdf2_hmac, args=('md5', b'', b'', 2**30)).start()"
+
+
+@pytest.mark.parametrize(("beside", "stuck"), [(TICKING, True), (BUSY_THREAD, False)])
+def test_a_blocked_process_is_asleep_unless_a_thread_of_it_works(beside, stuck):
+    code = f"import hashlib, signal, threading; {beside}; print(flush=True); input()"
+    pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-c", code], **pipes) as child:
+        try:
+            child.stdout.readline()
+            process = psutil.Process(child.pid)
+            # On a busy machine it takes a while to settle.
+            wait_until(
+                lambda: (
+                    child.poll() is None
+                    and (watch._is_asleep(process) if stuck else process.cpu_times().user > 0.3)
+                )
+            )
+            assert stuck or not any(watch._is_asleep(process) for _ in range(100))
+        finally:
+            child.kill()

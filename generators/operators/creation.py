@@ -244,6 +244,13 @@ def _infer_arange(start: float, end: float, step: float, dtype: str) -> TensorTy
     return TensorType((math.ceil((end - start) / step),), dtype)
 
 
+def _relay_arange(use: Use) -> str | None:
+    bounds = ", ".join(f"relay.const({{{name}}}, {{dtype}})" for name in ("start", "end", "step"))
+    # Relay rejects a range without elements.
+    empty = use.attrs["start"] == use.attrs["end"]
+    return None if empty else use.format(f"relay.arange({bounds}, {{dtype}})")
+
+
 declare(
     Operator(
         "arange",
@@ -253,8 +260,7 @@ declare(
         _draw_arange,
         {"start": 0, "end": 1, "step": 1, "dtype": "float32"},
         {"dtype": dtypes.NUMBERS},
-        relay="relay.arange(relay.const({start}, {dtype}), relay.const({end}, {dtype}), "
-        "relay.const({step}, {dtype}), {dtype})",
+        relay=_relay_arange,
         weight=0.6,
     )
 )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import signal
 import time
+from contextlib import suppress
 
 import psutil
 
@@ -15,6 +16,15 @@ _NATIVE_FRAME = re.compile(
     r"line \d+, in (?:[\w:<>, *&]+ )?(tvm::[\w:]+)|^ +\d+: (tvm::[\w:]+)", re.M
 )
 _PLUMBING = re.compile(r"::ffi::|Backtrace|backtrace|::Object|PackedFunc|::detail|::Array|::Map")
+
+
+def _is_asleep(process: psutil.Process) -> bool:
+    """At this instant. Its CPU time cannot tell: a timer keeps that running in a deadlock."""
+    with suppress(psutil.Error):
+        # Only Linux gives each thread a status.
+        parts = [psutil.Process(t.id) for t in process.threads()] if psutil.LINUX else [process]
+        return all(part.status() == psutil.STATUS_SLEEPING for part in parts)
+    return False
 
 
 class Watch:
@@ -32,11 +42,11 @@ class Watch:
         cpu = sum(sum(member.cpu_times()[:4]) for member in family)
         now = time.monotonic()
         if self._start is None:
-            self._start = self._cpu = cpu
-        elif cpu == self._cpu and all(m.status() == psutil.STATUS_SLEEPING for m in family):
+            self._start = cpu
+        elif all(map(_is_asleep, family)):
             # Capped, because the whole campaign may have been suspended meanwhile.
             self._asleep += min(now - self._last, 1.0)
-        self._last, self._cpu = now, cpu
+        self._last = now
         return cpu - self._start + self._asleep - self._forgiven
 
     def forgive(self, most: float) -> bool:
