@@ -12,7 +12,9 @@ from dataclasses import dataclass, replace
 from generators import rewrites
 from generators.bounds import STRICT, Accuracy, WouldTrap
 from generators.evaluate import Evaluation, evaluate, meets_edge_values
-from generators.program import Array, Inputs, Program
+from generators.inference import check_sizes, symbolic_shapes
+from generators.program import Array, IllTyped, Inputs, Program
+from generators.symbols import sizes_in
 from oracles import catalogue
 from oracles.allowance import allowance
 from oracles.compare import difference
@@ -61,6 +63,15 @@ def _rewritten(program: Program, config: Config, inputs: Inputs) -> Program:
 
 def _narrowed(inputs: Inputs, program: Program) -> Inputs:
     return {param.name: inputs[param.name] for param in program.params}
+
+
+def _is_true_at(program: Program, inputs: Inputs) -> bool:
+    """A new function states the shapes of its values, and those may not hold at every size."""
+    try:
+        check_sizes(program, symbolic_shapes(program), sizes_in(program, inputs))
+    except IllTyped:
+        return False
+    return True
 
 
 def as_written(trial: Trial) -> Trial:
@@ -170,6 +181,7 @@ class Bench:
             index
             for index, one in enumerate(self.inputs)
             if any(one[name].tobytes() != first[name].tobytes() for name in fixed)
+            or not _is_true_at(program, inputs[index])
         }
         return other.verdict(replace(config, rewrites=()))
 

@@ -65,3 +65,14 @@ def test_a_bug_is_reduced_as_a_pair_and_signed_as_the_reference_oracle_signs_it(
     assert "R.permute_dims" in found.script.text()
     assert found.blame == "permute_dims"
     assert direct.signature.has_cause_of(found.signature)
+
+
+@pytest.mark.parametrize(("size", "holds"), [(2, False), (7, True)])
+def test_a_function_is_not_run_at_a_size_where_its_stated_shape_is_wrong(runner, size, holds):
+    inputs = {"x0": np.ones((1, 1, 1, size), "float32"), "x1": np.ones((1, 1, 1, 1), "float32")}
+    halved = call("v0", "nn.conv2d", "x0", "x1", strides=(1, 2))
+    symbolic = Step("symbolic", (("op", "nn.conv2d"), ("operand", 0), ("axis", 0)))
+    function = Step("function", (("op", "negative"), ("kind", "private")))
+    subject = Config(level=0, rewrites=(symbolic, function))
+    verdict = judge(runner, trial(inputs, halved, call("v1", "negative", "v0"), subject=subject))
+    assert (verdict.executed, verdict.failure) == (holds, None)
