@@ -160,9 +160,9 @@ class Signature:
         if self._is_stray_kernel and other._is_stray_kernel:
             return self.culprit == other.culprit
         downstream = [one.symptom.is_downstream for one in (self, other)]
-        if "edge-value" in (self.kind, other.kind) or not (any if self.culprit else all)(
-            downstream
-        ):
+        # A culprit's wrong result may show as any error. Two errors of its own are two faults.
+        is_wrong = bool(self.culprit) and "wrong-result" in (self.symptom.kind, other.symptom.kind)
+        if "edge-value" in (self.kind, other.kind) or not (is_wrong or all(downstream)):
             return False
         if self.culprit == other.culprit and self.culprit in LAYOUTS.values():
             return all(downstream)

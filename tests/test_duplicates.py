@@ -87,15 +87,24 @@ def test_what_made_a_loop_shared_is_not_blamed():
     assert blamed("rfactor", "decompose_reduction") == "decompose_reduction + rfactor"
 
 
-def test_a_smaller_program_replaces_only_one_of_its_own_symptom(runner, tmp_path):
-    def products(*shape):
-        right = np.ones((1, *shape), "float32")
-        inputs = {"x0": np.ones(1, "float32"), "x1": right, "x2": right}
-        calls = call("v0", "matmul", "x0", "x1"), call("v1", "matmul", "x0", "x2")
-        subject = replace(LOW, passes=(Step("CombineParallelMatmul"),))
-        return finding_of(runner, trial(inputs, *calls, outputs=("v0", "v1"), subject=subject))
+def combined_products(runner, *shape):
+    right = np.ones((1, *shape), "float32")
+    inputs = {"x0": np.ones(1, "float32"), "x1": right, "x2": right}
+    calls = call("v0", "matmul", "x0", "x1"), call("v1", "matmul", "x0", "x2")
+    subject = replace(LOW, passes=(Step("CombineParallelMatmul"),))
+    return finding_of(runner, trial(inputs, *calls, outputs=("v0", "v1"), subject=subject))
 
+
+def test_two_errors_of_one_pass_on_the_same_calls_are_two_findings(runner):
+    on_matrices, on_vectors = combined_products(runner, 2), combined_products(runner)
+    assert not on_matrices.signature.has_cause_of(on_vectors.signature)
+
+
+def test_a_smaller_program_replaces_only_one_of_its_own_symptom(runner, tmp_path):
+    large, smallest, small = (combined_products(runner, size) for size in (3, 1, 2))
+    checked = Symptom("internal-error", "relax/op/tensor/manipulate.cc", "other words")
+    smallest = replace(smallest, signature=replace(smallest.signature, symptom=checked))
     store = Store(tmp_path)
-    added = [store.add(products(*shape))[0] for shape in ((3,), (), (2,))]
+    added = [store.add(finding)[0] for finding in (large, smallest, small)]
     assert [one.trial.inputs[0]["x1"].shape for one in added] == [(1, 3), (1, 3), (1, 2)]
     assert added[-1].hits == 3
