@@ -29,7 +29,7 @@ def _pipeline_pass(runner: Runner, trial: Trial) -> catalogue.Pass | None:
             without = replace(subject, disabled=(*subject.disabled, Step(entry.name)))
             if subject.ir == "relay" and not bench.is_changed_by_disabling(subject, without):
                 continue
-            if judge(runner, replace(trial, subject=without)).failure is None:
+            if is_right_without(runner, trial, entry.name):
                 return entry
     return None
 

@@ -181,7 +181,7 @@ class Bench:
             index
             for index, one in enumerate(self.inputs)
             if any(one[name].tobytes() != first[name].tobytes() for name in fixed)
-            or not _is_true_at(program, inputs[index])
+            or (program.symbols and not _is_true_at(program, inputs[index]))
         }
         return other.verdict(replace(config, rewrites=()))
 
