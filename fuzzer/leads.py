@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from fuzzer.reducer import graph
+from generators import edits
 from generators.bounds import WouldTrap
 from generators.choices import Chooser
 from generators.profile import Profile
@@ -35,7 +36,8 @@ def trimmed(bench: Bench, config: Config) -> Program:
             changes = Bench(bench.runner, part.program, part.inputs).changes(config)
             if rest and not isinstance(changes, Failure) and changes[-1]:
                 trial = part
-    return trial.program
+    # A screen takes a name such as v0 for a call's result, and a cut leaves it to an input.
+    return edits.renamed(trial.program, edits.canonical_names(trial.program))
 
 
 class Leads:

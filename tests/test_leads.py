@@ -40,3 +40,8 @@ def test_a_rare_change_is_cut_down_and_mutated(runner):
 
 def test_a_pass_that_changes_many_programs_gives_no_lead(runner):
     assert followed(runner, misses=3) is None
+
+
+def test_a_lead_has_no_input_named_like_a_result(runner):
+    _, profile = followed(runner, misses=30)
+    assert [param.name for param in profile.seeds[0].params] == ["x0", "x1", "x2"]
