@@ -24,7 +24,7 @@ from oracles.config import NUMPY, Config
 from oracles.oracle import Pair, oracle_named
 from oracles.outcome import INVALID, REFUSAL, WRONG_VALUES, Failure
 from oracles.sandbox.runner import Runner
-from oracles.screening import COMPILED_SHARE, is_cleared
+from oracles.screening import COMPILED_SHARE, COMPILED_SHARE_OF_BUILT, is_cleared
 
 
 class Examiner:
@@ -96,7 +96,9 @@ class Examiner:
                 counts[oracle, "vacuous"] += 1
                 return
             self.tally.passes.update((step.name, "changed") for step in baseline.disabled)
-        if rng.random() >= COMPILED_SHARE and is_cleared(bench, baseline, subject):
+        shares_kernels = subject.ir == "relax" and bench.has_run(baseline)
+        unscreened = COMPILED_SHARE_OF_BUILT if shares_kernels else COMPILED_SHARE
+        if rng.random() >= unscreened and is_cleared(bench, baseline, subject):
             counts[oracle, "screened"] += 1
             return
         if not self._is_usable(oracle, bench, baseline, subject):

@@ -12,7 +12,7 @@ from fuzzer.examine import Examiner
 from fuzzer.messages import Batch, Event, Finished, Logged, Reducing
 from generators import strategies
 from generators.choices import Chooser
-from generators.inputs import input_sets
+from generators.inputs import each_input_set
 from generators.profile import vary
 from generators.program import Program
 from generators.serial import program_to_json
@@ -23,6 +23,8 @@ from oracles.sandbox.runner import Installation, Runner, SetupError
 _FLUSH_SECONDS = 0.5
 # These programs are built by TVM's own parser and build, so that no bug hides behind a fast path.
 STOCK_SHARE = 0.02
+# These get LLVM's optimiser at the levels that ask for it. Relay's schedules leave more to it.
+OPTIMISED_SHARE = {"relax": 0.15, "relay": 0.4}
 
 
 class Worker:
@@ -72,12 +74,13 @@ class Worker:
     ) -> None:
         steering = random.Random(-seed)
         program = examiner.known.steered(program, scope.plain, steering)
-        if not (runs := input_sets(program, seed)):
+        runs = each_input_set(program, seed)
+        if not (first := next(runs, None)):
             examiner.tally.events.update(("programs", "trapping"))
             return
-        inputs, evaluations = zip(*runs, strict=True)
         stock = steering.random() < STOCK_SHARE
-        bench = Bench(self.runner, program, inputs, evaluations, stock)
+        hasty = not stock and steering.random() >= OPTIMISED_SHARE[scope.ir]
+        bench = Bench(self.runner, program, [first[0]], [first[1]], stock, hasty, runs)
         pairs = oracle_named(oracle).propose(scope, bench, Chooser(random.Random(seed).randint))
         examiner.examine(oracle, bench, pairs, steering)
         examiner.examine_further(oracle, bench, steering)

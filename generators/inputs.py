@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -85,18 +86,23 @@ def _sizes_to_run(program: Program, rng: np.random.Generator, count: int) -> lis
     return found
 
 
-def input_sets(
+def each_input_set(
     program: Program, seed: int, styles: tuple[str, ...] = STYLES
-) -> list[tuple[Inputs, Evaluation]]:
+) -> Iterator[tuple[Inputs, Evaluation]]:
     """One input set a style, at several sizes, with its reference values. None of them traps."""
     rng = np.random.default_rng(seed)
-    found: list[tuple[Inputs, Evaluation]] = []
     weights: dict[str, Array] = {}
     for style, sizes in zip(styles, _sizes_to_run(program, rng, len(styles)), strict=True):
         inputs = {**input_set(program, rng, style, sizes), **weights}
         try:
-            found.append((inputs, evaluate(program, inputs)))
+            evaluation = evaluate(program, inputs)
         except WouldTrap:
             continue
         weights = {param.name: inputs[param.name] for param in program.weights}
-    return found
+        yield inputs, evaluation
+
+
+def input_sets(
+    program: Program, seed: int, styles: tuple[str, ...] = STYLES
+) -> list[tuple[Inputs, Evaluation]]:
+    return list(each_input_set(program, seed, styles))

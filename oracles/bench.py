@@ -6,7 +6,7 @@ Two sides agree when both lie within the reference's bounds. That also says whic
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from generators import rewrites
@@ -91,9 +91,16 @@ class Bench:
         inputs: Sequence[Inputs],
         evaluations: Sequence[Evaluation] = (),
         stock: bool = False,
+        hasty: bool = False,
+        further: Iterable[tuple[Inputs, Evaluation]] = (),
     ) -> None:
-        """No input set may trap. With `stock`, every build is TVM's own, from start to end."""
-        self.runner, self.program, self.inputs, self.stock = runner, program, list(inputs), stock
+        """No input set may trap. With `stock`, every build is TVM's own, from start to end.
+
+        With `hasty`, LLVM optimises nothing. The `further` input sets are drawn
+        when they are first needed: for many programs, no pass gives anything to judge.
+        """
+        self.runner, self.program, self.stock, self.hasty = runner, program, stock, hasty
+        self._inputs, self._further = list(inputs), iter(further)
         self._evaluations: dict[tuple[int, Accuracy], Evaluation] = {
             (index, STRICT): evaluation for index, evaluation in enumerate(evaluations)
         }
@@ -103,17 +110,29 @@ class Bench:
         # By (schedule primitive, "drawn" or "accepted").
         self.steps: Counter[tuple[str, str]] = Counter()
 
+    @property
+    def inputs(self) -> list[Inputs]:
+        for inputs, evaluation in self._further:
+            self._evaluations[len(self._inputs), STRICT] = evaluation
+            self._inputs.append(inputs)
+        return self._inputs
+
+    @property
+    def first_inputs(self) -> Inputs:
+        return self._inputs[0]
+
     def reference(self, index: int, config: Config = NUMPY) -> Evaluation:
         """What `config` should give on an input set. Raises `WouldTrap`."""
+        inputs = self.inputs[index]
         key = (index, STRICT if config == NUMPY else allowance(self.program, config))
         if key not in self._evaluations:
             self.runner.serve_this_thread()
-            self._evaluations[key] = evaluate(self.program, self.inputs[index], key[1])
+            self._evaluations[key] = evaluate(self.program, inputs, key[1])
         return self._evaluations[key]
 
     @property
     def weights(self) -> Inputs:
-        return {weight.name: self.inputs[0][weight.name] for weight in self.program.weights}
+        return {weight.name: self.first_inputs[weight.name] for weight in self.program.weights}
 
     def has_run(self, config: Config) -> bool:
         return config in self._verdicts
@@ -141,14 +160,19 @@ class Bench:
         """Whether Relay's pipeline gives another module without the passes, or fails."""
         program, name = self.program, "relay_optimised.is_same_code"
         try:
-            return not self.runner.call(name, program, whole, without, self.inputs[0])
+            return not self.runner.call(name, program, whole, without, self.first_inputs)
         except Failed:
             return True
 
     def verdict(self, config: Config, rival: Config | None = None) -> Verdict:
         """Build and run, unless it lowers to the same code as `rival`, which has been run."""
         if config not in self._verdicts:
-            verdict = self._judge(config, rival)
+            # A race may show only once.
+            hasty = self.hasty and not config.is_threaded
+            verdict = self._judge(config, rival, hasty)
+            if hasty and verdict.failure and verdict.failure.kind == "crash":
+                # It may be a known error, which an assert would have raised.
+                verdict = self._judge(config, None, hasty=False)
             if verdict.vacuous:
                 return verdict
             self._verdicts[config] = verdict
@@ -166,7 +190,7 @@ class Bench:
                 safe.append(index)
         return [index for index in safe if index not in self.spoiled]
 
-    def _judge_rewritten(self, config: Config) -> Verdict:
+    def _judge_rewritten(self, config: Config, hasty: bool) -> Verdict:
         for step in config.rewrites:
             if complaint := rewrites.complaint(step.name, dict(step.args)):
                 return Verdict(Failure(REFUSAL, complaint))
@@ -174,7 +198,7 @@ class Bench:
             return Verdict(vacuous=True)
         program = _rewritten(self.program, config, first := self.inputs[indices[0]])
         inputs = [_narrowed(one, program) for one in self.inputs]
-        other = Bench(self.runner, program, inputs, stock=self.stock)
+        other = Bench(self.runner, program, inputs, stock=self.stock, hasty=hasty)
         # An input that has become a constant suits only the input sets with its values.
         fixed = first.keys() - inputs[0].keys()
         other.spoiled = self.spoiled | {
@@ -193,9 +217,9 @@ class Bench:
                 return index
         return indices[-1]
 
-    def _judge(self, config: Config, rival: Config | None) -> Verdict:
+    def _judge(self, config: Config, rival: Config | None, hasty: bool) -> Verdict:
         if config.rewrites:
-            return self._judge_rewritten(config)
+            return self._judge_rewritten(config, hasty)
         if not (indices := self.safe_indices(config)):
             return Verdict(vacuous=True)
         if config.is_threaded:
@@ -204,7 +228,7 @@ class Bench:
         try:
             with self.runner.waiting(self.runner.patience + extra_seconds(self.runner, config)):
                 outcome = self.runner.call(
-                    "session.execute", program, config, inputs, self.stock, rival
+                    "session.execute", program, config, inputs, self.stock, rival, hasty
                 )
         except Failed as failed:
             outcome = Outcome(failure=failed.failure)

@@ -15,9 +15,12 @@ from oracles.config import Config, Step
 from oracles.oracle import Oracle, Pair, Scope
 from oracles.outcome import Failure
 from oracles.relay_pipeline import pipeline_pairs
+from oracles.screening import can_screen
 
 # Such a batch takes a fraction of another's time, and the other oracles' programs meet every pass.
 _FOCUS_RATE = 0.92
+# Of those, where there is a plugin with passes: they are what its user came to test.
+_PLUGIN_RATE = 0.6
 _SEQUENCE_RATE = 0.3
 _MAX_SEQUENCE = 5
 # How many passes are tried for a place in a sequence, in all.
@@ -36,10 +39,8 @@ def available(scope: Scope) -> list[str]:
 
 
 def _entries(scope: Scope) -> list[catalogue.Pass]:
-    names = scope.passes
-    if scope.focus and not names:
-        names = tuple(dict.fromkeys([scope.focus, *scope.build.plugin_passes]))
-    return [catalogue.entry_for(scope.ir, name) for name in names or available(scope)]
+    own = scope.build.plugin_passes if scope.focus in scope.build.plugin_passes else ()
+    return [catalogue.entry_for(scope.ir, name) for name in scope.passes or own or available(scope)]
 
 
 def _draw_step(entry: catalogue.Pass, choose: Chooser) -> Step:
@@ -112,9 +113,12 @@ def _propose(scope: Scope, bench: Bench, choose: Chooser) -> Iterator[Pair]:
     yield from pipeline_pairs(scope, bench, choose)
     entries = _entries(scope)
     for entry in entries:
-        if scope.passes or scope.focus or choose.chance(entry.rate):
+        wanted = bool(scope.passes) or entry.name == scope.focus
+        if wanted or choose.chance(entry.rate):
             subject = extended(scope.plain, entry, choose)
-            if catalogue.is_legal(bench.program, subject):
+            # Another pass's program is worth a screen, but not a build.
+            cheap = wanted or not scope.focus or can_screen(subject)
+            if cheap and catalogue.is_legal(bench.program, subject):
                 yield _pair_for(scope, bench, entry, subject)
     if scope.focus:
         return
@@ -131,13 +135,17 @@ def _narrow(scope: Scope, choose: Chooser) -> Scope:
     fed = [each for each in _entries(scope) if motifs.feeding(each.name)]
     if scope.passes or not fed or not choose.chance(_FOCUS_RATE):
         return scope
+    if scope.build.plugin_passes and choose.chance(_PLUGIN_RATE):
+        return replace(scope, focus=choose.choice(scope.build.plugin_passes))
     weights = [each.rate * (4 if each.by_pattern else 1) for each in fed]
     return replace(scope, focus=choose.weighted(fed, weights).name)
 
 
 def _lean(scope: Scope, profile: Profile, choose: Chooser) -> Profile:
     """Towards the programs that give one of the passes work."""
-    entries = _entries(scope)
+    entries = [each for each in _entries(scope) if scope.focus in ("", each.name)]
+    if all(each.name in scope.build.plugin_passes for each in entries):
+        return _around(profile, motifs.general() if choose.chance(0.7) else tuple(motifs.MOTIFS))
     # The others find work in any program.
     choosy = [each for each in entries if each.features or motifs.feeding(each.name)]
     if not choosy or choose.chance(0.1 if scope.passes or scope.focus else 0.2):
@@ -149,7 +157,10 @@ def _lean(scope: Scope, profile: Profile, choose: Chooser) -> Profile:
     if only := tuple(dtype for dtype in profile.dtypes if dtype in entry.dtypes):
         names = tuple(name for name in profile.operators if usable(name, profile.ir, only))
         profile = replace(profile, dtypes=only, operators=names) if names else profile
-    feeding = motifs.feeding(entry.name)
+    return _around(profile, motifs.feeding(entry.name))
+
+
+def _around(profile: Profile, feeding: tuple[str, ...]) -> Profile:
     leaned = replace(
         profile,
         features=profile.features | {"motifs"},

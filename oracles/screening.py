@@ -20,12 +20,21 @@ from oracles.bench import Bench
 from oracles.config import NUMPY, Config
 from oracles.outcome import Failed
 
-# A right graph may still be built wrongly, so this share of pairs is compiled without a screen.
-COMPILED_SHARE = 0.1
+# A right graph may still be built wrongly, so a share of the pairs is compiled without a screen.
+# It is larger where the baseline has been built, since most kernels are then at hand.
+COMPILED_SHARE = 0.02
+COMPILED_SHARE_OF_BUILT = 0.25
 # These change how the graph is turned into code, and that is what a screen cannot see.
 _UNSEEN = ("FuseOps", "FuseOpsByPattern", "MergeCompositeFunctions", "FastMath")
+# These leave calls of kernels, which cannot be read back.
+_LEAVE_KERNELS = ("DispatchSortScan", "LegalizeOps", "FastMathTransform", "DataflowUseInplaceCalls")
 # The two bounds are themselves worked out in floating point.
 _SLACK = 1.001
+
+
+def can_screen(subject: Config) -> bool:
+    """Whether a screen is likely to see all that these passes do."""
+    return not any(step.name in (*_UNSEEN, *_LEAVE_KERNELS) for step in subject.passes)
 
 
 def lies_within(inner: Bounded, outer: Bounded) -> bool:
@@ -78,13 +87,16 @@ def _agrees(bench: Bench, config: Config, index: int, program: Program) -> bool:
 
 
 def _is_right(bench: Bench, config: Config, after_pipeline: bool) -> bool:
-    sizes = [sizes_in(bench.program, inputs) for inputs in bench.inputs]
+    symbolic = bench.program.symbols
+    sizes = [sizes_in(bench.program, inputs) for inputs in bench.inputs] if symbolic else [{}]
     arguments = (bench.program, config, bench.weights, sizes, after_pipeline)
     try:
         programs: list[Program | None] | None = bench.runner.call("readback.read_back", *arguments)
-        return programs is not None and all(
+        if programs is None or not any(programs):
+            return programs is not None
+        return all(
             program is None or _agrees(bench, config, index, program)
-            for index, program in enumerate(programs)
+            for index, program in enumerate(programs * (1 if symbolic else len(bench.inputs)))
         )
     except (Failed, WouldTrap):
         return False

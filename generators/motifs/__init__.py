@@ -3,9 +3,9 @@
 import importlib
 import pkgutil
 
-from generators.motifs.motif import MOTIFS, Motif, feeding, fitting
+from generators.motifs.motif import MOTIFS, Motif, feeding, fitting, general
 
 for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_module.name}")
 
-__all__ = ["MOTIFS", "Motif", "feeding", "fitting"]
+__all__ = ["MOTIFS", "Motif", "feeding", "fitting", "general"]

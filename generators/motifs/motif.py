@@ -25,6 +25,8 @@ class Motif:
     feeds: tuple[str, ...]
     dtypes: tuple[str, ...]
     weight: float
+    # It is the shape of many rules, so it also feeds the passes that no motif names.
+    general: bool = False
 
 
 MOTIFS: dict[str, Motif] = {}
@@ -35,6 +37,7 @@ def motif(
     feeds: tuple[str, ...] = (),
     dtypes: tuple[str, ...] = dtypes.NUMBERS,
     weight: float = 1.0,
+    general: bool = False,
 ) -> Callable[[Draw], Draw]:
     """Declare a function as a motif. Its docstring goes into the manual."""
 
@@ -42,7 +45,7 @@ def motif(
         name, summary = draw.__name__.replace("_", "-"), " ".join((draw.__doc__ or "").split())
         if name in MOTIFS:
             raise ValueError(f"motif {name} is declared twice")
-        MOTIFS[name] = Motif(name, summary, draw, operators, feeds, dtypes, weight)
+        MOTIFS[name] = Motif(name, summary, draw, operators, feeds, dtypes, weight, general)
         return draw
 
     return declare
@@ -50,6 +53,10 @@ def motif(
 
 def feeding(pass_name: str) -> tuple[str, ...]:
     return tuple(name for name, each in MOTIFS.items() if pass_name in each.feeds)
+
+
+def general() -> tuple[str, ...]:
+    return tuple(name for name, each in MOTIFS.items() if each.general)
 
 
 def fitting(profile: Profile) -> list[Motif]:

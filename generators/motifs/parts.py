@@ -17,6 +17,7 @@ RESHAPES = ("reshape", "expand_dims", "flatten", "squeeze", "nn.batch_flatten")
 REDUCTIONS = ("sum", "mean", "max", "min", "prod", "variance", "std", "argmin", "argmax")
 POOLS = ("nn.max_pool2d", "nn.avg_pool2d", "nn.adaptive_avg_pool2d")
 NORMS = ("nn.layer_norm", "nn.rms_norm", "nn.batch_norm", "nn.group_norm", "nn.instance_norm")
+_FILLED = ("zeros_like", "ones_like", "full_like")
 
 # Motifs multiply sizes, so they start small.
 _MAX_START = 512
@@ -53,6 +54,17 @@ def combined(g: Builder, x: Value, y: Value, names: Sequence[str] = BINARY) -> V
         return x
     name = g.weighted(options, [OPERATORS[option].weight for option in options])
     return g.call(name, *((y, x) if g.chance(0.3) else (x, y)))
+
+
+def scalar(g: Builder, x: Value) -> Value:
+    """Nearly always one number, and often a neutral one."""
+    if g.chance(0.25) and suited(g, _FILLED, x):
+        return step(g, g.broadcastable(x.shape, x.dtype), _FILLED)
+    if g.chance(0.25):
+        with g.leaves("constant"):
+            return g.broadcastable(x.shape, x.dtype)
+    numbers = (0, 1, 1, 2, 3) + (-1, -2) * (x.dtype not in dtypes.UNSIGNED)
+    return g.constant(g.choice(numbers + (0.5,) * dtypes.is_float(x.dtype)), x.dtype)
 
 
 def pointwise(g: Builder, x: Value) -> Value:

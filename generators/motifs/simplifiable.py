@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from generators import dtypes
-from generators.builder import Builder, Value
+from generators.builder import Builder
 from generators.motifs import parts
 from generators.motifs.motif import motif
-from generators.motifs.parts import combined, detour, pointwise, start, step, suited
+from generators.motifs.parts import combined, detour, pointwise, scalar, start, step, suited
 from generators.operators import OPERATORS
 from generators.operators.linear_algebra import WIDER
 from generators.program import Domain
 
 _SIMPLIFIER = ("SimplifyExpr",)
 _PERMUTATIONS = ("permute_dims", "layout_transform")
-_FILLED = ("zeros_like", "ones_like", "full_like")
 
 
 @motif("reshape", feeds=("RemoveRedundantReshape", "RewriteDataflowReshape", *_SIMPLIFIER))
@@ -64,17 +63,6 @@ def shared_cast(g: Builder) -> None:
     combined(g, pointwise(g, x), pointwise(g, x))
 
 
-def _scalar(g: Builder, x: Value) -> Value:
-    """Nearly always one number, and often a neutral one."""
-    if g.chance(0.25) and suited(g, _FILLED, x):
-        return step(g, g.broadcastable(x.shape, x.dtype), _FILLED)
-    if g.chance(0.25):
-        with g.leaves("constant"):
-            return g.broadcastable(x.shape, x.dtype)
-    numbers = (0, 1, 1, 2, 3) + (-1, -2) * (x.dtype not in dtypes.UNSIGNED)
-    return g.constant(g.choice(numbers + (0.5,) * dtypes.is_float(x.dtype)), x.dtype)
-
-
 @motif("add", "multiply", feeds=("FoldConstant", "DivToMul", *_SIMPLIFIER), weight=1.5)
 def constant_arithmetic(g: Builder) -> None:
     """Sums, products and quotients with constants, zeros and ones."""
@@ -86,7 +74,7 @@ def constant_arithmetic(g: Builder) -> None:
                 divisor = g.broadcastable(x.shape, x.dtype, Domain(1, 4))
             x = g.call("divide", x, g.call("sqrt", divisor) if rooted else divisor)
         else:
-            x = combined(g, x, x if g.chance(0.12) else _scalar(g, x), parts.BINARY[:3])
+            x = combined(g, x, x if g.chance(0.12) else scalar(g, x), parts.BINARY[:3])
         x = detour(g, x)
 
 

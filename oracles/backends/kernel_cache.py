@@ -9,7 +9,6 @@ from __future__ import annotations
 import inspect
 from collections import OrderedDict
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, TypeAlias
 
 import tvm
@@ -18,30 +17,26 @@ from tvm.relax import vm_build
 
 from oracles import catalogue
 from oracles.backends import versions
+from oracles.backends.haste import hasty_target
 
 _MAX_KERNELS = 3000
 _STOCK_PIPELINE = inspect.signature(relax.build).parameters[versions.PIPELINE_KEYWORD].default
 # These name or classify a kernel, and do not change its code.
 _LABELS = ("global_symbol", "op_pattern")
-# Options of LLVM that leave out optimisations of machine code.
-_HASTE = (
-    "fast-isel",
-    *(f"disable-{name}" for name in ("lsr", "cgp", "block-placement", "branch-fold", "peephole")),
-    *(f"disable-machine-{name}" for name in ("licm", "cse", "sink")),
-)
 
 # The cache needs these private functions. Without them every build is the stock one.
 IS_AVAILABLE = hasattr(vm_build, "_vmcodegen") and hasattr(vm_build, "_vmlink")
 
 _Signature: TypeAlias = list[tuple[tuple[int, ...], str]]
-_kernels: OrderedDict[tuple[int, str, bool], tuple[Any, Any]] = OrderedDict()
+_kernels: OrderedDict[tuple[int, str, str, bool], tuple[Any, Any]] = OrderedDict()
 
 
 @dataclass(frozen=True)
 class Lowered:
     module: Any
     # All else that decides the machine code: the target, and the options of the `PassContext`.
-    setting: str
+    target: Any
+    options: str
 
     @property
     def kernels(self) -> dict[str, Any]:
@@ -53,8 +48,22 @@ class Lowered:
         }
 
     def is_same_code(self, other: Lowered) -> bool:
-        same_setting = self.setting == other.setting or not self.kernels
-        return same_setting and bool(versions.structural_equal(self.module, other.module))
+        same = (str(self.target), self.options) == (str(other.target), other.options)
+        equal = bool(versions.structural_equal(self.module, other.module))
+        return equal and (same or not self.kernels)
+
+    def has_kernels_beyond(self, other: Lowered) -> bool:
+        ours, theirs = (
+            {versions.structural_hash(_bare(kernel)) for kernel in each.kernels.values()}
+            for each in (self, other)
+        )
+        return not ours <= theirs
+
+
+def _bare(kernel: Any) -> Any:
+    for label in _LABELS:
+        kernel = kernel.without_attr(label)
+    return kernel
 
 
 def lower(module: Any, target: Any, **keywords: Any) -> Lowered:
@@ -63,7 +72,7 @@ def lower(module: Any, target: Any, **keywords: Any) -> Lowered:
     # Relax's own passes have had their say once the module is lowered.
     disabled = [name for name in context.disabled_pass if name not in catalogue.PASSES["relax"]]
     with target:
-        return Lowered(pipeline(module), f"{target} {context.config} {disabled}")
+        return Lowered(pipeline(module), target, f"{context.config} {disabled}")
 
 
 def _static_signature(kernel: Any) -> _Signature | None:
@@ -104,27 +113,9 @@ def _compile(kernels: dict[str, Any], target: Any) -> dict[str, Any]:
     return {name: library[name] for name in kernels}
 
 
-@cache
-def _hasty_target() -> Any:
-    """TVM's JIT generates code at LLVM's highest level, even for a target of level 0."""
-    options = [f"-{name}:bool=true" for name in _HASTE] + ["-optimize-regalloc:bool=false"]
-    target = tvm.target.Target({"kind": "llvm", "opt-level": 0, "cl-opt": options})
-    x = tvm.te.placeholder((1,))
-    try:
-        _compile(
-            {"copy": tvm.te.create_prim_func([x, tvm.te.compute((1,), lambda i: x[i])])}, target
-        )
-    except Exception:
-        # Another LLVM may lack one of the options.
-        return None
-    return target
-
-
 def _compile_lean(kernels: dict[str, Any], target: Any) -> dict[str, Any]:
     """Most of a small kernel's code asserts the shapes and dtypes of its arguments. Where those
     are fixed, Python checks them instead."""
-    if target.attrs.get("opt-level") == 0:
-        target = _hasty_target() or target
     signatures = {name: _static_signature(kernel) for name, kernel in kernels.items()}
     functions = _compile({name: k for name, k in kernels.items() if not signatures[name]}, target)
     with _without_asserts():
@@ -132,13 +123,18 @@ def _compile_lean(kernels: dict[str, Any], target: Any) -> dict[str, Any]:
     return functions | {name: _checked(f, signatures[name] or []) for name, f in bare.items()}
 
 
-def link(lowered: Lowered, target: Any, lean: bool = False) -> Any:
-    """A `lean` build compiles in half the time. Its errors at run time are not in TVM's words."""
+def link(lowered: Lowered, lean: bool = False, hasty: bool = False) -> Any:
+    """A `lean` build compiles in half the time. Its errors at run time are not in TVM's words.
+
+    A `hasty` one leaves out LLVM's optimiser, and so shares its kernels with level 0.
+    """
+    unoptimised = hasty or (lean and lowered.target.attrs.get("opt-level") == 0)
+    target = (unoptimised and hasty_target()) or lowered.target
+    setting = (str(target), lowered.options, lean)
     functions, missing, keys = {}, {}, {}
-    for name, kernel in lowered.kernels.items():
-        for label in _LABELS:
-            kernel = kernel.without_attr(label)
-        key = keys[name] = (versions.structural_hash(kernel), lowered.setting, lean)
+    for name, labelled in lowered.kernels.items():
+        kernel = _bare(labelled)
+        key = keys[name] = (versions.structural_hash(kernel), *setting)
         if key in _kernels and versions.structural_equal(_kernels[key][0], kernel):
             _kernels.move_to_end(key)
             functions[name] = _kernels[key][1]
@@ -154,4 +150,4 @@ def link(lowered: Lowered, target: Any, lean: bool = False) -> Any:
     builder = relax.ExecBuilder()
     vm_build._vmcodegen(builder, lowered.module, "bytecode")
     # Given the executable, the VM would run a C compiler on the empty library inside it.
-    return vm_build._vmlink(builder, target).mod
+    return vm_build._vmlink(builder, lowered.target).mod

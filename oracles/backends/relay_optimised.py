@@ -12,6 +12,7 @@ import tvm
 from generators.program import Inputs, Program
 from oracles.backends import session, versions
 from oracles.backends.errors import failure_of
+from oracles.backends.haste import hastily, quickly
 from oracles.backends.relay_backend import build_arguments, in_pipeline
 from oracles.backends.targets import target_lines
 from oracles.catalogue.relay_passes import disabled_names, needs_vm
@@ -67,7 +68,7 @@ def _optimised(program: Program, config: Config, inputs: Inputs) -> _Optimised |
     known = _made_of(program, tuple(inputs[weight.name].tobytes() for weight in program.weights))
     if config not in known:
         known[config], watcher = None, _Watcher()
-        with suppress(Exception):
+        with suppress(Exception), hastily():
             module = _optimise(program, config, inputs, [watcher])
             known[config] = _Optimised(module, frozenset(watcher.active))
     return known[config]
@@ -75,7 +76,7 @@ def _optimised(program: Program, config: Config, inputs: Inputs) -> _Optimised |
 
 def failure(program: Program, config: Config, inputs: Inputs) -> Failure | None:
     try:
-        _optimise(program, config, inputs, [])
+        quickly(lambda: _optimise(program, config, inputs, []))
     except Exception as error:
         return failure_of(error, *progress.current)
     return None

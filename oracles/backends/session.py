@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from types import CodeType
 from typing import Any
 
@@ -15,9 +15,10 @@ from generators.symbols import DRAWN_SIZES, specialise
 from oracles import catalogue
 from oracles.backends import kernel_cache, plugin, relax_loader, versions
 from oracles.backends.errors import SCRIPT_NAME, failure_of, message_of
-from oracles.backends.recipe import Namespace, backend, pass_line
+from oracles.backends.haste import hastily, quickly
+from oracles.backends.recipe import Namespace, Recipe, backend, pass_line
 from oracles.backends.source import Unsupported
-from oracles.backends.targets import recipe_for
+from oracles.backends.targets import is_gpu, recipe_for
 from oracles.config import Config, Step
 from oracles.outcome import REFUSAL, Failed, Failure, Outcome
 from oracles.sandbox import progress
@@ -36,6 +37,8 @@ class _Work:
     weights: list[bytes] = field(default_factory=list)
     # The module after each list of passes.
     modules: dict[tuple[Step, ...], Any] = field(default_factory=dict)
+    # The result types of some of those modules, by `id`.
+    types: dict[int, Any] = field(default_factory=dict)
     lowered: dict[Config, kernel_cache.Lowered] = field(default_factory=dict)
 
 
@@ -104,12 +107,27 @@ def _check_inference(program: Program, theirs: Sequence[tuple[str, Any]]) -> Non
             raise Failed(Failure("invalid-ir", message, "construct"))
 
 
-def _check_pass(ir: str, name: str, before: Any, namespace: Namespace) -> None:
+def _after_pass(program: Program, ir: str, step: Step, given: Namespace, work: _Work) -> Any:
+    """What a pass makes of `mod`: that very module if it changes nothing."""
+    before = given["mod"]
+    # A pass written in Python may change its argument in place.
+    spoils = catalogue.entry_for(ir, step.name).spoils_input
+    namespace = {**given, "mod": versions.deep_copy(before) if spoils else before.clone()}
+    run_lines([pass_line(program, ir, step)], namespace)
+    if versions.structural_equal(before, namespace["mod"]):
+        return before
+    _check_pass(ir, step.name, before, namespace, work)
+    return namespace["mod"]
+
+
+def _check_pass(ir: str, name: str, before: Any, namespace: Namespace, work: _Work) -> None:
     try:
         run_lines([backend(ir).ASSERT_WELL_FORMED], namespace)
-        old, new = backend(ir).result_types(before), backend(ir).result_types(namespace["mod"])
+        old = work.types.get(id(before)) or backend(ir).result_types(before)
+        new = backend(ir).result_types(namespace["mod"])
     except Exception as error:
         raise Failed(replace(failure_of(error, "pass", name), kind="invalid-ir")) from None
+    work.types[id(before)] = old
     # A pass may learn or forget a size. It may not state another.
     kept = len(old) == len(new) and all(
         dtype == other_dtype and (shape is None or other is None or _may_be_equal(shape, other))
@@ -132,7 +150,7 @@ def transformed(
     work = _work_on(program, config.ir, stock)
     weights = {weight.name: inputs[weight.name] for weight in program.weights}
     if work.weights != (data := [array.tobytes() for array in weights.values()]):
-        work.weights, work.modules, work.lowered = data, {}, {}
+        work.weights, work.modules, work.types, work.lowered = data, {}, {}, {}
     if not work.modules:
         module = _construct(program, config.ir, stock)
         if config.ir == "relax" and versions.IS_GRAMMARS_RELAX and not program.symbols:
@@ -144,15 +162,8 @@ def transformed(
         before, done = namespace["mod"], config.passes[:count]
         if done not in work.modules:
             progress.enter("pass", step.name)
-            # A pass written in Python may change its argument in place.
-            spoils = catalogue.entry_for(config.ir, step.name).spoils_input
-            namespace["mod"] = versions.deep_copy(before) if spoils else before.clone()
-            run_lines([pass_line(program, config.ir, step)], namespace)
-            if versions.structural_equal(before, namespace["mod"]):
-                namespace["mod"] = before
-            else:
-                _check_pass(config.ir, step.name, before, namespace)
-            work.modules[done] = namespace["mod"]
+            apply = partial(_after_pass, program, config.ir, step, namespace, work)
+            work.modules[done] = apply() if stock else quickly(apply)
         namespace["mod"] = work.modules[done]
         changed.append(namespace["mod"] is not before)
     return namespace, changed
@@ -166,6 +177,10 @@ def apply_passes(program: Program, config: Config, inputs: Inputs) -> list[bool]
         return failure_of(error, *progress.current)
 
 
+def _is_cached(recipe: Recipe) -> bool:
+    return any(_CACHED_BUILD in line for line in recipe.build)
+
+
 def _lowered(program: Program, config: Config, inputs: Inputs) -> kernel_cache.Lowered | None:
     """What the kernel cache would be given, if it would be given anything."""
     found = []
@@ -176,7 +191,7 @@ def _lowered(program: Program, config: Config, inputs: Inputs) -> kernel_cache.L
 
     with suppress(Exception):
         recipe = recipe_for(program, config, stock=False)
-        if any(_CACHED_BUILD in line for line in recipe.build):
+        if _is_cached(recipe):
             namespace, _ = transformed(program, config, inputs)
             namespace.update({"mod": namespace["mod"].clone(), _CACHED_BUILD: stop})
             progress.enter("build")
@@ -197,8 +212,12 @@ def execute(
     input_sets: Sequence[Inputs],
     stock: bool,
     rival: Config | None,
+    hasty: bool = False,
 ) -> Outcome:
-    """Build and run. Unless `stock`, kernels are cached. `rival`'s code is not built again."""
+    """Build and run. Unless `stock`, kernels are cached. `rival`'s code is not built again.
+
+    With `hasty`, LLVM optimises nothing, whatever the level.
+    """
     stock = stock or (config.ir == "relax" and not kernel_cache.IS_AVAILABLE)
     if stock and rival and _lower_alike(program, config, rival, input_sets[0]):
         return Outcome(vacuous=True)
@@ -214,9 +233,13 @@ def execute(
             or config.executor == "dlpack"
         )
     )
-    outcome = _execute(program, config, input_sets, stock, rival, lean)
-    if lean and outcome.failure and outcome.failure.stage == "run":
-        return _execute(program, config, input_sets, stock, None, lean=False)
+    hasty = hasty and not stock and (config.target == "llvm" or is_gpu(config))
+    outcome = _execute(program, config, input_sets, stock, rival, lean, hasty)
+    stage = outcome.failure and outcome.failure.stage
+    if hasty and stage == "build":
+        return execute(program, config, input_sets, stock, None)
+    if (lean or hasty) and stage == "run":
+        return _execute(program, config, input_sets, stock, None, lean=False, hasty=False)
     return outcome
 
 
@@ -227,15 +250,20 @@ def _execute(
     stock: bool,
     rival: Config | None,
     lean: bool,
+    hasty: bool,
 ) -> Outcome:
     outputs: list[list[Array]] = []
 
     def build_with_cached_kernels(module: Any, target: Any, **keywords: Any) -> Any:
         known = _work_on(program, config.ir, stock).lowered
-        lowered = known[config] = kernel_cache.lower(module, target, **keywords)
+        with hastily() if hasty else nullcontext():
+            lowered = known[config] = kernel_cache.lower(module, target, **keywords)
         if rival in known and not config.executor and lowered.is_same_code(known[rival]):
             raise _SameCode
-        return kernel_cache.link(lowered, target, lean)
+        # Where nothing was fused, two levels differ in LLVM's optimiser alone.
+        other = known.get(rival) if rival and rival.level != config.level else None
+        by_llvm = other is not None and not lowered.has_kernels_beyond(other)
+        return kernel_cache.link(lowered, lean, hasty and not by_llvm)
 
     try:
         namespace, _ = transformed(program, config, input_sets[0], stock)
@@ -249,7 +277,10 @@ def _execute(
         progress.enter("build")
         recipe = recipe_for(program, config, stock)
         run_lines(recipe.preamble, namespace)
-        run_lines(recipe.build, namespace)
+        # Relay makes each kernel for the very types that it is called with.
+        bare = config.ir == "relay" and not (config.options or config.executor or is_gpu(config))
+        with hastily(bare) if hasty and not _is_cached(recipe) else nullcontext():
+            run_lines(recipe.build, namespace)
         progress.enter("run")
         for inputs in input_sets if recipe.call else ():
             namespace["inputs"] = [inputs[param.name].copy() for param in program.params]

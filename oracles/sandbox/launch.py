@@ -25,7 +25,7 @@ def _main() -> None:
         assert spec and spec.loader
         sys.modules[name] = module = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(module)
-    importlib.import_module("oracles.sandbox.zygote").serve(int(sys.argv[1]))
+    importlib.import_module("oracles.sandbox.zygote").serve(*map(int, sys.argv[1:]))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import fcntl
+import mmap
 import os
+import select
 import shutil
 import signal
 import socket
@@ -25,7 +27,7 @@ from generators.operators import opaque
 from generators.program import Program
 from oracles.config import Config
 from oracles.outcome import INVALID, Build, Failed, Failure
-from oracles.sandbox import wire
+from oracles.sandbox import progress, wire
 from oracles.sandbox.watch import MAX_MEMORY, Watch, cause_of_death, excerpt, place_of_death
 
 # Seconds without an answer that raise the suspicion of a hang. A build takes well under one.
@@ -92,17 +94,20 @@ class Runner:
         ours, theirs = socket.socketpair()
         self._control = Connection(ours.detach())
         try:
-            with theirs:
+            with theirs, tempfile.TemporaryFile() as board:
+                board.truncate(progress.BOARD_BYTES)
+                self._board = mmap.mmap(board.fileno(), progress.BOARD_BYTES)
+                descriptors = [theirs.fileno(), board.fileno()]
                 self._zygote = subprocess.Popen(
                     [
                         installation.python,
                         Path(__file__).with_name("launch.py"),
-                        str(theirs.fileno()),
+                        *map(str, descriptors),
                     ],
                     stdin=subprocess.DEVNULL,
                     stdout=self._output,
                     stderr=self._output,
-                    pass_fds=[theirs.fileno()],
+                    pass_fds=descriptors,
                     env={
                         **_ENVIRONMENT,
                         **installation.variables(),
@@ -163,6 +168,7 @@ class Runner:
             self._child.connection.close()
         self._control.close()
         self._output.close()
+        self._board.close()
         self._scratch.cleanup()
 
     @contextmanager
@@ -206,27 +212,27 @@ class Runner:
         """Call `oracles.backends.<function>`. Raises `Failed` if the child dies or hangs."""
         self._take_output()
         child = self._child = self._child or self._fork()
-        watch, stage = Watch(child.process), ("", "")
+        watch, answer = Watch(child.process), select.poll()
+        answer.register(child.connection, select.POLLIN)
+        progress.write(self._board, ("", ""))
         try:
             wire.send(child.connection, (function, args))
-            while True:
-                while not child.connection.poll(_POLL_SECONDS):
-                    self._check(watch, stage)
-                tag, value = wire.receive(child.connection)
-                if tag == "result":
-                    return value
-                if tag == "fault":
-                    raise Failed(Failure(INVALID, value.strip().splitlines()[-1], detail=value))
-                stage = value
+            while not answer.poll(1000 * _POLL_SECONDS):
+                self._check(watch, progress.read(self._board))
+            tag, value = wire.receive(child.connection)
+            if tag == "fault":
+                raise Failed(Failure(INVALID, value.strip().splitlines()[-1], detail=value))
+            return value
         except (EOFError, OSError):
             message, output = cause_of_death(self.recycle()), self._take_output()
+            stage = progress.read(self._board)
             failure = Failure("crash", message, *stage, place_of_death(output), excerpt(output))
             raise Failed(failure) from None
         except KeyboardInterrupt:
             self.recycle()
             raise
 
-    def _check(self, watch: Watch, stage: tuple[str, str]) -> None:
+    def _check(self, watch: Watch, stage: progress.Stage) -> None:
         with suppress(psutil.Error):
             if watch.ran_away():
                 self.recycle()

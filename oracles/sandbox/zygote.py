@@ -6,6 +6,7 @@ from __future__ import annotations
 import faulthandler
 import gc
 import importlib
+import mmap
 import os
 import resource
 import signal
@@ -17,7 +18,8 @@ from multiprocessing.reduction import recv_handle
 from oracles.sandbox import progress, wire
 
 
-def serve(descriptor: int) -> None:
+def serve(descriptor: int, board: int) -> None:
+    progress.board = mmap.mmap(board, progress.BOARD_BYTES)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     control = Connection(descriptor)
     importlib.import_module("oracles.backends.probe").preload()
@@ -58,7 +60,6 @@ def _fork(control: Connection) -> int:
 
 
 def _answer(connection: Connection) -> None:
-    progress.listener = lambda stage: wire.send(connection, ("stage", stage))
     while True:
         name, args = wire.receive(connection)
         module, function = name.rsplit(".", 1)
