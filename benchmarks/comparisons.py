@@ -14,7 +14,7 @@ from fuzzer.examine import Examiner
 from fuzzer.messages import Batch, Plan
 from fuzzer.planning import Request
 from fuzzer.worker import Worker
-from oracles.bench import Bench, Trial, Verdict, judge
+from oracles.bench import Bench, Trial, judge
 from oracles.config import NUMPY, Config
 from oracles.oracle import oracle_named
 from oracles.outcome import Failure
@@ -34,8 +34,9 @@ class _Recorder(Examiner):
     def __init__(self, worker: Worker, plan: Plan) -> None:
         super().__init__(worker.runner, plan, worker.emit)
         self.trials: list[Trial] = []
-        # On builds that ran: what the plain loop is charged for.
-        self.building = 0.0
+        # On the programs of which nothing was built, from drawing them on.
+        self.only_screening = 0.0
+        self._last = Clock.now()
 
     def flush(self) -> None:
         """The tally stays here."""
@@ -43,19 +44,17 @@ class _Recorder(Examiner):
     def follow_up(self, trial: Trial, failure: Failure, key: str = "") -> None:
         """See the class."""
 
-    def _verdict(self, bench: Bench, config: Config, rival: Config | None = None) -> Verdict:
-        if bench.has_run(config):
-            return super()._verdict(bench, config, rival)
-        with Clock() as clock:
-            verdict = super()._verdict(bench, config, rival)
-        self.building += clock.seconds * verdict.executed
-        return verdict
+    def examine_further(self, oracle: str, bench: Bench, rng: random.Random) -> None:
+        super().examine_further(oracle, bench, rng)
+        last, self._last = self._last, Clock.now()
+        self.only_screening += (self._last - last) * (not bench.has_built)
 
     def _check_baseline(
         self, oracle: str, bench: Bench, parent: Config, config: Config, subject: Config | None
     ) -> bool:
+        first = not bench.has_run(config)
         usable = super()._check_baseline(oracle, bench, parent, config, subject)
-        if parent == NUMPY and bench.verdict(config).executed:
+        if first and parent == NUMPY and bench.verdict(config).executed:
             self.trials.append(
                 Trial("reference", bench.program, tuple(bench.inputs), NUMPY, config)
             )
@@ -129,32 +128,41 @@ def _against(ours: float, plain: float, note: str = "") -> str:
 def compiled(setting: Setting) -> None:
     """Compiled comparisons a CPU-second, against the plain loop."""
     shares = sum(oracle_named(oracle).share for oracle in _ORACLES)
-    mixed = mixed_screened = plain_cost = 0.0
+    # What a CPU-second of the three gives, what the plain loop takes for that, and its parts.
+    mixed = mixed_screened = plain_cost = building = 0.0
     with _worker(setting) as (worker, plan):
         for oracle in _ORACLES:
             recorder = _Recorder(worker, plan)
-            seconds = _run(worker, recorder, oracle, setting.programs)
-            plain = _plain_rate(worker, recorder.trials, 2 * setting.programs)
-            rate, note = len(recorder.trials) / seconds, f"({len(recorder.trials)} comparisons)"
-            row(f"programs drawn for {oracle}", _against(rate, plain, note))
-            if recorder.trials:
-                row("  its builds alone", _against(len(recorder.trials) / recorder.building, plain))
-                share = oracle_named(oracle).share / shares
-                mixed, plain_cost = mixed + share * rate, plain_cost + share * rate / plain
-                mixed_screened += share * recorder.count("screened") / seconds
-    row("the three, by their shares of a campaign", _against(mixed, mixed / plain_cost))
+            # Most of its programs are only screened.
+            programs = setting.programs * (4 if oracle == "passes" else 1)
+            seconds, count = _run(worker, recorder, oracle, programs), len(recorder.trials)
+            share = oracle_named(oracle).share / shares / seconds
+            mixed_screened += share * recorder.count("screened")
+            if count:
+                plain = _plain_rate(worker, recorder.trials, setting.programs)
+                own = seconds - recorder.only_screening
+                row(f"programs drawn for {oracle}", _against(count / own, plain, f"({count})"))
+                mixed, plain_cost = mixed + share * count, plain_cost + share * count / plain
+                building += share * own
+    if not mixed:
+        return row("nothing was compiled", "give more --programs")
+    plain = mixed / plain_cost
+    row("the three, by their shares of a campaign", _against(mixed / building, plain))
+    row("also charged for programs only screened", _against(mixed, plain))
     row("screened in that same time", f"{mixed_screened:7.2f}")
     if plan.scope.ir == "relay":
         note = "(NNSmith's programs: a constant, not measured in this run)"
         row("compiled, against NNSmith", _against(mixed, _NNSMITH, note))
-        row("both kinds, against NNSmith", _against(mixed + mixed_screened, _NNSMITH, note))
+        row("screened, against NNSmith", _against(mixed_screened, _NNSMITH))
+        row("both kinds, against NNSmith", _against(mixed + mixed_screened, _NNSMITH))
+    return None
 
 
 def screened(setting: Setting) -> None:
     """Screened comparisons a CPU-second, against the plain loop."""
     with _worker(setting) as (worker, plan):
         screener = _Screener(worker, plan)
-        seconds = _run(worker, screener, "passes", setting.programs)
+        seconds = _run(worker, screener, "passes", 4 * setting.programs)
         trials, again = screener.trials, Clock()
         if not trials:
             return row("no pair was cleared", "give more --programs")
@@ -169,7 +177,7 @@ def screened(setting: Setting) -> None:
                 for trial in own:
                     _is_changed(bench, trial.baseline, trial.subject)
                     is_cleared(bench, trial.baseline, trial.subject)
-        plain = _plain_rate(worker, trials, setting.programs // 2)
+        plain = _plain_rate(worker, trials, setting.programs)
     note = f"({len(trials)} comparisons)"
     row("the pass and its screen alone", _against(len(trials) / max(again.seconds, 0.01), plain))
     row(

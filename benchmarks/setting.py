@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from argparse import ArgumentParser, Namespace
 from dataclasses import dataclass
 
@@ -27,13 +28,22 @@ class Clock:
     """CPU-seconds of this process and all below it, summed over the `with` blocks."""
 
     seconds = 0.0
+    # Finding the children takes milliseconds, and no clock is charged for that.
+    _on_reading = 0.0
+
+    @classmethod
+    def now(cls) -> float:
+        start = time.process_time()
+        seconds = cpu_seconds_with_children() - cls._on_reading
+        cls._on_reading += time.process_time() - start
+        return seconds
 
     def __enter__(self) -> Clock:
-        self._start = cpu_seconds_with_children()
+        self._start = self.now()
         return self
 
     def __exit__(self, *_exception: object) -> None:
-        self.seconds += cpu_seconds_with_children() - self._start
+        self.seconds += self.now() - self._start
 
 
 def row(name: str, figure: str) -> None:

@@ -133,9 +133,9 @@ class Examiner:
     def _check_baseline(
         self, oracle: str, bench: Bench, parent: Config, config: Config, subject: Config | None
     ) -> bool:
-        verdict = self._verdict(bench, config)
+        first, verdict = not bench.has_run(config), self._verdict(bench, config)
         judged = parent == NUMPY and "reference" in self.plan.oracles
-        self.tally.comparisons["reference", "compiled"] += judged and verdict.executed
+        self.tally.comparisons["reference", "compiled"] += first and judged and verdict.executed
         if not (failure := verdict.failure):
             return True
         if judged or not failure.is_finding:

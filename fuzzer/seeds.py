@@ -6,6 +6,7 @@ from pathlib import Path
 
 import corpus
 from fuzzer.finding import read_json
+from generators import edits
 from generators.program import IllTyped, Program
 from generators.serial import member, program_from_json
 from oracles.sandbox.runner import SetupError
@@ -14,7 +15,9 @@ from oracles.sandbox.runner import SetupError
 def read_seed(path: Path) -> Program:
     """Raises `SetupError`."""
     try:
-        return program_from_json(member(read_json(path), "program", dict))
+        program = program_from_json(member(read_json(path), "program", dict))
+        # A screen takes a name such as v0 for a call's result.
+        return edits.renamed(program, edits.canonical_names(program))
     except IllTyped as error:
         raise SetupError(f"{path}: not a seed: {error}") from None
 

@@ -134,6 +134,10 @@ class Bench:
     def weights(self) -> Inputs:
         return {weight.name: self.first_inputs[weight.name] for weight in self.program.weights}
 
+    @property
+    def has_built(self) -> bool:
+        return len(self._verdicts) > 1
+
     def has_run(self, config: Config) -> bool:
         return config in self._verdicts
 

@@ -117,8 +117,8 @@ def _propose(scope: Scope, bench: Bench, choose: Chooser) -> Iterator[Pair]:
         if wanted or choose.chance(entry.rate):
             subject = extended(scope.plain, entry, choose)
             # Another pass's program is worth a screen, but not a build.
-            cheap = wanted or not scope.focus or can_screen(subject)
-            if cheap and catalogue.is_legal(bench.program, subject):
+            cheap = can_screen(scope.ir, subject.passes) and not entry.slow
+            if (cheap or wanted or not scope.focus) and catalogue.is_legal(bench.program, subject):
                 yield _pair_for(scope, bench, entry, subject)
     if scope.focus:
         return

@@ -5,6 +5,7 @@ A screen only ever clears a pair. Whatever it does not clear goes to the compile
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
 
@@ -16,25 +17,21 @@ from generators.evaluate import evaluate
 from generators.numbering import Numbering
 from generators.program import Program
 from generators.symbols import sizes_in, specialise
+from oracles import catalogue
 from oracles.bench import Bench
-from oracles.config import NUMPY, Config
+from oracles.config import NUMPY, Config, Step
 from oracles.outcome import Failed
 
 # A right graph may still be built wrongly, so a share of the pairs is compiled without a screen.
 # It is larger where the baseline has been built, since most kernels are then at hand.
 COMPILED_SHARE = 0.02
-COMPILED_SHARE_OF_BUILT = 0.25
-# These change how the graph is turned into code, and that is what a screen cannot see.
-_UNSEEN = ("FuseOps", "FuseOpsByPattern", "MergeCompositeFunctions", "FastMath")
-# These leave calls of kernels, which cannot be read back.
-_LEAVE_KERNELS = ("DispatchSortScan", "LegalizeOps", "FastMathTransform", "DataflowUseInplaceCalls")
+COMPILED_SHARE_OF_BUILT = 0.5
 # The two bounds are themselves worked out in floating point.
 _SLACK = 1.001
 
 
-def can_screen(subject: Config) -> bool:
-    """Whether a screen is likely to see all that these passes do."""
-    return not any(step.name in (*_UNSEEN, *_LEAVE_KERNELS) for step in subject.passes)
+def can_screen(ir: str, steps: Iterable[Step]) -> bool:
+    return all(catalogue.entry_for(ir, step.name).screened for step in steps)
 
 
 def lies_within(inner: Bounded, outer: Bounded) -> bool:
@@ -87,16 +84,22 @@ def _agrees(bench: Bench, config: Config, index: int, program: Program) -> bool:
 
 
 def _is_right(bench: Bench, config: Config, after_pipeline: bool) -> bool:
-    symbolic = bench.program.symbols
-    sizes = [sizes_in(bench.program, inputs) for inputs in bench.inputs] if symbolic else [{}]
-    arguments = (bench.program, config, bench.weights, sizes, after_pipeline)
+    program = bench.program
+    # Without symbols one reading serves all input sets, and they may never have to be drawn.
+    sets = bench.inputs if program.symbols else [bench.first_inputs]
+    indices = [at for at, inputs in enumerate(sets) if catalogue.admits(program, config, inputs)]
+    sizes = [sizes_in(program, sets[index]) for index in indices]
+    arguments = (program, config, bench.weights, sizes, after_pipeline)
     try:
-        programs: list[Program | None] | None = bench.runner.call("readback.read_back", *arguments)
-        if programs is None or not any(programs):
-            return programs is not None
+        graphs: list[Program | None] | None = bench.runner.call("readback.read_back", *arguments)
+        if not graphs:
+            return False
+        if graphs[0] and not program.symbols:
+            indices = list(range(len(bench.inputs)))
+            graphs *= len(indices)
         return all(
-            program is None or _agrees(bench, config, index, program)
-            for index, program in enumerate(programs * (1 if symbolic else len(bench.inputs)))
+            graph is None or _agrees(bench, config, index, graph)
+            for index, graph in zip(indices, graphs, strict=True)
         )
     except (Failed, WouldTrap):
         return False
@@ -105,7 +108,7 @@ def _is_right(bench: Bench, config: Config, after_pipeline: bool) -> bool:
 def is_cleared(bench: Bench, baseline: Config, subject: Config) -> bool:
     """Whether the two differ only in graph passes, and what those give means what it should."""
     steps = (*subject.passes, *baseline.disabled)
-    if baseline == subject or subject.rewrites or any(step.name in _UNSEEN for step in steps):
+    if baseline == subject or subject.rewrites or not can_screen(subject.ir, steps):
         return False
     if replace(subject, passes=baseline.passes) == baseline:
         return _is_right(bench, subject, after_pipeline=False)

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
-from generators import edits
 from generators.numbering import Numbering
-from generators.program import Inputs, Param, Program, TensorType
+from generators.program import Call, Inputs, Param, Program, TensorType
 from generators.symbols import Sizes, size_of
 from oracles.backends import relax_reader, session
 from oracles.backends.reading import Unreadable
@@ -18,18 +17,40 @@ from oracles.config import Config
 from oracles.sandbox import progress
 
 
+@dataclass
+class _Untouched:
+    """What is known of a program's module before any pass."""
+
+    memo: relax_reader.Memo = field(default_factory=relax_reader.Memo)
+    numbering: Numbering | None = None
+    # The numbers of its outputs, at each of some sizes.
+    outputs: dict[Hashable, list[int]] = field(default_factory=dict)
+
+
+@lru_cache(maxsize=2)
+def _untouched(_program: Program, _ir: str, _weights: tuple[bytes, ...]) -> _Untouched:
+    return _Untouched()
+
+
 def _over(read: Program, params: Sequence[Param]) -> Program:
     """The program that was read, with these for its parameters, and names unlike theirs."""
     own = [(param.shape, param.dtype) for param in read.params]
     if own != [(param.shape, param.dtype) for param in params]:
         raise Unreadable("other parameters than the program's")
-    names = edits.canonical_names(read)
-    names.update((old.name, new.name) for old, new in zip(read.params, params, strict=True))
-    return edits.renamed(read, names)
+    names = {old.name: new.name for old, new in zip(read.params, params, strict=True)}
+    if any(name[0] not in "xw" for name in names.values()):
+        raise Unreadable("a parameter is named like a result or a constant")
+    calls = tuple(
+        Call(call.results, call.op, tuple(names.get(arg, arg) for arg in call.args), call.attrs)
+        for call in read.calls
+    )
+    outputs = tuple(names.get(name, name) for name in read.outputs)
+    return Program(tuple(params), read.constants, calls, outputs, read.nested_outputs)
 
 
-def _read_relax(module: Any, params: Sequence[Param], convention: Sequence[str]) -> Program:
-    reader = relax_reader.Reader(module)
+def _read_relax(
+    reader: relax_reader.Reader, params: Sequence[Param], convention: Sequence[str]
+) -> Program:
     args = [reader.graph.param(TensorType(p.shape, p.dtype)) for p in params]  # type: ignore[arg-type]
     # The very lines that adapt the arguments of a real call.
     namespace: dict[str, Any] = {"args": args, "vm": reader}
@@ -44,29 +65,27 @@ def _read_relay(module: Any, params: Sequence[Param]) -> Program:
     return _over(Reader(module).program(), [by_name[v.name_hint] for v in module["main"].params])
 
 
-def _read(module: Any, program: Program, config: Config, sizes: Sizes) -> Program:
-    params = [replace(p, shape=tuple(size_of(d, sizes) for d in p.shape)) for p in program.params]
-    if config.ir == "relay":
-        return _read_relay(module, params)
-    return _read_relax(module, params, convention_lines(program, config))
-
-
-@lru_cache(maxsize=2)
-def _untouched(_program: Program, _ir: str) -> dict[Hashable, Program]:
-    """The module before any pass, as read at each of some sizes."""
-    return {}
-
-
 def _changed(
     module: Any, program: Program, config: Config, weights: Inputs, sizes: Sizes
 ) -> Program | None:
-    after = _read(module, program, config, sizes)
-    known, key, plain = _untouched(program, config.ir), tuple(sizes.items()), Config(config.ir)
-    if key not in known:
+    params = [
+        replace(param, shape=tuple(size_of(dim, sizes) for dim in param.shape)) if sizes else param
+        for param in program.params
+    ]
+    known = _untouched(program, config.ir, tuple(array.tobytes() for array in weights.values()))
+
+    def read(module: Any, config: Config) -> Program:
+        if config.ir == "relay":
+            return _read_relay(module, params)
+        reader = relax_reader.Reader(module, known.memo)
+        return _read_relax(reader, params, convention_lines(program, config))
+
+    after, key, plain = read(module, config), tuple(sizes.items()), Config(config.ir)
+    numbering = known.numbering = known.numbering or Numbering(weights)
+    if key not in known.outputs:
         original = session.transformed(program, plain, weights)[0]["mod"]
-        known[key] = _read(original, program, plain, sizes)
-    numbering = Numbering(weights)
-    return None if numbering.outputs(after) == numbering.outputs(known[key]) else after
+        known.outputs[key] = numbering.outputs(read(original, plain))
+    return None if numbering.outputs(after) == known.outputs[key] else after
 
 
 def read_back(

@@ -7,7 +7,7 @@ from typing import Any
 
 from generators.inference import infer_call
 from generators.operators import OPERATORS
-from generators.program import Array, Call, Constant, IllTyped, Param, Program, TensorType
+from generators.program import Array, Attrs, Call, Constant, IllTyped, Param, Program, TensorType
 
 
 class Unreadable(Exception):
@@ -51,8 +51,14 @@ class Graph:
             types = infer_call(op, [self.types[arg] for arg in args], complete)
         except IllTyped as error:
             raise Unreadable(f"a form outside the grammar: {error}") from None
+        return self.add(op, args, complete, types)
+
+    def add(
+        self, op: str, args: Sequence[str], attrs: Attrs, types: Sequence[TensorType]
+    ) -> tuple[str, ...]:
+        """Add a call that is known to be complete, and to have results of these types."""
         results = tuple(self._define("v", tensor) for tensor in types)
-        self.calls.append(Call(results, op, tuple(args), complete))
+        self.calls.append(Call(results, op, tuple(args), attrs))
         return results
 
     def program(self, result: Any) -> Program:

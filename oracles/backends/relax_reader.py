@@ -7,8 +7,8 @@ states is checked on the way, so what is read is also what the module claims to 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,7 +16,7 @@ import numpy as np
 from generators import edits
 from generators.inference import infer
 from generators.operators import OPERATORS
-from generators.program import MAX_CALLS, Dim, IllTyped, Program, Shape, TensorType
+from generators.program import MAX_CALLS, Attrs, Dim, IllTyped, Program, Shape, TensorType
 from generators.symbols import DRAWN_SIZES, fitted, specialise
 from oracles.backends import versions
 from oracles.backends.reading import Graph, Unreadable, leaves
@@ -38,11 +38,26 @@ class _Shape:
     of: str | None = None
 
 
+@dataclass
+class Memo:
+    """What has been read of one module, for those that passes make of it: they share most nodes.
+
+    A node stands here by its address, and is kept so that no other can get that.
+    """
+
+    # By a type without symbols, and the tensor's type that it fits.
+    fitting: dict[tuple[int, TensorType], Any] = field(default_factory=dict)
+    # By a call: the call, its operator's name and its operands.
+    parts: dict[int, tuple[Any, str, list[Any]]] = field(default_factory=dict)
+    # By a call and what it was given: its attributes, its results' types, and whether in a tuple.
+    calls: dict[Hashable, tuple[Attrs, Sequence[TensorType], bool]] = field(default_factory=dict)
+
+
 class Reader:
     most_calls = MAX_CALLS
 
-    def __init__(self, module: Any) -> None:
-        self.module = module
+    def __init__(self, module: Any, memo: Memo | None = None) -> None:
+        self.module, self._memo = module, memo or Memo()
         self.graph = Graph()
         self._depth = 0
 
@@ -87,6 +102,9 @@ class Reader:
 
     def _dims(self, type_: Any, value: Value) -> list[tuple[Any, int]]:
         """Each stated dim, beside the real one."""
+        key = (versions.address(type_), self.graph.types[value]) if isinstance(value, str) else None
+        if key in self._memo.fitting:
+            return []
         name = kind(type_)
         if name.startswith("Tuple"):
             fields = list(type_.fields)
@@ -107,7 +125,11 @@ class Reader:
             return []
         if type_.ndim not in (-1, len(sizes)):
             raise Unreadable(f"a rank that is stated as {type_.ndim} and is {len(sizes)}")
-        return [] if dims is None else list(zip(dims, sizes, strict=True))
+        pairs = [] if dims is None else list(zip(dims, sizes, strict=True))
+        if key and all(kind(dim) == "IntImm" and dim.value == size for dim, size in pairs):
+            self._memo.fitting[key] = type_
+            return []
+        return pairs
 
     def value(self, node: Any, scope: Scope) -> Value:
         name = kind(node)
@@ -121,7 +143,7 @@ class Reader:
             case "Call":
                 return self.call(node, scope)
             case "Tuple":
-                return tuple(self.value(field, scope) for field in node.fields)
+                return tuple(self.value(part, scope) for part in node.fields)
             case "TupleGetItem":
                 fields = self.value(node.tuple_value, scope)
                 # TVM gives some single results in a tuple, where a call of ours gives them bare.
@@ -191,16 +213,18 @@ class Reader:
         """Read one call, of a function or of an operator."""
         if len(self.graph.calls) > self.most_calls:
             raise Unreadable(f"more than {self.most_calls} calls")
-        callee = node.op
-        if kind(callee) != "Op":
-            function = self.value(callee, scope)
-            if not callable(function):
-                raise Unreadable("a call of something that is no function")
-            return function(*(self.value(arg, scope) for arg in node.args))
-        op = str(callee.name).removeprefix("relax.")
+        if (address := versions.address(node)) not in self._memo.parts:
+            if kind(callee := node.op) != "Op":
+                function = self.value(callee, scope)
+                if not callable(function):
+                    raise Unreadable("a call of something that is no function")
+                return function(*(self.value(arg, scope) for arg in node.args))
+            name = str(callee.name).removeprefix("relax.")
+            self._memo.parts[address] = (node, name, list(node.args))
+        _, op, operands = self._memo.parts[address]
         if op not in OPERATORS and op not in _BUILT_IN:
             raise Unreadable(f"the operator {op}")
-        args = [self.value(arg, scope) for arg in node.args]
+        args = [self.value(arg, scope) for arg in operands]
         if op in _BUILT_IN:
             return _BUILT_IN[op](self.graph, *args)
         tensors = [leaf for leaf in leaves(args) if isinstance(leaf, str)]
@@ -209,7 +233,12 @@ class Reader:
             for arg in args
             if not any(isinstance(leaf, str) for leaf in leaves(arg))
         ]
-        fields = fields_of(op, node.attrs)
+        key = (address, *values, *(self.graph.types[name] for name in tensors))
+        if key in self._memo.calls:
+            attrs, types, in_tuple = self._memo.calls[key]
+            results = self.graph.add(op, tensors, attrs, types)
+            return results if in_tuple else results[0]
+        fields, given = fields_of(op, node.attrs), len(tensors)
         if op == "layout_transform":
             fields.update(layout_of(fields.pop("index_map")))
         elif op == "one_hot":
@@ -220,7 +249,12 @@ class Reader:
         elif op == "nn.pad" and len(tensors) == 2:
             fields["pad_value"] = float(self.graph.value_of(tensors.pop()).item())
         results = self.graph.call(op, tensors, attributes(OPERATORS[op], fields, values))
-        return results if kind(versions.type_of(node)).startswith("Tuple") else results[0]
+        in_tuple = kind(versions.type_of(node)).startswith("Tuple")
+        # An operand that became an attribute may have other values next time.
+        if len(tensors) == given:
+            types = [self.graph.types[name] for name in results]
+            self._memo.calls[key] = (self.graph.calls[-1].attrs, types, in_tuple)
+        return results if in_tuple else results[0]
 
 
 def _tuples(value: Value) -> Value:
@@ -267,7 +301,7 @@ def _read_at(module: Any, sizes: Scope) -> Program:
 
     def argument(type_: Any, weight: bool) -> Value:
         if isinstance(type_, tuple):
-            return tuple(argument(field, weight) for field in type_)
+            return tuple(argument(part, weight) for part in type_)
         shape = tuple(reader.value(dim, sizes) for dim in _stated_dims(type_))
         return reader.graph.param(TensorType(shape, versions.dtype_of(type_)), weight)
 

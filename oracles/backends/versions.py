@@ -47,6 +47,7 @@ register_function = getattr(_ffi, "register_global_func", None) or _ffi.register
 structural_equal = getattr(tvm.ir, "structural_equal", None) or _ffi.structural_equal
 structural_hash = getattr(tvm.ir, "structural_hash", None) or _ffi.structural_hash
 _HAS_STRUCT_INFO = hasattr(relax, "TensorStructInfo")
+_HAS_CHANDLE = hasattr(relax.Var, "__chandle__")
 AnyType = relax.ObjectStructInfo if _HAS_STRUCT_INFO else relax.ObjectType
 Symbol = getattr(tvm, TIR).Var
 PrimFunc = getattr(tvm, TIR).PrimFunc
@@ -62,6 +63,11 @@ def is_parameter(region: Any, kernel: Any) -> bool:
     buffer = region.source if hasattr(region, "source") else region.buffer
     parameters = kernel.buffer_map.values() if hasattr(kernel, "buffer_map") else kernel.params
     return any(buffer.same_as(parameter) for parameter in parameters)
+
+
+def address(node: Any) -> int:
+    """The same for every Python object that stands for one of TVM's."""
+    return node.__chandle__() if _HAS_CHANDLE else node.handle.value  # type: ignore[no-any-return]
 
 
 def deep_copy(module: Any) -> Any:

@@ -47,6 +47,11 @@ class Pass:
     condition: str = ""
     # Whether the function may still be called with these inputs afterwards.
     admits: Callable[[Program, Inputs], bool] = lambda _program, _inputs: True
+    # False where a screen cannot see what it does: it leaves kernels or callbacks, or changes only
+    # how the graph is compiled.
+    screened: bool = True
+    # It compiles code for itself, so it takes as long as a hundred other passes.
+    slow: bool = False
     # It changes types in the module that it is given, so it gets a copy.
     spoils_input: bool = False
     # It asks for the current target.

@@ -14,10 +14,11 @@ declare(
         "DispatchSortScan",
         source="relax.backend.DispatchSortScan()",
         targeted=True,
+        screened=False,
         dispensable=True,
     )
 )
-declare(Pass("LegalizeOps", needs=_LEGALIZED[:1], rate=0.03))
+declare(Pass("LegalizeOps", needs=_LEGALIZED[:1], screened=False, rate=0.03))
 declare(Pass("ToNonDataflow", rate=0.05))
 declare(Pass("AnnotateTIROpPattern", needs=_LEGALIZED, rate=0.02))
 declare(Pass("AttachAttrLayoutFreeBuffers", needs=_LEGALIZED, rate=0.05))

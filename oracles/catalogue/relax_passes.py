@@ -82,9 +82,11 @@ declare(
         rate=0.15,
     )
 )
-declare(Pass("FoldConstant", optional=True, broad=True, rate=0.5, features=("constants",)))
+declare(
+    Pass("FoldConstant", slow=True, optional=True, broad=True, rate=0.5, features=("constants",))
+)
 # What it emits claims to be pure and is not, so no later pass may move or merge it.
-declare(Pass("DataflowUseInplaceCalls", final=True, rate=0.6))
+declare(Pass("DataflowUseInplaceCalls", screened=False, final=True, rate=0.6))
 
 # Functions.
 for _name in ("ExpandTupleArguments", "RemoveUnusedOutputs", "RemoveUnusedParameters"):
@@ -100,7 +102,9 @@ for _name in (
 ):
     declare(Pass(_name, by_pattern=True, tidies_with=_TIDYING))
 declare(Pass("CombineParallelMatmul", by_pattern=True))
-declare(Pass("FuseTransposeMatmul", not_after=("LegalizeOps",), tidies_with=_TIDYING))
+declare(
+    Pass("FuseTransposeMatmul", screened=False, not_after=("LegalizeOps",), tidies_with=_TIDYING)
+)
 for _name in ("AdjustMatmulOrder", "ExpandMatmulOfSum"):
     declare(Pass(_name, by_pattern=True, accuracy=_REGROUPS, tidies_with=_TIDYING))
 for _name, _training in (
@@ -155,6 +159,7 @@ declare(
             "bind_constants": (True, False),
         },
         not_after=("FuseOpsByPattern",),
+        screened=False,
         tidies_with=_TIDYING,
         rate=0.25,
     )
@@ -164,6 +169,7 @@ declare(
 declare(
     Pass(
         "FastMathTransform",
+        screened=False,
         accuracy=Accuracy(rounding=4, functions=1e-4, finite_only=True),
         broad=True,
     )
@@ -218,6 +224,7 @@ for _name, _source, _rate, _convention in (
             applies=_has_weights,
             condition="there are weights",
             convention=f"args = {_convention}",
+            screened=_name != "LazyGetInput",
             rate=_rate,
             features=("weights",),
         )

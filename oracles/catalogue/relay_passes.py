@@ -109,8 +109,8 @@ _declare("SimplifyExpr", needs=_DECOMPOSED, broad=True, by_pattern=True, rate=0.
 _declare("CanonicalizeCast", needs=_DECOMPOSED, rate=0.5)
 _declare("CanonicalizeOps", rate=0.3)
 _declare("FlattenAtrousConv", rate=_SELDOM)
-_declare("FastMath", broad=True, rate=0.3)
-_declare("FoldConstant", broad=True, rate=0.3, features=("constants",))
+_declare("FastMath", screened=False, broad=True, rate=0.3)
+_declare("FoldConstant", slow=True, broad=True, rate=0.3, features=("constants",))
 
 # The build needs these, so they are only ever added.
 _declare("SimplifyInference", broad=True, rate=0.5)
@@ -126,7 +126,14 @@ _declare(
     "relay.transform.Inline(), relay.transform.InferType()])",
     **_ON_FUNCTIONS,
 )
-_declare("FuseOps", choices={"fuse_opt_level": (2, 0)}, needs=_DECOMPOSED, broad=True, rate=_SELDOM)
+_declare(
+    "FuseOps",
+    screened=False,
+    choices={"fuse_opt_level": (2, 0)},
+    needs=_DECOMPOSED,
+    broad=True,
+    rate=_SELDOM,
+)
 _declare("SplitArgs", choices={"max_function_args": (4, 3, 8)})
 
 _declare("DefuseOps", needs=(*_DECOMPOSED, "FuseOps"), not_after=(), rate=_SELDOM)
