@@ -28,7 +28,7 @@ _CALLS = 14
 
 def trimmed(bench: Bench, config: Config) -> Program:
     """Without the calls that the configuration's last pass does not need in order to fire."""
-    trial = Trial("passes", bench.program, (bench.first_inputs,), NUMPY, config)
+    trial = Trial("passes", bench.program, tuple(bench.first_inputs(1)), NUMPY, config)
     for index in reversed(range(len(trial.program.calls))):
         rest = [other for other in range(len(trial.program.calls)) if other != index]
         with suppress(IllTyped, WouldTrap):

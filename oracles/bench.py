@@ -5,9 +5,11 @@ Two sides agree when both lie within the reference's bounds. That also says whic
 
 from __future__ import annotations
 
+import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from generators import rewrites
 from generators.bounds import STRICT, Accuracy, WouldTrap
@@ -110,20 +112,19 @@ class Bench:
         # By (schedule primitive, "drawn" or "accepted").
         self.steps: Counter[tuple[str, str]] = Counter()
 
-    @property
-    def inputs(self) -> list[Inputs]:
-        for inputs, evaluation in self._further:
+    def first_inputs(self, most: int) -> list[Inputs]:
+        for inputs, evaluation in islice(self._further, max(0, most - len(self._inputs))):
             self._evaluations[len(self._inputs), STRICT] = evaluation
             self._inputs.append(inputs)
-        return self._inputs
+        return self._inputs[:most]
 
     @property
-    def first_inputs(self) -> Inputs:
-        return self._inputs[0]
+    def inputs(self) -> list[Inputs]:
+        return self.first_inputs(sys.maxsize)
 
     def reference(self, index: int, config: Config = NUMPY) -> Evaluation:
         """What `config` should give on an input set. Raises `WouldTrap`."""
-        inputs = self.inputs[index]
+        inputs = self.first_inputs(index + 1)[index]
         key = (index, STRICT if config == NUMPY else allowance(self.program, config))
         if key not in self._evaluations:
             self.runner.serve_this_thread()
@@ -132,7 +133,7 @@ class Bench:
 
     @property
     def weights(self) -> Inputs:
-        return {weight.name: self.first_inputs[weight.name] for weight in self.program.weights}
+        return {weight.name: self._inputs[0][weight.name] for weight in self.program.weights}
 
     @property
     def has_built(self) -> bool:
@@ -164,7 +165,7 @@ class Bench:
         """Whether Relay's pipeline gives another module without the passes, or fails."""
         program, name = self.program, "relay_optimised.is_same_code"
         try:
-            return not self.runner.call(name, program, whole, without, self.first_inputs)
+            return not self.runner.call(name, program, whole, without, self._inputs[0])
         except Failed:
             return True
 

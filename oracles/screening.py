@@ -26,6 +26,8 @@ from oracles.outcome import Failed
 # It is larger where the baseline has been built, since most kernels are then at hand.
 COMPILED_SHARE = 0.02
 COMPILED_SHARE_OF_BUILT = 0.5
+# Of a program without symbols: whole numbers, which tie often, and ordinary ones.
+_INPUT_SETS = 2
 # The two bounds are themselves worked out in floating point.
 _SLACK = 1.001
 
@@ -56,16 +58,17 @@ class _Evaluator:
 
     def __init__(self, bench: Bench) -> None:
         self.bench, self.numbering = bench, Numbering(bench.weights)
-        self.values: list[dict[int, Bounded]] = []
-        for index, inputs in enumerate(bench.inputs):
-            original = specialise(bench.program, sizes_in(bench.program, inputs))
-            numbers, values = self.numbering.values(original), bench.reference(index).values
-            self.values.append({number: values[name] for name, number in numbers.items()})
+        self.values: dict[int, dict[int, Bounded]] = {}
 
     def outputs(self, program: Program, index: int) -> tuple[Bounded, ...]:
+        bench, inputs = self.bench, self.bench.first_inputs(index + 1)[index]
+        if index not in self.values:
+            original = specialise(bench.program, sizes_in(bench.program, inputs))
+            numbers, values = self.numbering.values(original), bench.reference(index).values
+            self.values[index] = {number: values[name] for name, number in numbers.items()}
         numbers, seen = self.numbering.values(program), self.values[index]
         known = {name: seen[number] for name, number in numbers.items() if number in seen}
-        evaluation = evaluate(program, self.bench.inputs[index], known=known)
+        evaluation = evaluate(program, inputs, known=known)
         seen.update((number, evaluation.values[name]) for name, number in numbers.items())
         return evaluation.outputs
 
@@ -86,7 +89,7 @@ def _agrees(bench: Bench, config: Config, index: int, program: Program) -> bool:
 def _is_right(bench: Bench, config: Config, after_pipeline: bool) -> bool:
     program = bench.program
     # Without symbols one reading serves all input sets, and they may never have to be drawn.
-    sets = bench.inputs if program.symbols else [bench.first_inputs]
+    sets = bench.inputs if program.symbols else bench.first_inputs(1)
     indices = [at for at, inputs in enumerate(sets) if catalogue.admits(program, config, inputs)]
     sizes = [sizes_in(program, sets[index]) for index in indices]
     arguments = (program, config, bench.weights, sizes, after_pipeline)
@@ -95,7 +98,7 @@ def _is_right(bench: Bench, config: Config, after_pipeline: bool) -> bool:
         if not graphs:
             return False
         if graphs[0] and not program.symbols:
-            indices = list(range(len(bench.inputs)))
+            indices = list(range(len(bench.first_inputs(_INPUT_SETS))))
             graphs *= len(indices)
         return all(
             graph is None or _agrees(bench, config, index, graph)

@@ -104,8 +104,8 @@ _declare(
     "CombineParallelDense", choices={**_BRANCHES, "to_batch": (True, False)}, needs=_DECOMPOSED
 )
 _declare("CombineParallelBatchMatmul", choices=_BRANCHES, needs=_DECOMPOSED)
-_declare("FoldScaleAxis", context="opt_level=3", rate=0.5)
-_declare("SimplifyExpr", needs=_DECOMPOSED, broad=True, by_pattern=True, rate=0.5)
+_declare("FoldScaleAxis", slow=True, context="opt_level=3", rate=0.5)
+_declare("SimplifyExpr", slow=True, needs=_DECOMPOSED, broad=True, by_pattern=True, rate=0.5)
 _declare("CanonicalizeCast", needs=_DECOMPOSED, rate=0.5)
 _declare("CanonicalizeOps", rate=0.3)
 _declare("FlattenAtrousConv", rate=_SELDOM)
@@ -142,7 +142,7 @@ _declare("BackwardFoldScaleAxis")
 _declare("BatchingOps", context="opt_level=4", needs=_DECOMPOSED)
 _declare("FoldExplicitPadding")
 _declare("DivToMul")
-_declare("DynamicToStatic", rate=0.5)
+_declare("DynamicToStatic", slow=True, rate=0.5)
 _declare_untyped("ToANormalForm", not_after=(), rate=_SELDOM)
 _declare("ToGraphNormalForm", undoes="ToANormalForm", features=("regions",), rate=0.5)
 _declare_untyped(
@@ -151,7 +151,7 @@ _declare_untyped(
     not_after=(),
     features=("regions", "dead-code"),
 )
-_declare_untyped("PartialEvaluate", needs=("ToANormalForm",), rate=_SELDOM)
+_declare_untyped("PartialEvaluate", slow=True, needs=("ToANormalForm",), rate=_SELDOM)
 _declare_untyped(
     "LambdaLift",
     # The VM's compiler lifts closures itself, and that may be done only once.
