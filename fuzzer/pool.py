@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -57,6 +58,8 @@ def serve(connection: Connection, installation: Installation, parent: int) -> No
         except SetupError as error:
             connection.send(Broken(str(error)))
             return
+        # What has been imported stays, so the collector need not look at it again.
+        gc.freeze()
         connection.send(Ready(worker.runner.build))
         try:
             while True:

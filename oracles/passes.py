@@ -21,6 +21,8 @@ from oracles.screening import can_screen
 _FOCUS_RATE = 0.92
 # Of those, where there is a plugin with passes: they are what its user came to test.
 _PLUGIN_RATE = 0.6
+# Relay has no kernel cache, so a build beside another oracle's costs as much as that one did.
+_DEAR_RATE = 0.4
 _SEQUENCE_RATE = 0.3
 _MAX_SEQUENCE = 5
 # How many passes are tried for a place in a sequence, in all.
@@ -112,14 +114,19 @@ def _draw_switches(scope: Scope, choose: Chooser) -> Iterator[Pair]:
 def _propose(scope: Scope, bench: Bench, choose: Chooser) -> Iterator[Pair]:
     yield from pipeline_pairs(scope, bench, choose)
     entries = _entries(scope)
+    # Relay's graphs are read back only where their shapes are static.
+    readable = scope.ir == "relax" or not bench.program.symbols
+    # Elsewhere a pass is worth a screen, but seldom a build.
+    building = not scope.focus and (scope.ir == "relax" or not bench.has_run(scope.plain))
     for entry in entries:
-        wanted = bool(scope.passes) or entry.name == scope.focus
-        if wanted or choose.chance(entry.rate):
-            subject = extended(scope.plain, entry, choose)
-            # Another pass's program is worth a screen, but not a build.
-            cheap = can_screen(scope.ir, subject.passes) and not entry.slow
-            if (cheap or wanted or not scope.focus) and catalogue.is_legal(bench.program, subject):
-                yield _pair_for(scope, bench, entry, subject)
+        subject = extended(scope.plain, entry, choose)
+        cheap = readable and not entry.slow and can_screen(scope.ir, subject.passes)
+        if scope.passes or entry.name == scope.focus or (cheap and not building):
+            wanted = True
+        else:
+            wanted = not scope.focus and choose.chance(entry.rate * (1 if building else _DEAR_RATE))
+        if wanted and catalogue.is_legal(bench.program, subject):
+            yield _pair_for(scope, bench, entry, subject)
     if scope.focus:
         return
     if len(entries) > 1 and choose.chance(_SEQUENCE_RATE):

@@ -15,6 +15,7 @@ import numpy as np
 
 from generators import edits
 from generators.inference import infer
+from generators.operator import axes_of
 from generators.operators import OPERATORS
 from generators.program import MAX_CALLS, Attrs, Dim, IllTyped, Program, Shape, TensorType
 from generators.symbols import DRAWN_SIZES, fitted, specialise
@@ -241,6 +242,10 @@ class Reader:
         fields, given = fields_of(op, node.attrs), len(tensors)
         if op == "layout_transform":
             fields.update(layout_of(fields.pop("index_map")))
+        elif op == "permute_dims":
+            fields["axes"] = fields["axes"] or None
+        elif op == "expand_dims" and self._exceeds_rank(tensors[0], fields["axis"]):
+            return self._expanded(tensors[0], fields["axis"])
         elif op == "one_hot":
             fields["dtype"] = versions.dtype_of(versions.type_of(node))
         elif op == "dynamic_strided_slice":
@@ -255,6 +260,16 @@ class Reader:
             types = [self.graph.types[name] for name in results]
             self._memo.calls[key] = (self.graph.calls[-1].attrs, types, in_tuple)
         return results if in_tuple else results[0]
+
+    def _exceeds_rank(self, x: str, axes: Sequence[int]) -> bool:
+        rank = self.graph.types[x].rank
+        return not all(-rank - 1 <= axis <= rank for axis in axes)
+
+    def _expanded(self, x: str, axes: Sequence[int]) -> str:
+        """One axis at a time. TVM's own passes go beyond the documented range."""
+        for axis in sorted(axes_of(axes, self.graph.types[x].rank + len(axes))):
+            (x,) = self.graph.call("expand_dims", [x], {"axis": (axis,)})
+        return x
 
 
 def _tuples(value: Value) -> Value:

@@ -120,10 +120,15 @@ def _matmul(site: Site) -> list[str]:
 
 def _strided_slice(site: Site) -> list[str]:
     attrs = site.attrs
-    require(attrs["slice_mode"] == "end", "it slices by size")
     count = len(attrs["begin"])
+    axes, ends = attrs["axes"] or tuple(range(count)), attrs["end"]
     strides = (*(attrs["strides"] or ()), *(1,) * count)[:count]
-    return site.like("strided_slice", axes=attrs["axes"] or tuple(range(count)), strides=strides)
+    if attrs["slice_mode"] == "size":
+        require(min(attrs["begin"]) >= 0, "it slices by size from the back")
+        # Strides are then ignored, and a size of -1 takes all that is left.
+        spans, strides = zip(axes, attrs["begin"], ends, strict=True), (1,) * count
+        ends = tuple(site.types[0].shape[a] if size < 0 else at + size for a, at, size in spans)
+    return site.like("strided_slice", axes=axes, end=ends, strides=strides)
 
 
 def _pad(site: Site) -> list[str]:

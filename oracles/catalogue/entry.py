@@ -63,8 +63,8 @@ class Pass:
     # It lowers, and may run only once. These passes of the build's own pipeline, itself the last,
     # are behind it, so the build skips them.
     supersedes: tuple[str, ...] = ()
-    # The share of programs that it is tried on. Low for one that changes nearly every program,
-    # since each change costs a build.
+    # The share of programs that it is tried on, where a change may cost a build. Low for one that
+    # changes nearly every program.
     rate: float = 1.0
     # The grammar's features that give it work, and the only dtypes that it takes, if it is choosy.
     features: tuple[str, ...] = ()
