@@ -22,9 +22,9 @@ from oracles.sandbox.runner import Installation, Runner, SetupError
 
 _FLUSH_SECONDS = 0.5
 # These programs are built by TVM's own parser and build, so that no bug hides behind a fast path.
-STOCK_SHARE = 0.02
+STOCK_SHARE = 0.01
 # These get LLVM's optimiser at the levels that ask for it. Relay's schedules leave more to it.
-OPTIMISED_SHARE = {"relax": 0.15, "relay": 0.4}
+OPTIMISED_SHARE = {"relax": 0.15, "relay": 0.3}
 
 
 class Worker:

@@ -111,20 +111,27 @@ def _draw_switches(scope: Scope, choose: Chooser) -> Iterator[Pair]:
         yield baseline, replace(baseline, options=tuple(options))
 
 
+def _rate(scope: Scope, bench: Bench, entry: catalogue.Pass, subject: Config) -> float:
+    """How often a pass is tried. One that can be screened costs far less than a build."""
+    if scope.passes or entry.name == scope.focus:
+        return 1
+    built = bench.has_run(scope.plain)
+    if (built and scope.ir == "relax") or not (built or scope.focus):
+        return entry.rate
+    # Relay's graphs are read back only where their shapes are static.
+    readable = scope.ir == "relax" or not bench.program.symbols
+    if readable and not entry.slow and can_screen(scope.ir, subject.passes):
+        return 1
+    return 0 if scope.focus else entry.rate * _DEAR_RATE
+
+
 def _propose(scope: Scope, bench: Bench, choose: Chooser) -> Iterator[Pair]:
     yield from pipeline_pairs(scope, bench, choose)
     entries = _entries(scope)
-    # Relay's graphs are read back only where their shapes are static.
-    readable = scope.ir == "relax" or not bench.program.symbols
-    # Elsewhere a pass is worth a screen, but seldom a build.
-    building = not scope.focus and (scope.ir == "relax" or not bench.has_run(scope.plain))
-    for entry in entries:
+    # If the batch's own pass needs the baseline built, the others may as well use it.
+    for entry in sorted(entries, key=lambda each: each.name != scope.focus):
         subject = extended(scope.plain, entry, choose)
-        cheap = readable and not entry.slow and can_screen(scope.ir, subject.passes)
-        if scope.passes or entry.name == scope.focus or (cheap and not building):
-            wanted = True
-        else:
-            wanted = not scope.focus and choose.chance(entry.rate * (1 if building else _DEAR_RATE))
+        wanted = choose.chance(_rate(scope, bench, entry, subject))
         if wanted and catalogue.is_legal(bench.program, subject):
             yield _pair_for(scope, bench, entry, subject)
     if scope.focus:

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
 import tvm
 
 from oracles.backends import versions
+from oracles.config import Config
+from oracles.target_kinds import GPU_KINDS, kind_of
 
 T = TypeVar("T")
 
@@ -22,6 +25,28 @@ _PASSES = (
 )
 _ON = ("fast-isel", *(f"disable-{name}" for name in _PASSES.split()))
 _OFF = ("optimize-regalloc", "enable-misched", "live-debug-variables")
+
+
+@dataclass(frozen=True)
+class Cuts:
+    """What a build leaves out."""
+
+    asserts: bool = False
+    # LLVM's.
+    optimiser: bool = False
+
+
+def cuts_for(config: Config, hasty: bool) -> Cuts:
+    # These are about TVM's asserts, or about the very tensors that a kernel is given.
+    checked = config.options or config.schedule or config.guarded or config.target != "llvm"
+    if config.ir == "relax":
+        asserts = not (checked or config.executor == "dlpack")
+    else:
+        # Python cannot stand in for them here, so a share of programs keeps them.
+        asserts = hasty and not (checked or config.executor)
+    for_this_cpu = config.target == "llvm" or kind_of(config.target) in GPU_KINDS
+    unasked = config.level == 0 and not config.is_threaded
+    return Cuts(asserts, optimiser=for_this_cpu and (hasty or unasked))
 
 
 @cache

@@ -128,8 +128,7 @@ def link(lowered: Lowered, lean: bool = False, hasty: bool = False) -> Any:
 
     A `hasty` one leaves out LLVM's optimiser, and so shares its kernels with level 0.
     """
-    unoptimised = hasty or (lean and lowered.target.attrs.get("opt-level") == 0)
-    target = (unoptimised and hasty_target()) or lowered.target
+    target = (hasty and hasty_target()) or lowered.target
     setting = (str(target), lowered.options, lean)
     functions, missing, keys = {}, {}, {}
     for name, labelled in lowered.kernels.items():

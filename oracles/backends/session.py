@@ -15,15 +15,17 @@ from generators.symbols import DRAWN_SIZES, specialise
 from oracles import catalogue
 from oracles.backends import kernel_cache, plugin, relax_loader, versions
 from oracles.backends.errors import SCRIPT_NAME, failure_of, message_of
-from oracles.backends.haste import hastily, quickly
+from oracles.backends.haste import Cuts, cuts_for, hastily, quickly
 from oracles.backends.recipe import Namespace, Recipe, backend, pass_line
 from oracles.backends.source import Unsupported
-from oracles.backends.targets import is_gpu, recipe_for
+from oracles.backends.targets import recipe_for
 from oracles.config import Config, Step
 from oracles.outcome import REFUSAL, Failed, Failure, Outcome
 from oracles.sandbox import progress
 
 _CACHED_BUILD = "build_with_cached_kernels"
+# Nothing of its build is done `hastily`: the kernel cache chooses the target itself.
+_CHEAPEST = Config("relax", level=0)
 
 
 class _SameCode(Exception):
@@ -221,25 +223,16 @@ def execute(
     stock = stock or (config.ir == "relax" and not kernel_cache.IS_AVAILABLE)
     if stock and rival and _lower_alike(program, config, rival, input_sets[0]):
         return Outcome(vacuous=True)
-    # These are about TVM's asserts, or about the very tensors that a kernel is given.
-    lean = (
-        config.ir == "relax"
-        and config.target == "llvm"
-        and not (
-            stock
-            or config.options
-            or config.schedule
-            or config.guarded
-            or config.executor == "dlpack"
-        )
-    )
-    hasty = hasty and not stock and (config.target == "llvm" or is_gpu(config))
-    outcome = _execute(program, config, input_sets, stock, rival, lean, hasty)
+    cuts = Cuts() if stock else cuts_for(config, hasty)
+    outcome = _execute(program, config, input_sets, stock, rival, cuts)
+    # An error is to be told in TVM's own words.
     stage = outcome.failure and outcome.failure.stage
-    if hasty and stage == "build":
-        return execute(program, config, input_sets, stock, None)
-    if (lean or hasty) and stage == "run":
-        return _execute(program, config, input_sets, stock, None, lean=False, hasty=False)
+    if cuts.optimiser and stage == "build" and replace(config, passes=()) != _CHEAPEST:
+        cuts = replace(cuts, optimiser=False)
+        outcome = _execute(program, config, input_sets, stock, None, cuts)
+        stage = outcome.failure and outcome.failure.stage
+    if cuts.asserts and stage == "run":
+        return _execute(program, config, input_sets, stock, None, replace(cuts, asserts=False))
     return outcome
 
 
@@ -249,21 +242,20 @@ def _execute(
     input_sets: Sequence[Inputs],
     stock: bool,
     rival: Config | None,
-    lean: bool,
-    hasty: bool,
+    cuts: Cuts,
 ) -> Outcome:
     outputs: list[list[Array]] = []
 
     def build_with_cached_kernels(module: Any, target: Any, **keywords: Any) -> Any:
         known = _work_on(program, config.ir, stock).lowered
-        with hastily() if hasty else nullcontext():
+        with hastily() if cuts.optimiser and config.level else nullcontext():
             lowered = known[config] = kernel_cache.lower(module, target, **keywords)
         if rival in known and not config.executor and lowered.is_same_code(known[rival]):
             raise _SameCode
         # Where nothing was fused, two levels differ in LLVM's optimiser alone.
         other = known.get(rival) if rival and rival.level != config.level else None
         by_llvm = other is not None and not lowered.has_kernels_beyond(other)
-        return kernel_cache.link(lowered, lean, hasty and not by_llvm)
+        return kernel_cache.link(lowered, cuts.asserts, cuts.optimiser and not by_llvm)
 
     try:
         namespace, _ = transformed(program, config, input_sets[0], stock)
@@ -277,9 +269,8 @@ def _execute(
         progress.enter("build")
         recipe = recipe_for(program, config, stock)
         run_lines(recipe.preamble, namespace)
-        # Relay makes each kernel for the very types that it is called with.
-        bare = config.ir == "relay" and not (config.options or config.executor or is_gpu(config))
-        with hastily(bare) if hasty and not _is_cached(recipe) else nullcontext():
+        hooked = cuts.optimiser and not _is_cached(recipe)
+        with hastily(cuts.asserts and config.ir == "relay") if hooked else nullcontext():
             run_lines(recipe.build, namespace)
         progress.enter("run")
         for inputs in input_sets if recipe.call else ():
