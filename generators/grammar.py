@@ -121,11 +121,11 @@ def _grow_to(g: Builder, count: int) -> None:
 
 
 def _draw_around(g: Builder, add: Callable[[Builder], bool]) -> bool:
-    """One or two templates, in a context of random calls."""
+    """Templates, in a context of random calls."""
     _grow_to(g, min(g.choice(_CONTEXT_CALLS), g.profile.max_calls // 4))
     if not add(g):
         return False
-    if g.chance(0.2):
+    for _ in range(g.profile.templates - 1 + g.chance(0.2)):
         add(g)
     _grow_to(g, max(g.profile.min_calls, len(g.calls) + g.choice(_CONTEXT_CALLS)))
     return True

@@ -43,6 +43,8 @@ class Profile:
     permitted: frozenset[str] = frozenset(OPERATORS)
     # The motifs to draw, by name, in nearly every program. By default any, in about half of them.
     motifs: tuple[str, ...] = ()
+    # How many of them a program holds at least, if there is room.
+    templates: int = 1
     # Programs to replay, mutate and splice.
     seeds: tuple[Program, ...] = ()
 

@@ -20,7 +20,7 @@ from oracles.screening import can_screen
 # Such a batch takes a fraction of another's time, and the other oracles' programs meet every pass.
 _FOCUS_RATE = 0.92
 # Of those, where there is a plugin with passes: they are what its user came to test.
-_PLUGIN_RATE = 0.6
+_PLUGIN_RATE = 0.85
 # Relay has no kernel cache, so a build beside another oracle's costs as much as that one did.
 _DEAR_RATE = 0.4
 _SEQUENCE_RATE = 0.3
@@ -31,6 +31,8 @@ _MAX_CANDIDATES = 24
 _SWITCH_RATE = 0.06
 # Room for nearly any motif.
 _MOTIF_CALLS = 14
+# Nothing says what a plugin's pass waits for, so each of its programs offers several patterns.
+_PLUGIN_TEMPLATES = 4
 
 
 def available(scope: Scope) -> list[str]:
@@ -159,7 +161,8 @@ def _lean(scope: Scope, profile: Profile, choose: Chooser) -> Profile:
     """Towards the programs that give one of the passes work."""
     entries = [each for each in _entries(scope) if scope.focus in ("", each.name)]
     if all(each.name in scope.build.plugin_passes for each in entries):
-        return _around(profile, motifs.general() if choose.chance(0.7) else tuple(motifs.MOTIFS))
+        wide = replace(profile, templates=_PLUGIN_TEMPLATES, max_calls=4 * _PLUGIN_TEMPLATES)
+        return _around(wide, motifs.general() if choose.chance(0.6) else tuple(motifs.MOTIFS))
     # The others find work in any program.
     choosy = [each for each in entries if each.features or motifs.feeding(each.name)]
     if not choosy or choose.chance(0.1 if scope.passes or scope.focus else 0.2):

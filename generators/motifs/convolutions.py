@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from contextlib import suppress
+
 from generators import dtypes
 from generators.builder import Builder, Value
 from generators.motifs import parts
 from generators.motifs.motif import motif
 from generators.motifs.parts import detour, image, parameter_kind, per_channel, start, step
 from generators.operators.windows import draw_layout
+from generators.program import IllTyped
 
 # By what they do with the axes.
 _LAYOUT_SENSITIVE = (
@@ -163,5 +166,18 @@ def padded_window(g: Builder) -> None:
     else:
         widths = [0 if letter in "NC" else g.integer(0, 2) for letter in layout for _ in "<>"]
         x = g.call("nn.pad", x, pad_width=tuple(widths), pad_value=float(g.chance(0.15)))
-    kind = g.choice(("conv", "max_pool", "avg_pool"))
-    step(g, detour(g, x), [f"nn.{kind}{dims}d"])
+    name = f"nn.{g.choice(('conv', 'max_pool', 'avg_pool'))}{dims}d"
+    x, mark = detour(g, x), g.mark()
+    # Mostly in the layout that was padded for, and then mostly with no padding of its own.
+    for _ in range(g.choice((1, 6, 6, 6))):
+        g.undo(mark)
+        if step(g, x, [name]) is x:
+            return
+        if layout in (call := g.calls[-1]).attrs.values():
+            if g.chance(0.6):
+                with suppress(IllTyped):
+                    g.call(
+                        name, *map(g.value, call.args), **{**call.attrs, "padding": (0,) * 2 * dims}
+                    )
+                    del g.calls[-2], g.values[-2]
+            return
