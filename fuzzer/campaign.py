@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from fuzzer.finding import Finding
+from fuzzer.leads import Lead
+from fuzzer.learned import Learned
 from fuzzer.log import Log
 from fuzzer.messages import Batch, Broken, Event, Finished, Logged, Plan, Ready, Reducing
 from fuzzer.pool import Pool
@@ -23,6 +25,8 @@ from oracles.outcome import Build
 from oracles.sandbox.runner import Installation, SetupError
 
 _BATCH_PROGRAMS = 8
+# The neighbours of leads are small, and only screened.
+_LEAD_PROGRAMS = 24
 # Without it, the few profiles whose programs are slow to build would take most of the time.
 _BATCH_SECONDS = 4.0
 _TICK_SECONDS = 0.25
@@ -43,7 +47,7 @@ class Campaign:
         self.pool, self.store, self.installation, self.budget = pool, store, installation, budget
         self.log = Log(store.work / "campaign.log")
         self.progress = Progress(store, start, budget.seconds, budget.programs, self.log.path)
-        self._running: dict[int, str] = {}
+        self._running: dict[int, Batch] = {}
         self._batches = self._programs = 0
         # For each oracle, the batches begun, and the seconds that those finished took.
         self._begun: Counter[str] = Counter()
@@ -97,6 +101,7 @@ class Campaign:
         )
         self._unfinished = Unfinished(self.store.work, setting)
         waiting = self._unfinished.take_over()
+        self._learned = Learned(self.store.crashes.parent, plan, self.log.write)
         saved = hits_saved = time.monotonic()
         try:
             while not self._is_over():
@@ -142,7 +147,6 @@ class Campaign:
         self._batches += 1
         self._programs += count
         self._begun[oracle] += 1
-        self._running[self._batches] = oracle
         # One that was fixed is new again when it returns.
         known = {
             id_: finding.signature
@@ -151,7 +155,16 @@ class Campaign:
         }
         resumed = dict([waiting.popitem()] if waiting else [])
         batch = Batch(plan, self._batches, oracle, count, known, resumed)
-        return replace(batch, seconds=_BATCH_SECONDS) if most is None else batch
+        # Counted programs depend on nothing that was learned, or a seed would not repeat them.
+        if most is None:
+            batch = replace(batch, seconds=_BATCH_SECONDS)
+            if oracle == "passes" and (leads := self._learned.due(self._seconds(oracle))):
+                batch = replace(batch, count=_LEAD_PROGRAMS, leads=leads)
+        self._running[batch.number] = batch
+        return batch
+
+    def _seconds(self, oracle: str) -> float:
+        return self._costs.get(oracle, (0.0, 0.0))[1]
 
     def _handle(self, event: Event) -> None:
         if isinstance(event, Tally):
@@ -166,8 +179,13 @@ class Campaign:
             self._unfinished.note(event.key, event.trial)
             self.progress.reducing = len(self._unfinished.keys)
         elif isinstance(event, Finished):
-            costs = self._costs.setdefault(self._running.pop(event.batch), [0, 0.0])
+            batch = self._running.pop(event.batch)
+            costs = self._costs.setdefault(batch.oracle, [0, 0.0])
             costs[:] = costs[0] + 1, costs[1] + event.seconds
+            if batch.leads:
+                self._learned.charge(batch.leads[0].name, event.seconds)
+        elif isinstance(event, Lead):
+            self._learned.add(event)
         elif isinstance(event, Logged):
             self.log.write(event.text)
         elif isinstance(event, Broken):

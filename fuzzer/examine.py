@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from fuzzer.finding import trial_to_json
 from fuzzer.known import Known
-from fuzzer.leads import Leads
+from fuzzer.leads import Spotter
 from fuzzer.messages import Event, Logged, Plan, Reducing
 from fuzzer.tally import Tally
 from fuzzer.traits import patterns_of
@@ -30,7 +30,7 @@ from oracles.screening import COMPILED_SHARE, COMPILED_SHARE_OF_BUILT, is_cleare
 class Examiner:
     def __init__(self, runner: Runner, plan: Plan, emit: Callable[[Event], None]) -> None:
         self.runner, self.plan, self.emit = runner, plan, emit
-        self.known, self.leads = Known(), Leads()
+        self.known, self.spotter = Known(), Spotter()
         self.tally = Tally()
         self.seconds_on_new = 0.0
         self._usable: dict[Config, bool] = {}
@@ -81,8 +81,8 @@ class Examiner:
             own = list(zip(subject.passes, changed, strict=True))[len(baseline.passes) :]
             self.tally.passes.update((step.name, "applied") for step, _ in own)
             self.tally.passes.update((step.name, "changed") for step, did in own if did)
-            if len(own) == 1:
-                self.leads.note(bench, subject, changed[-1])
+            if len(own) == 1 and changed[-1] and (lead := self.spotter.lead(bench, subject)):
+                self.emit(lead)
             if (
                 not any(did for _, did in own)
                 and replace(subject, passes=baseline.passes) == baseline

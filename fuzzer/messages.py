@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from fuzzer.finding import Finding
+from fuzzer.leads import Lead
 from fuzzer.signature import Signature
 from fuzzer.tally import Tally
 from generators.profile import Profile
@@ -38,6 +39,8 @@ class Batch:
     unfinished: Mapping[str, Trial]
     # No further program is begun after this long. Time on new findings does not count.
     seconds: float = float("inf")
+    # If there are any, they are of one pass, and the programs are their neighbours.
+    leads: tuple[Lead, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -72,4 +75,4 @@ class Finished:
     seconds: float
 
 
-Event: TypeAlias = Ready | Broken | Tally | Reducing | Finding | Logged | Finished
+Event: TypeAlias = Ready | Broken | Tally | Reducing | Finding | Lead | Logged | Finished

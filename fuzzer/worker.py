@@ -7,13 +7,14 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from fuzzer.examine import Examiner
 from fuzzer.messages import Batch, Event, Finished, Logged, Reducing
 from generators import strategies
 from generators.choices import Chooser
 from generators.inputs import each_input_set
-from generators.profile import vary
+from generators.profile import Profile, vary
 from generators.program import Program
 from generators.serial import program_to_json
 from oracles.bench import Bench, Trial, judge
@@ -21,10 +22,21 @@ from oracles.oracle import Scope, oracle_named
 from oracles.sandbox.runner import Installation, Runner, SetupError
 
 _FLUSH_SECONDS = 0.5
+_NEIGHBOURS = 3
 # These programs are built by TVM's own parser and build, so that no bug hides behind a fast path.
 STOCK_SHARE = 0.01
 # These get LLVM's optimiser at the levels that ask for it. Relay's schedules leave more to it.
 OPTIMISED_SHARE = {"relax": 0.15, "relay": 0.3}
+
+
+def _around_leads(batch: Batch, varied: Profile) -> Profile:
+    """With all of the campaign's dtypes, and several neighbours in each program."""
+    return replace(
+        batch.plan.profile,
+        features=varied.features - {"functions", "empty"},
+        leads=tuple(lead.program for lead in batch.leads),
+        templates=_NEIGHBOURS,
+    )
 
 
 class Worker:
@@ -47,8 +59,9 @@ class Worker:
         rng = random.Random(f"{plan.seed} {batch.number}")
         choose = Chooser(rng.randint)
         profile = vary(plan.profile, choose)
-        if lead := examiner.leads.follow(batch.oracle, plan.scope, profile, choose):
-            scope, profile = lead
+        if batch.leads:
+            scope = replace(plan.scope, focus=batch.leads[0].name, alone=True)
+            profile = _around_leads(batch, profile)
         else:
             scope = oracle.narrow(plan.scope, choose)
             profile = oracle.lean(scope, profile, choose)

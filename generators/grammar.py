@@ -14,6 +14,7 @@ from generators.inference import check_sizes, symbolic_shapes
 from generators.operator import Need
 from generators.program import REGION_FLAGS, IllTyped, Program, Region
 from generators.symbols import DRAWN_SIZES, generalise
+from generators.variation import add_neighbour
 
 _MOTIF_ATTEMPTS = 3
 # Before a template, and after it. Each call is one more kernel to compile.
@@ -139,6 +140,13 @@ def _replayed(g: Builder) -> Program | None:
 
 def draw_program(g: Builder) -> Program:
     profile = g.profile
+    for _ in range(profile.templates if profile.leads else 0):
+        # Hidden meanwhile, so that the neighbours share no value by chance.
+        earlier, g.values = g.values, []
+        _add_whole(g, partial(add_neighbour, g, g.choice(profile.leads)))
+        g.values = earlier + g.values
+    if g.calls:
+        return finish_program(g)
     add = None
     if g.has("seeds") and profile.seeds and not profile.motifs and g.chance(0.7):
         if g.chance(0.15) and (seed := _replayed(g)):

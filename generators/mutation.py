@@ -42,7 +42,7 @@ def _sibling(g: Builder, x: Value) -> Value:
     return g.broadcastable(x.shape, x.dtype, grow=False)
 
 
-def _copied(g: Builder, call: Call, operands: list[Value]) -> tuple[Value, ...]:
+def copied(g: Builder, call: Call, operands: list[Value]) -> tuple[Value, ...]:
     """The call as it was or, where an earlier change has spoiled its operands, a like one."""
     known = g.mark()
     if g.permits(call.op):
@@ -97,5 +97,5 @@ def splice(g: Builder, seed: Program, most: int) -> None:
             results: tuple[Value, ...] = (_mutated(g, call, operands[0]),)
         else:
             stated = {k: retyped(v) for k, v in call.attrs.items() if v in dtypes.ALL}
-            results = _copied(g, replace(call, attrs={**call.attrs, **stated}), operands)
+            results = copied(g, replace(call, attrs={**call.attrs, **stated}), operands)
         values.update(zip(call.results, results, strict=False))

@@ -47,6 +47,8 @@ class Profile:
     templates: int = 1
     # Programs to replay, mutate and splice.
     seeds: tuple[Program, ...] = ()
+    # If there are any, a program is made of their near neighbours alone.
+    leads: tuple[Program, ...] = ()
 
 
 def usable(name: str, ir: str, allowed_dtypes: tuple[str, ...]) -> bool:

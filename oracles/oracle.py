@@ -30,6 +30,8 @@ class Scope:
     targets: tuple[str, ...] = ()
     # The one pass that this batch is about, if any.
     focus: str = ""
+    # No other pass is tried on its programs.
+    alone: bool = False
 
     @property
     def plain(self) -> Config:

@@ -43,6 +43,8 @@ def available(scope: Scope) -> list[str]:
 
 
 def _entries(scope: Scope) -> list[catalogue.Pass]:
+    if scope.alone:
+        return [catalogue.entry_for(scope.ir, scope.focus)]
     own = scope.build.plugin_passes if scope.focus in scope.build.plugin_passes else ()
     return [catalogue.entry_for(scope.ir, name) for name in scope.passes or own or available(scope)]
 

@@ -21,7 +21,7 @@ _WHOLE_SHARE = 0.2
 
 
 def pipeline_pairs(scope: Scope, bench: Bench, choose: Chooser) -> Iterator[Pair]:
-    if scope.ir != "relay":
+    if scope.ir != "relay" or scope.alone:
         return
     # On another oracle's program, only what shares its baseline is cheap.
     is_riding = bench.has_run(scope.plain)

@@ -9,7 +9,7 @@ from generators import dtypes
 from generators.builder import Builder, Value
 from generators.motifs import parts
 from generators.motifs.motif import motif
-from generators.motifs.parts import combined, detour, image, scalar, start, step, suited
+from generators.motifs.parts import combined, detour, image, pointwise, scalar, start, step, suited
 from generators.operators import OPERATORS
 from generators.program import Domain
 
@@ -22,6 +22,7 @@ _MOVES = (
 _SIMPLE = ("negative", "abs", "nn.relu", "clip", "astype", "exp", "log", "sqrt", "square")
 _REDUCTIONS = ("sum", "mean", "max", "min", "prod", "argmax", "argmin", "cumsum", "nn.softmax")
 _LAYERS = ("matmul", "linear", "nn.conv2d", *parts.POOLS, *parts.NORMS)
+_COMPARISONS = ("less", "greater", "equal", "not_equal", "less_equal", "greater_equal")
 _FAMILIES = (_ARITHMETIC, _ARITHMETIC, _MOVES, _MOVES, _SIMPLE, _REDUCTIONS, _LAYERS)
 
 
@@ -93,6 +94,43 @@ def like_branches(g: Builder) -> None:
             combined(g, left, right)
     elif left.dtype == right.dtype:
         g.call("concat", left, right, axis=g.axis(left.rank))
+
+
+@motif("split", "concat", feeds=_SIMPLIFIER, general=True, weight=0.7)
+def pieces(g: Builder) -> None:
+    """A tensor that is split and joined again, in any order, or joined and then cut."""
+    x = start(g, least=1)
+    if g.chance(0.3):
+        step(g, step(g, x, ["concat"]), ("split", "strided_slice", "take", *_REDUCTIONS))
+        return
+    step(g, x, ["split"])
+    if not g.calls or (split := g.calls[-1]).op != "split":
+        return
+    cut, name = (
+        list(map(g.value, split.results)),
+        g.choice((None, None, *parts.UNARY[:3], "negative")),
+    )
+    cut = [g.call(name, y) for y in cut] if name and suited(g, [name], cut[0]) else cut
+    cut = g.sample(cut, len(cut)) if g.chance(0.4) else cut
+    alike = len({y.shape for y in cut}) == 1 and g.chance(0.3)
+    g.call("concat", *cut, axis=g.axis(cut[0].rank) if alike else split.attrs["axis"])
+
+
+@motif("less", "where", feeds=_SIMPLIFIER, general=True, weight=0.7)
+def conditions(g: Builder) -> None:
+    """Comparisons, which may be negated or joined, and mostly choose between their operands."""
+    x = start(g)
+    y = g.broadcastable(x.shape, x.dtype, grow=False) if g.chance(0.6) else scalar(g, x)
+    condition = combined(g, x, y, _COMPARISONS)
+    if g.chance(0.3):
+        condition = combined(
+            g, condition, combined(g, x, y, _COMPARISONS), ("logical_and", "logical_or")
+        )
+    condition = step(g, condition, ["logical_not"], 0.35)
+    if g.chance(0.7):
+        g.call("where", condition, *g.sample((x, pointwise(g, x) if g.chance(0.3) else y), 2))
+    else:
+        step(g, condition, ["astype"], 0.5)
 
 
 @motif(

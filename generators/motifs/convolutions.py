@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from contextlib import suppress
+from dataclasses import replace
 
 from generators import dtypes
 from generators.builder import Builder, Value
