@@ -46,3 +46,17 @@ def test_a_rejection_that_follows_from_tvms_own_wrong_type_is_blamed_on_that_cal
     assert judge(runner, case).failure.stage == "construct"
     part, failure = mistyped_call(runner, case)
     assert (part.program.operators, failure.is_finding) == (["arange"], True)
+
+
+def test_a_tuple_where_the_type_says_a_tensor_is_tvms_fault(runner):
+    case = trial({"x0": np.ones((1, 1), "float32")}, call("v0", "median", "x0", axis=(0, 1)))
+    failure = judge(runner, replace(case, subject=Config(level=0))).failure
+    assert (failure.kind, failure.stage) == ("wrong-result", "run")
+    assert "where a tensor is expected" in failure.message
+
+
+def test_a_wrong_inferred_shape_is_found_inside_a_function(runner):
+    bounds = {"axes": (0,), "begin": (2,), "end": (0,)}
+    sliced = replace(call("v0", "strided_slice", "x0", **bounds), region=Region("private"))
+    part, failure = mistyped_call(runner, trial({"x0": np.ones(4, "float32")}, sliced))
+    assert part.program.operators == ["strided_slice"] and failure.is_finding

@@ -84,6 +84,10 @@ def failure_of(error: Exception, stage: str, culprit: str) -> Failure:
         return Failure(REFUSAL, str(error), stage)
     if isinstance(error, AssertionError) and str(error).startswith(RUN_CHANGED):
         return Failure("wrong-result", str(error), stage)
+    if stage == "run" and isinstance(error, AttributeError) and error.name == "numpy":
+        # The function's type said that this result is a tensor.
+        message = f"a result is of the type {type(error.obj).__name__} where a tensor is expected"
+        return Failure("wrong-result", message, stage)
     if complaint := device_failure(error, stage):
         return complaint
     frames = list(traceback.extract_tb(error.__traceback__))
