@@ -164,7 +164,8 @@ def _lean(scope: Scope, profile: Profile, choose: Chooser) -> Profile:
     entries = [each for each in _entries(scope) if scope.focus in ("", each.name)]
     if all(each.name in scope.build.plugin_passes for each in entries):
         wide = replace(profile, templates=_PLUGIN_TEMPLATES, max_calls=4 * _PLUGIN_TEMPLATES)
-        return _around(wide, motifs.general() if choose.chance(0.6) else tuple(motifs.MOTIFS))
+        feeding = choose.weighted((motifs.general(), tuple(motifs.MOTIFS), ()), (5, 3, 2))
+        return _around(wide, feeding) if feeding else profile
     # The others find work in any program.
     choosy = [each for each in entries if each.features or motifs.feeding(each.name)]
     if not choosy or choose.chance(0.1 if scope.passes or scope.focus else 0.2):

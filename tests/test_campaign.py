@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from fuzzer import cli
+from fuzzer.learned import read_lead
 from tests.support import ENVIRONMENT, PLUGINS, campaign, command, fuzzer, wait_until
 
 SIGN = ("--ops", "SIGN,add", "--dtypes", "uint8", "--oracles", "reference", "--programs", 8)
@@ -128,3 +129,17 @@ def test_a_tvm_that_cannot_be_imported_is_refused(tmp_path):
     environment = {**ENVIRONMENT, "PYTHONPATH": f"{tmp_path}:{ENVIRONMENT['PYTHONPATH']}"}
     done = subprocess.run(command("doctor"), env=environment, capture_output=True, text=True)
     assert (done.returncode, "libtvm.so: cannot open" in done.stderr) == (2, True)
+
+
+def test_a_baseline_that_passes_reuse_is_one_comparison(tmp_path):
+    narrowing = ("--ops", "add,neg,reshape", "--dtypes", "float32", "--programs", 16)
+    _, result = campaign(tmp_path, *narrowing, "--oracles", "reference,passes")
+    assert result["comparisons"]["passes"]["compiled"]
+    assert result["comparisons"]["reference"]["compiled"] <= result["programs"]
+
+
+def test_a_campaign_keeps_the_leads_of_a_plugins_pass(tmp_path):
+    plugin = ("--plugin", PLUGINS / "operand_swaps.py", "--passes", "SwapAdd")
+    campaign(tmp_path, *plugin, "--oracles", "passes", "--ops", "add,neg", "--programs", 8)
+    leads = [read_lead(path) for path in tmp_path.glob("corpus/learned/*.json")]
+    assert ("relax", "SwapAdd", "add") in [lead.pattern for lead in leads]

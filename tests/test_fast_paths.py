@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import tvm
 
 from generators.bounds import Bounded
 from generators.builder import Builder
@@ -13,10 +14,10 @@ from generators.grammar import draw_program
 from generators.inputs import input_sets
 from generators.operators import OPERATORS
 from generators.profile import Profile
-from generators.program import Constant, Param, Program
-from oracles.backends import kernel_cache, relax_backend, relax_loader, session, versions
+from generators.program import Call, Constant, Param, Program, TensorType
+from oracles.backends import haste, kernel_cache, relax_backend, relax_loader, session, versions
 from oracles.backends.reading import Unreadable
-from oracles.backends.relax_reader import read
+from oracles.backends.relax_reader import Memo, Reader, read
 from oracles.backends.source import ModuleSource, Unsupported
 from oracles.bench import Bench
 from oracles.config import Config, Step
@@ -170,13 +171,87 @@ def test_the_cached_and_the_stock_build_agree(runner, seed):
     program = drawn(seed, operators=operators, min_calls=3, max_calls=3, features=features)
     inputs = [inputs for inputs, _ in input_sets(program, seed, ("whole", "ties"))]
     config = Config(level=4 * (seed % 2))
-    stock, first, cached = (
-        runner.call("session.execute", program, config, inputs, stock, None)
-        for stock in (True, False, False)
+    stock, *fast = (
+        runner.call("session.execute", program, config, inputs, stock, None, hasty)
+        for stock, hasty in ((True, False), (False, False), (False, False), (False, True))
     )
     assert stock.outputs and not stock.failure
-    np.testing.assert_equal(first.outputs, stock.outputs)
-    np.testing.assert_equal(cached.outputs, stock.outputs)
+    for outcome in fast:
+        np.testing.assert_equal(outcome.outputs, stock.outputs)
+
+
+@pytest.mark.parametrize("level", [0, 4])
+def test_relays_hasty_and_stock_builds_agree(relay_runner, level):
+    calls = call("v0", "multiply", "x0", "x0"), call("v1", "sum", "v0", axis=(1,))
+    case = trial({"x0": X}, *calls)
+    arguments = (case.program, Config("relay", level=level), case.inputs)
+    for stock, hasty in ((True, False), (False, True)):
+        outcome = relay_runner.call("session.execute", *arguments, stock, None, hasty)
+        assert outcome.outputs[0][0].tolist() == [5, 50]
+
+
+def test_haste_leaves_out_llvms_optimiser_and_only_meanwhile():
+    x = tvm.te.placeholder((64,))
+    kernel = tvm.te.create_prim_func([x, tvm.te.compute((64,), lambda i: x[i] + 1)])
+
+    def is_vectorised():
+        return "x float>" in versions.build_kernels(kernel, "llvm").inspect_source()
+
+    with haste.hastily():
+        assert not is_vectorised()
+    assert is_vectorised()
+
+
+@pytest.mark.parametrize(("second", "hasty"), [("abs", True), ("sort", False)])
+def test_level_4_keeps_the_optimiser_where_nothing_is_fused(monkeypatch, second, hasty):
+    program = trial({"x0": X}, call("v0", "negative", "x0"), call("v1", second, "v0")).program
+    link, seen = kernel_cache.link, []
+    monkeypatch.setattr(session, "recipe_for", _only_building(session.recipe_for))
+    monkeypatch.setattr(kernel_cache, "link", lambda *given: seen.append(given[2]) or link(*given))
+    for config, rival in ((PLAIN, None), (Config(level=4), PLAIN)):
+        assert session.execute(program, config, [{}], False, rival, True).failure is None
+    assert seen == [True, hasty]
+
+
+def test_input_sets_are_drawn_only_when_there_is_something_to_judge(runner):
+    calls = call("v0", "add", "x0", "x0"), call("v1", "matmul", "x1", "v0")
+    program = trial({"x0": X.T, "x1": X}, *calls).program
+    for name, left in (("ToNonDataflow", 4), ("ExpandMatmulOfSum", 3)):
+        first, *rest = input_sets(program, 1)
+        bench = Bench(runner, program, [first[0]], further=(further := iter(rest)))
+        assert is_cleared(bench, PLAIN, with_pass(name))
+        assert len(list(further)) == left
+
+
+def test_what_is_remembered_of_one_size_is_not_used_at_another():
+    module = parsed(
+        'x: R.Tensor(("n",), "float32")',
+        "y = R.negative(x)",
+        'z = R.match_cast(y, R.Tensor((3,), "float32"))',
+        "return z",
+    )
+    memo = Memo()
+
+    def read_at(size):
+        reader = Reader(module, memo)
+        return reader["main"](reader.graph.param(TensorType((size,), "float32")))
+
+    assert read_at(3)
+    with pytest.raises(Unreadable, match="stated as 3 and is 4"):
+        read_at(4)
+
+
+def test_a_screen_reads_the_axes_that_tvms_own_passes_add(runner):
+    ones = {f"x{at}": np.ones(3, "float32") for at in range(1, 5)}
+    norm = Call(
+        ("v0", "v1", "v2"),
+        "nn.batch_norm",
+        ("x0", *ones),
+        {**OPERATORS["nn.batch_norm"].attrs, "axis": 1, "training": False},
+    )
+    case = trial({"x0": np.ones((2, 3, 2, 2), "float32"), **ones}, norm)
+    bench = Bench(runner, case.program, case.inputs)
+    assert is_cleared(bench, PLAIN, with_pass("DecomposeOpsForInference"))
 
 
 def test_arguments_that_do_not_fit_a_kernel_fail_in_tvms_own_words():

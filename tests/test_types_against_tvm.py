@@ -3,6 +3,7 @@
 import itertools
 import os
 import random
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from generators import strategies
 from generators.choices import Chooser
 from generators.inputs import input_sets
 from generators.profile import Profile, vary
+from generators.program import Region
 from oracles.bench import Trial, judge
 from oracles.config import NUMPY, Config
 from oracles.outcome import Failed, Failure
