@@ -115,7 +115,7 @@ def test_a_named_pass_gets_programs_that_it_changes(runner, name):
 
 def test_proposals_are_legal_and_hold_sequences_and_switches(runner):
     scope, bench = Scope(runner.build), bench_of(runner, LAYER)
-    choosers = (Chooser(random.Random(seed).randint) for seed in range(40))
+    choosers = (Chooser(random.Random(seed).randint) for seed in range(100))
     pairs = [pair for choose in choosers for pair in passes.ORACLE.propose(scope, bench, choose)]
     assert all(catalogue.is_legal(LAYER, side) for pair in pairs for side in pair)
     assert any(subject.options for _, subject in pairs)

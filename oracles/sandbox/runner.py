@@ -36,7 +36,7 @@ _START_SECONDS = 180.0
 # Looking at a process costs milliseconds, and most calls are over by then.
 _POLL_SECONDS = 0.3
 # JIT-compiled code is never freed, so a child is replaced when it has grown this large.
-_RECYCLE_MEMORY = 550 << 20
+_RECYCLE_MEMORY = 480 << 20
 _SCRATCH_SECONDS = 60
 _MAX_OUTPUT = 16 << 10
 _ENVIRONMENT = {
