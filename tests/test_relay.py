@@ -21,6 +21,7 @@ from oracles.bench import Bench, judge
 from oracles.config import Config, Step
 from oracles.oracle import Scope
 from oracles.relay_pipeline import pipeline_pairs
+from oracles.screening import is_cleared
 from tests.support import ROOT, call, trial
 
 LEVEL_0, LEVEL_3, LEVEL_4 = (Config("relay", level=level) for level in (0, 3, 4))
@@ -225,3 +226,24 @@ def test_a_rule_that_the_pipeline_runs_twice_is_blamed_on_its_pass(relay_runner)
     )
     assert bench_of(relay_runner, case).reference(0).outputs[0].value.tolist() == [0]
     assert sign(relay_runner, case, judge(relay_runner, case).failure)[0] == "SimplifyExpr"
+
+
+def test_a_module_that_cannot_be_copied_for_a_pass_is_a_refusal(relay_runner):
+    empty = Constant("c0", np.zeros((1, 0), "float32"))
+    case = trial({}, call("v0", "negative", "c0"), constants=[empty])
+    bench = Bench(relay_runner, case.program, case.inputs)
+    assert not bench.changes(replace(LEVEL_0, passes=(Step("ToMixedPrecision"),))).is_finding
+
+
+@pytest.mark.parametrize("name", ["CombineParallelDense", "BatchingOps"])
+def test_a_screen_reads_slices_by_size(relay_runner, name):
+    weights = {f"x{at}": X.astype("float32") + at for at in range(4)}
+    calls = (call(f"v{at}", "nn.dense", "x0", f"x{at}") for at in (1, 2, 3))
+    program = replace(trial(weights, *calls).program, outputs=("v1", "v2", "v3"))
+    args = (("min_num_branches", 2), ("to_batch", False)) if name != "BatchingOps" else ()
+    bench, subject = (
+        Bench(relay_runner, program, [weights]),
+        replace(LEVEL_0, passes=(Step(name, args),)),
+    )
+    assert bench.changes(subject) == [True]
+    assert is_cleared(bench, LEVEL_0, subject)

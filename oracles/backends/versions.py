@@ -9,6 +9,8 @@ from typing import Any
 import tvm
 from tvm import relax
 
+from oracles.backends.source import Unsupported
+
 HAS_RELAY = importlib.util.find_spec("tvm.relay") is not None
 # The package of the loop-level IR, which also prefixes its `PassContext` options.
 TIR = "tirx" if hasattr(tvm, "tirx") else "tir"
@@ -71,7 +73,12 @@ def address(node: Any) -> int:
 
 
 def deep_copy(module: Any) -> Any:
-    return tvm.ir.load_json(tvm.ir.save_json(module))
+    """Raises `Unsupported`."""
+    try:
+        return tvm.ir.load_json(tvm.ir.save_json(module))
+    except Exception:
+        # 0.19 cannot read an empty constant back. The copy is ours, so that is no finding.
+        raise Unsupported("this TVM cannot copy the module") from None
 
 
 def result_type(function: Any) -> Any:
