@@ -105,7 +105,7 @@ class Known:
             with suppress(IllTyped):
                 rest = graph.only(program, set(range(len(patterns))) - gone)
                 patterns_of(rest)
-                return edits.renamed(rest, edits.canonical_names(rest))
+                return edits.with_canonical_names(rest)
         return program
 
     def avoids(self, patterns: list[Pattern], config: Config, rng: random.Random) -> bool:

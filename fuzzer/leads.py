@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 from fuzzer.reducer import graph
 from generators import edits
-from generators.bounds import WouldTrap
 from generators.program import IllTyped, Program
 from oracles import catalogue
 from oracles.bench import Bench
@@ -46,13 +45,13 @@ def trimmed(bench: Bench, config: Config) -> Program:
     program, inputs = bench.program, bench.weights
     for index in reversed(range(len(program.calls))):
         rest = [other for other in range(len(program.calls)) if other != index]
-        with suppress(IllTyped, WouldTrap):
+        with suppress(IllTyped):
             part = graph.only(program, rest)
             changes = Bench(bench.runner, part, [inputs]).changes(config) if part.calls else [False]
             if not isinstance(changes, Failure) and changes[-1]:
                 program = part
     # A screen takes a name such as v0 for a call's result, and a cut leaves it to an input.
-    return edits.renamed(program, edits.canonical_names(program))
+    return edits.with_canonical_names(program)
 
 
 class Spotter:

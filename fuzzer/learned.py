@@ -35,7 +35,7 @@ def read_lead(path: Path) -> Lead:
     try:
         program = program_from_json(member(data, "program", dict))
         require(0 < len(program.calls) <= MAX_CALLS, f"it must have 1 to {MAX_CALLS} calls")
-        program = edits.renamed(program, edits.canonical_names(program))
+        program = edits.with_canonical_names(program)
         return Lead(member(data, "ir", str), member(data, "pass", str), program)
     except IllTyped as error:
         raise SetupError(f"{path}: not a lead: {error}") from None

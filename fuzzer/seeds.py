@@ -17,7 +17,7 @@ def read_seed(path: Path) -> Program:
     try:
         program = program_from_json(member(read_json(path), "program", dict))
         # A screen takes a name such as v0 for a call's result.
-        return edits.renamed(program, edits.canonical_names(program))
+        return edits.with_canonical_names(program)
     except IllTyped as error:
         raise SetupError(f"{path}: not a seed: {error}") from None
 

@@ -15,9 +15,10 @@ from fuzzer.pass_view import view_pass
 from fuzzer.reducer import graph
 from fuzzer.reducer.driver import Reducer
 from fuzzer.signature import Symptom
+from generators import edits
 from generators.bounds import WouldTrap
 from generators.inference import infer
-from generators.program import IllTyped, Program, Region, array_of
+from generators.program import IllTyped, array_of
 from generators.symbols import sizes_in, specialise
 from oracles import targets
 from oracles.bench import Bench, Trial, Verdict, as_written, judge
@@ -48,15 +49,11 @@ def _may_leave_unwritten(trial: Trial) -> bool:
     return can_guard and not subject.passes and any(type_.size == 0 for type_ in types.values())
 
 
-def _flat(program: Program) -> Program:
-    """A function's stated result type would hide a wrongly inferred one."""
-    return replace(program, calls=tuple(replace(call, region=Region()) for call in program.calls))
-
-
 def faulty_call(runner: Runner, trial: Trial) -> tuple[Trial, Failure] | None:
     """A call that fails alone. What its users make of its result is no second bug."""
     plain = replace(trial, baseline=NUMPY, subject=Config(trial.subject.ir, level=0))
-    plain = replace(plain, program=_flat(trial.program))
+    # A function's stated result type would hide a wrongly inferred one.
+    plain = replace(plain, program=edits.without_regions(trial.program))
     for index in range(len(trial.program.calls)):
         with suppress(IllTyped, WouldTrap):
             part = graph.alone(replace(plain, oracle="reference"), [index])
@@ -74,7 +71,8 @@ def mistyped_call(runner: Runner, trial: Trial) -> tuple[Trial, Failure] | None:
     for index in range(len(trial.program.calls)):
         with suppress(IllTyped, WouldTrap, Failed):
             part = graph.alone(trial, [index])
-            program = specialise(_flat(part.program), sizes_in(part.program, part.inputs[-1]))
+            flat = edits.without_regions(part.program)
+            program = specialise(flat, sizes_in(flat, part.inputs[-1]))
             types = infer(program)
             ours = [(types[name].dtype, types[name].shape) for name in program.outputs]
             theirs = runner.call("session.result_types", program, Config(trial.subject.ir))

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from generators.inference import infer, symbolic_shapes
-from generators.program import Param, Program
+from generators.program import Param, Program, Region
 
 
 def substitute(program: Program, renamed: Mapping[str, str]) -> Program:
@@ -90,3 +90,12 @@ def renamed(program: Program, names: Mapping[str, str]) -> Program:
             for call in program.calls
         ),
     )
+
+
+def with_canonical_names(program: Program) -> Program:
+    return renamed(program, canonical_names(program))
+
+
+def without_regions(program: Program) -> Program:
+    """All calls in one dataflow block."""
+    return replace(program, calls=tuple(replace(call, region=Region()) for call in program.calls))

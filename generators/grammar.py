@@ -85,7 +85,7 @@ def finish_program(g: Builder) -> Program:
         general = made_symbolic(program, symbol, DRAWN_SIZES[symbol])
         if general and not (g.ir == "relay" and call_without_any(general)):
             program = general
-    return edits.renamed(program, edits.canonical_names(program))
+    return edits.with_canonical_names(program)
 
 
 def _add_whole(g: Builder, add: Callable[[], object]) -> bool:

@@ -1,4 +1,4 @@
-"""Draws a near neighbour of a small program: the same graph, with one or two things changed.
+"""Draws a near neighbour of a small program: the same graph, with up to three things changed.
 
 A pass that fires on a program and is right there is most likely wrong just beside it.
 """

@@ -17,7 +17,7 @@ def _with_region(program: Program, old: Collection[Region], new: Region) -> Prog
 
 def plainer_regions(program: Program) -> Iterator[Program]:
     regions = list(dict.fromkeys(call.region for call in program.calls))
-    yield replace(_with_region(program, regions, Region()), nested_outputs=False)
+    yield replace(edits.without_regions(program), nested_outputs=False)
     yield replace(program, nested_outputs=False)
     yield edits.without_unused_leaves(program)
     for region in regions:

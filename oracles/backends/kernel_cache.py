@@ -49,8 +49,8 @@ class Lowered:
 
     def is_same_code(self, other: Lowered) -> bool:
         same = (str(self.target), self.options) == (str(other.target), other.options)
-        equal = bool(versions.structural_equal(self.module, other.module))
-        return equal and (same or not self.kernels)
+        comparable = same or not self.kernels
+        return comparable and bool(versions.structural_equal(self.module, other.module))
 
     def has_kernels_beyond(self, other: Lowered) -> bool:
         ours, theirs = (

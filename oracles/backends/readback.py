@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
+from generators import edits
 from generators.numbering import Numbering
-from generators.program import Call, Inputs, Param, Program, TensorType
+from generators.program import Inputs, Param, Program, TensorType
 from generators.symbols import Sizes, size_of
 from oracles.backends import relax_reader, session
 from oracles.backends.reading import Unreadable
@@ -40,12 +41,7 @@ def _over(read: Program, params: Sequence[Param]) -> Program:
     names = {old.name: new.name for old, new in zip(read.params, params, strict=True)}
     if any(name[0] not in "xw" for name in names.values()):
         raise Unreadable("a parameter is named like a result or a constant")
-    calls = tuple(
-        Call(call.results, call.op, tuple(names.get(arg, arg) for arg in call.args), call.attrs)
-        for call in read.calls
-    )
-    outputs = tuple(names.get(name, name) for name in read.outputs)
-    return Program(tuple(params), read.constants, calls, outputs, read.nested_outputs)
+    return replace(edits.substitute(read, names), params=tuple(params))
 
 
 def _read_relax(

@@ -28,7 +28,7 @@ def read(module: Any) -> Program:
         program = Reader(module).program()
         used = edits.used_names(program)
         program = replace(program, constants=tuple(c for c in program.constants if c.name in used))
-        program = edits.renamed(program, edits.canonical_names(program))
+        program = edits.with_canonical_names(program)
         infer(program)
     except IllTyped as error:
         raise Unreadable(f"a form outside the grammar: {error}") from None
