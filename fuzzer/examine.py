@@ -34,6 +34,7 @@ class Examiner:
         self.tally = Tally()
         self.seconds_on_new = 0.0
         self._usable: dict[Config, bool] = {}
+        self._fired: list[Config] = []
 
     def flush(self) -> None:
         tally, self.tally = self.tally, Tally()
@@ -61,12 +62,16 @@ class Examiner:
     def _compare_all(
         self, oracle: str, bench: Bench, pairs: Iterable[Pair], rng: random.Random
     ) -> None:
-        patterns = patterns_of(bench.program)
+        patterns, self._fired = patterns_of(bench.program), []
         for baseline, subject in pairs:
             if not self.known.avoids(patterns, subject, rng):
                 self._compare(oracle, bench, baseline, subject, rng)
             if not self._usable.get(self.plan.scope.plain, True):
                 break
+        # Last, because cutting a lead makes the child forget this program's module and baseline.
+        for config in self._fired:
+            if lead := self.spotter.lead(bench, config):
+                self.emit(lead)
 
     def _compare(
         self, oracle: str, bench: Bench, baseline: Config, subject: Config, rng: random.Random
@@ -81,8 +86,8 @@ class Examiner:
             own = list(zip(subject.passes, changed, strict=True))[len(baseline.passes) :]
             self.tally.passes.update((step.name, "applied") for step, _ in own)
             self.tally.passes.update((step.name, "changed") for step, did in own if did)
-            if len(own) == 1 and changed[-1] and (lead := self.spotter.lead(bench, subject)):
-                self.emit(lead)
+            if len(own) == 1 and changed[-1]:
+                self._fired.append(subject)
             if (
                 not any(did for _, did in own)
                 and replace(subject, passes=baseline.passes) == baseline
