@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -17,8 +17,10 @@ from oracles.outcome import Failure
 
 # A larger one has so many neighbours that the telling ones would never come.
 MAX_CALLS = 8
-# Cutting a program down costs as much as several screens. A pass's first few are always cut.
-_ALWAYS = 9
+# Cutting a program down costs as much as several screens. Of the programs that may hold only a lead
+# that is known, at least this share is cut.
+_LEAST_CUT = 0.01
+_REMEMBERED = 200
 
 
 @dataclass(frozen=True)
@@ -40,16 +42,21 @@ def waits_for_pattern(ir: str, name: str) -> bool:
     )
 
 
+def _fires(bench: Bench, config: Config) -> bool:
+    changes = bench.changes(config)
+    return not isinstance(changes, Failure) and changes[-1]
+
+
 def trimmed(bench: Bench, config: Config) -> Program:
     """Without the calls that the configuration's last pass does not need in order to fire."""
     program, inputs = bench.program, bench.weights
-    for index in reversed(range(len(program.calls))):
-        rest = [other for other in range(len(program.calls)) if other != index]
-        with suppress(IllTyped):
-            part = graph.only(program, rest)
-            changes = Bench(bench.runner, part, [inputs]).changes(config) if part.calls else [False]
-            if not isinstance(changes, Failure) and changes[-1]:
-                program = part
+    for width in dict.fromkeys((max(1, len(program.calls) // 2), 1)):
+        for start in reversed(range(0, len(program.calls), width)):
+            rest = [at for at in range(len(program.calls)) if not start <= at < start + width]
+            with suppress(IllTyped):
+                part = graph.only(program, rest)
+                if part.calls and _fires(Bench(bench.runner, part, [inputs]), config):
+                    program = part
     # A screen takes a name such as v0 for a call's result, and a cut leaves it to an input.
     return edits.with_canonical_names(program)
 
@@ -59,16 +66,23 @@ class Spotter:
 
     def __init__(self) -> None:
         self._fired: Counter[str] = Counter()
+        # By the pass, the operators of each program that has been cut down.
+        self._seen: dict[str, list[Counter[str]]] = defaultdict(list)
         # Not the program's own generator: spotting must not change what is tested.
         self._rng = random.Random(0)
 
     def lead(self, bench: Bench, config: Config) -> Lead | None:
-        """For a configuration whose last pass has changed the program; ever more seldom."""
+        """For a configuration whose last pass has changed the program. Where that holds the
+        operators of a lead already seen, ever more seldom."""
         name = config.passes[-1].name
         if not waits_for_pattern(config.ir, name):
             return None
         self._fired[name] += 1
-        if self._rng.random() ** 2 * self._fired[name] > _ALWAYS:
+        seen, present = self._seen[name], Counter(bench.program.operators)
+        rate = max(_LEAST_CUT, len(seen) / self._fired[name])
+        if self._rng.random() > rate and any(operators <= present for operators in seen):
             return None
         program = trimmed(bench, config)
+        if (operators := Counter(program.operators)) not in seen:
+            seen[:] = [*seen[1 - _REMEMBERED :], operators]
         return Lead(config.ir, name, program) if 0 < len(program.calls) <= MAX_CALLS else None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 from generators import dtypes
@@ -75,10 +76,16 @@ def infer_call(op: str, operands: Sequence[TensorType], attrs: Attrs) -> tuple[T
 
 def infer(program: Program, sizes: Sizes | None = None) -> Types:
     """The type of every value, with the symbols at `sizes`. Raises `IllTyped`."""
+    return dict(_infer(program, tuple(sizes.items()) if sizes else ()))
+
+
+# A program is typed many times on its way through a campaign.
+@lru_cache(maxsize=16)
+def _infer(program: Program, sizes: tuple[tuple[str, int], ...]) -> Types:
     require(len(program.calls) <= MAX_CALLS, f"there are more than {MAX_CALLS} calls")
     if symbols := program.symbols:
         require(set(symbols) <= set(DRAWN_SIZES), "the symbols are n and m")
-        program = specialise(program, sizes or {name: DRAWN_SIZES[name] for name in symbols})
+        program = specialise(program, dict(sizes) or {name: DRAWN_SIZES[name] for name in symbols})
     types: Types = {}
 
     def define(name: str, tensor: TensorType) -> None:

@@ -19,7 +19,8 @@ from oracles import catalogue
 from oracles.backends import versions
 from oracles.backends.haste import hasty_target
 
-_MAX_KERNELS = 3000
+# Programs share few kernels, and each holds on to its whole LLVM module.
+_MAX_KERNELS = 500
 _STOCK_PIPELINE = inspect.signature(relax.build).parameters[versions.PIPELINE_KEYWORD].default
 # These name or classify a kernel, and do not change its code.
 _LABELS = ("global_symbol", "op_pattern")

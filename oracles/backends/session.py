@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
@@ -13,7 +14,7 @@ from generators.inference import infer
 from generators.program import Array, Inputs, Program
 from generators.symbols import DRAWN_SIZES, specialise
 from oracles import catalogue
-from oracles.backends import kernel_cache, plugin, relax_loader, versions
+from oracles.backends import kernel_cache, legalised, plugin, relax_loader, versions
 from oracles.backends.errors import SCRIPT_NAME, failure_of, message_of
 from oracles.backends.haste import Cuts, cuts_for, hastily, quickly
 from oracles.backends.recipe import Namespace, Recipe, backend, pass_line
@@ -42,6 +43,8 @@ class _Work:
     # The result types of some of those modules, by `id`.
     types: dict[int, Any] = field(default_factory=dict)
     lowered: dict[Config, kernel_cache.Lowered] = field(default_factory=dict)
+    # By the target.
+    lowerings: dict[str, legalised.Memo] = field(default_factory=lambda: defaultdict(dict))
 
 
 @lru_cache(maxsize=2)
@@ -165,7 +168,11 @@ def transformed(
         if done not in work.modules:
             progress.enter("pass", step.name)
             apply = partial(_after_pass, program, config.ir, step, namespace, work)
-            work.modules[done] = apply() if stock else quickly(apply)
+            if stock:
+                work.modules[done] = apply()
+            else:
+                with legalised.remembering(work.lowerings["llvm"]):
+                    work.modules[done] = quickly(apply)
         namespace["mod"] = work.modules[done]
         changed.append(namespace["mod"] is not before)
     return namespace, changed
@@ -247,8 +254,12 @@ def _execute(
     outputs: list[list[Array]] = []
 
     def build_with_cached_kernels(module: Any, target: Any, **keywords: Any) -> Any:
-        known = _work_on(program, config.ir, stock).lowered
-        with hastily() if cuts.optimiser and config.level else nullcontext():
+        work = _work_on(program, config.ir, stock)
+        known = work.lowered
+        with (
+            hastily() if cuts.optimiser and config.level else nullcontext(),
+            legalised.remembering(work.lowerings[config.target]),
+        ):
             lowered = known[config] = kernel_cache.lower(module, target, **keywords)
         if rival in known and not config.executor and lowered.is_same_code(known[rival]):
             raise _SameCode

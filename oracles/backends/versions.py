@@ -127,3 +127,9 @@ def pools_keep_last_window() -> bool:
     """Whether `ceil_mode` only rounds up, even to a window that starts behind the input."""
     x = tvm.te.placeholder((1, 1, 2))
     return bool(tvm.topi.nn.pool1d(x, [1], [2], [1], [0, 0], "max", True).shape[2].value == 2)
+
+
+def with_kernel(call: Any, kernel: Any) -> Any:
+    """A `call_tir` like this one, of another global function."""
+    rest = ([kernel, *call.args[1:]], call.attrs)
+    return relax.Call(call.op, *rest, call.sinfo_args if _HAS_STRUCT_INFO else call.ty_args)
