@@ -20,7 +20,7 @@ from generators.symbols import sizes_in
 from oracles import catalogue
 from oracles.allowance import allowance
 from oracles.compare import difference
-from oracles.config import NUMPY, Config
+from oracles.config import NUMPY, Config, Step
 from oracles.device_care import after_device, extra_seconds
 from oracles.outcome import REFUSAL, WRONG_VALUES, Failed, Failure, Outcome
 from oracles.sandbox.runner import Runner
@@ -107,6 +107,7 @@ class Bench:
             (index, STRICT): evaluation for index, evaluation in enumerate(evaluations)
         }
         self._verdicts: dict[Config, Verdict] = {NUMPY: Verdict()}
+        self._changes: dict[tuple[str, tuple[Step, ...]], list[bool] | Failure] = {}
         # Input sets on which a baseline is wrong already. They tell nothing about its rivals.
         self.spoiled: set[int] = set()
         # By (schedule primitive, "drawn" or "accepted").
@@ -144,11 +145,13 @@ class Bench:
 
     def changes(self, config: Config) -> list[bool] | Failure:
         """Whether each of the configuration's passes changes the program."""
-        program = self.program
-        try:
-            return self.runner.call("session.apply_passes", program, config, self.weights)  # type: ignore[no-any-return]
-        except Failed as failed:
-            return failed.failure
+        if (key := (config.ir, config.passes)) not in self._changes:
+            try:
+                arguments = (self.program, config, self.weights)
+                self._changes[key] = self.runner.call("session.apply_passes", *arguments)
+            except Failed as failed:
+                self._changes[key] = failed.failure
+        return self._changes[key]
 
     def failure_before_compiling(self, config: Config) -> Failure | None:
         """In the configuration's passes, or on Relay in the graph passes of the build."""

@@ -122,9 +122,7 @@ def _rate(scope: Scope, bench: Bench, entry: catalogue.Pass, subject: Config) ->
     built = bench.has_run(scope.plain)
     if (built and scope.ir == "relax") or not (built or scope.focus):
         return entry.rate
-    # Relay's graphs are read back only where their shapes are static.
-    readable = scope.ir == "relax" or not bench.program.symbols
-    if readable and not entry.slow and can_screen(scope.ir, subject.passes):
+    if not entry.slow and can_screen(scope.ir, subject.passes):
         return 1
     return 0 if scope.focus else entry.rate * _DEAR_RATE
 

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
-from generators import edits
 from generators.numbering import Numbering
-from generators.program import Inputs, Param, Program, TensorType
+from generators.program import Inputs, Param, Program
 from generators.symbols import Sizes, size_of
 from oracles.backends import relax_reader, session
-from oracles.backends.reading import Unreadable
+from oracles.backends.haste import hastily
 from oracles.backends.recipe import convention_lines
 from oracles.config import Config
 from oracles.sandbox import progress
@@ -22,7 +22,8 @@ from oracles.sandbox import progress
 class _Untouched:
     """What is known of a program's module before any pass."""
 
-    memo: relax_reader.Memo = field(default_factory=relax_reader.Memo)
+    # That of its IR's reader.
+    memo: Any = None
     numbering: Numbering | None = None
     # The numbers of its outputs, at each of some sizes.
     outputs: dict[Hashable, list[int]] = field(default_factory=dict)
@@ -33,32 +34,23 @@ def _untouched(_program: Program, _ir: str, _weights: tuple[bytes, ...]) -> _Unt
     return _Untouched()
 
 
-def _over(read: Program, params: Sequence[Param]) -> Program:
-    """The program that was read, with these for its parameters, and names unlike theirs."""
-    own = [(param.shape, param.dtype) for param in read.params]
-    if own != [(param.shape, param.dtype) for param in params]:
-        raise Unreadable("other parameters than the program's")
-    names = {old.name: new.name for old, new in zip(read.params, params, strict=True)}
-    if any(name[0] not in "xw" for name in names.values()):
-        raise Unreadable("a parameter is named like a result or a constant")
-    return replace(edits.substitute(read, names), params=tuple(params))
-
-
 def _read_relax(
     reader: relax_reader.Reader, params: Sequence[Param], convention: Sequence[str]
 ) -> Program:
-    args = [reader.graph.param(TensorType(p.shape, p.dtype)) for p in params]  # type: ignore[arg-type]
+    args = list(map(reader.graph.adopt, params))
     # The very lines that adapt the arguments of a real call.
     namespace: dict[str, Any] = {"args": args, "vm": reader}
     session.run_lines(convention, namespace)
-    return _over(reader.graph.program(reader["main"](*namespace["args"])), params)
+    return reader.graph.program(reader["main"](*namespace["args"]))
 
 
-def _read_relay(module: Any, params: Sequence[Param]) -> Program:
-    from oracles.backends.relay_reader import Reader
+def _read_relay(module: Any, params: Sequence[Param], sized: bool, known: _Untouched) -> Program:
+    from oracles.backends import relay_reader
 
-    by_name = {param.name: param for param in params}
-    return _over(Reader(module).program(), [by_name[v.name_hint] for v in module["main"].params])
+    by_name, known.memo = {p.name: p for p in params}, known.memo or relay_reader.Memo()
+    if sized:
+        module = relay_reader.at_shapes(module, lambda param: by_name[param.name_hint].shape)
+    return relay_reader.Reader(module, known.memo).program(by_name)
 
 
 def _changed(
@@ -72,7 +64,8 @@ def _changed(
 
     def read(module: Any, config: Config) -> Program:
         if config.ir == "relay":
-            return _read_relay(module, params)
+            return _read_relay(module, params, bool(sizes), known)
+        known.memo = known.memo or relax_reader.Memo()
         reader = relax_reader.Reader(module, known.memo)
         return _read_relax(reader, params, convention_lines(program, config))
 
@@ -98,7 +91,8 @@ def read_back(
             module = session.transformed(program, config, weights)[0]["mod"]
         progress.enter("screen")
         distinct = {tuple(each.items()): each for each in sizes}
-        read = {k: _changed(module, program, config, weights, at) for k, at in distinct.items()}
+        with hastily() if config.ir == "relay" else nullcontext():
+            read = {k: _changed(module, program, config, weights, v) for k, v in distinct.items()}
     except Exception:
         # A pass may give anything at all. The compiler says what is wrong with it.
         return None

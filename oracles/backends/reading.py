@@ -33,6 +33,14 @@ class Graph:
         self.params.append(Param(name, tensor.shape, tensor.dtype, weight=weight))
         return name
 
+    def adopt(self, param: Param) -> str:
+        """Take another program's parameter, with its name."""
+        if param.name[0] not in "xw":
+            raise Unreadable("a parameter is named like a result or a constant")
+        self.types[param.name] = TensorType(param.shape, param.dtype)  # type: ignore[arg-type]
+        self.params.append(param)
+        return param.name
+
     def constant(self, value: Array) -> str:
         name = self._define("c", TensorType(value.shape, value.dtype.name))
         self.constants.append(Constant(name, value))

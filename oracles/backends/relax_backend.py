@@ -14,6 +14,7 @@ from tvm import relax
 from generators.operators import OPERATORS
 from generators.program import Program
 from oracles.backends import guard, versions
+from oracles.backends.errors import SCRIPT_NAME
 from oracles.backends.recipe import Namespace, Recipe, convention_lines, in_context, output_paths
 from oracles.backends.relax_calls import keywords_of
 from oracles.backends.relax_executors import executor_of
@@ -30,6 +31,7 @@ IMPORTS = (
     f"from tvm.script import ir as I, relax as R, {versions.TIR} as T",
 )
 ASSERT_WELL_FORMED = versions.ASSERT_WELL_FORMED
+_ASSERTION = compile(ASSERT_WELL_FORMED, SCRIPT_NAME, "exec")
 HAS_GRAMMARS_TYPING = versions.IS_GRAMMARS_RELAX
 
 source = relax_source
@@ -39,6 +41,10 @@ def load(source: ModuleSource, namespace: Namespace) -> Any:
     return tvm.script.from_source(
         source.text, {name: namespace[name] for name in "IRT"} | source.arrays
     )
+
+
+def assert_well_formed(module: Any) -> None:
+    exec(_ASSERTION, {"relax": relax, "mod": module})
 
 
 def _leaves(type_: Any) -> list[Any]:

@@ -17,16 +17,20 @@ from generators import edits
 from generators.inference import infer
 from generators.operator import axes_of
 from generators.operators import OPERATORS
-from generators.program import MAX_CALLS, Attrs, Dim, IllTyped, Program, Shape, TensorType
+from generators.program import MAX_CALLS, Array, Attrs, Dim, IllTyped, Program, Shape, TensorType
 from generators.symbols import DRAWN_SIZES, fitted, specialise
 from oracles.backends import versions
 from oracles.backends.reading import Graph, Unreadable, leaves
 from oracles.backends.relax_attrs import ARITHMETIC, attributes, fields_of, kind, layout_of, plain
+from oracles.backends.versions import items
 
 # A tensor's name, a number, a `_Shape`, a function, or a tuple of values.
 Value: TypeAlias = Any
-# By the hash of a variable, which is its address. Symbolic dims are among them.
+# By the address of a variable. Symbolic dims are among them.
 Scope: TypeAlias = dict[int, Value]
+
+# The variable's address, its type, its value, and the type that a `MatchCast` states.
+_Binding: TypeAlias = tuple[int, Any, Any, Any]
 
 _MAX_DEPTH = 40
 _VARIABLES = ("Var", "DataflowVar", "SizeVar")
@@ -46,12 +50,17 @@ class Memo:
     A node stands here by its address, and is kept so that no other can get that.
     """
 
-    # By a type without symbols, and the tensor's type that it fits.
-    fitting: dict[tuple[int, TensorType], Any] = field(default_factory=dict)
-    # By a call: the call, its operator's name and its operands.
-    parts: dict[int, tuple[Any, str, list[Any]]] = field(default_factory=dict)
-    # By a call and what it was given: its attributes, its results' types, and whether in a tuple.
+    # By a tensor's type, one of TVM's that states all of it.
+    fitting: dict[TensorType, Any] = field(default_factory=dict)
+    # By a `SeqExpr`: itself, and its bindings.
+    bindings: dict[int, tuple[Any, list[_Binding]]] = field(default_factory=dict)
+    # By a call: itself, its operator's name, its attributes and its operands.
+    parts: dict[int, tuple[Any, str, int | None, list[Any]]] = field(default_factory=dict)
+    # By an operator and all that it was given: its attributes, its results' types, and whether
+    # those are in a tuple.
     calls: dict[Hashable, tuple[Attrs, Sequence[TensorType], bool]] = field(default_factory=dict)
+    # By a constant: itself, and its values.
+    arrays: dict[int, tuple[Any, Array]] = field(default_factory=dict)
 
 
 class Reader:
@@ -75,14 +84,14 @@ class Reader:
             raise Unreadable(f"a call of a {kind(function)}")
 
         def apply(*args: Value) -> Value:
-            params, scope = list(function.params), dict(outer)
+            params, scope = items(function.params), dict(outer)
             if len(params) != len(args):
                 raise Unreadable("a call with the wrong number of arguments")
             if self._depth > _MAX_DEPTH:
                 raise Unreadable("a recursive function")
             types = [versions.type_of(param) for param in params]
             self._match(types, args, scope)
-            scope.update(zip(map(hash, params), map(_tuples, args), strict=True))
+            scope.update(zip(map(versions.address, params), map(_tuples, args), strict=True))
             self._depth += 1
             result = self.value(function.body, scope)
             self._depth -= 1
@@ -96,19 +105,18 @@ class Reader:
         pairs = [pair for t, v in zip(types, values, strict=True) for pair in self._dims(t, v)]
         for dim, size in pairs:
             if kind(dim) in _VARIABLES:
-                scope.setdefault(hash(dim), size)
+                scope.setdefault(versions.address(dim), size)
         for dim, size in pairs:
             if (stated := self.value(dim, scope)) != size:
                 raise Unreadable(f"a dim that is stated as {stated} and is {size}")
 
     def _dims(self, type_: Any, value: Value) -> list[tuple[Any, int]]:
         """Each stated dim, beside the real one."""
-        key = (versions.address(type_), self.graph.types[value]) if isinstance(value, str) else None
-        if key in self._memo.fitting:
+        if self._fits(type_, value):
             return []
         name = kind(type_)
         if name.startswith("Tuple"):
-            fields = list(type_.fields)
+            fields = items(type_.fields)
             if not isinstance(value, tuple | list) or len(value) != len(fields):
                 raise Unreadable("a value that is not the tuple that it is stated to be")
             return [pair for t, v in zip(fields, value, strict=True) for pair in self._dims(t, v)]
@@ -126,37 +134,44 @@ class Reader:
             return []
         if type_.ndim not in (-1, len(sizes)):
             raise Unreadable(f"a rank that is stated as {type_.ndim} and is {len(sizes)}")
-        pairs = [] if dims is None else list(zip(dims, sizes, strict=True))
-        if key and all(kind(dim) == "IntImm" and dim.value == size for dim, size in pairs):
-            self._memo.fitting[key] = type_
-            return []
-        return pairs
+        pairs = [] if dims is None else list(zip(items(dims), sizes, strict=True))
+        if any(kind(dim) != "IntImm" or dim.value != size for dim, size in pairs):
+            return pairs
+        if isinstance(value, str) and dims is not None:
+            self._memo.fitting[self.graph.types[value]] = type_
+        return []
+
+    def _fits(self, type_: Any, value: Value) -> bool:
+        """Whether a type is equal to one that has been checked for such a tensor."""
+        known = self._memo.fitting.get(self.graph.types[value]) if isinstance(value, str) else None
+        return known is not None and versions.is_equal(known, type_)
 
     def value(self, node: Any, scope: Scope) -> Value:
         name = kind(node)
         if name in ("IntImm", "FloatImm"):
             return node.value
         if name in _VARIABLES:
-            if hash(node) not in scope:
-                raise Unreadable(f"the variable {node}, which nothing defines")
-            return scope[hash(node)]
+            try:
+                return scope[versions.address(node)]
+            except KeyError:
+                raise Unreadable(f"the variable {node}, which nothing defines") from None
         match name:
             case "Call":
                 return self.call(node, scope)
             case "Tuple":
-                return tuple(self.value(part, scope) for part in node.fields)
+                return tuple(self.value(part, scope) for part in items(node.fields))
             case "TupleGetItem":
                 fields = self.value(node.tuple_value, scope)
                 # TVM gives some single results in a tuple, where a call of ours gives them bare.
                 return fields[node.index] if isinstance(fields, tuple) else fields
             case "Constant" | "GenericConst":
-                return self._constant(node.data if name == "Constant" else node.value)
+                return self._constant(node)
             case "SeqExpr":
                 return self._sequence(node, scope)
             case "If":
                 return self._branch(node, scope)
             case "ShapeExpr":
-                return _Shape(tuple(self.value(dim, scope) for dim in node.values))
+                return _Shape(tuple(self.value(dim, scope) for dim in items(node.values)))
             case "Function":
                 return self._function(node, scope)
             case "GlobalVar":
@@ -172,20 +187,25 @@ class Reader:
             return ARITHMETIC[name](self.value(node.a, scope), self.value(node.b, scope))
         raise Unreadable(f"an expression of the kind {name}")
 
-    def _constant(self, data: Any) -> str:
-        if not hasattr(data, "numpy"):
-            raise Unreadable("a constant that is no tensor")
-        return self.graph.constant(data.numpy())
+    def _constant(self, node: Any) -> str:
+        if (address := versions.address(node)) not in self._memo.arrays:
+            data = node.data if kind(node) == "Constant" else node.value
+            if not hasattr(data, "numpy"):
+                raise Unreadable("a constant that is no tensor")
+            self._memo.arrays[address] = (node, data.numpy())
+        return self.graph.constant(self._memo.arrays[address][1])
 
     def _sequence(self, node: Any, scope: Scope) -> Value:
-        for block in node.blocks:
-            for binding in block.bindings:
-                variable, value = binding.var, self.value(binding.value, scope)
-                stated = versions.type_of(variable)
-                if kind(binding) == "MatchCast":
-                    value = self._cast(versions.type_of(binding), value, scope)
+        if (address := versions.address(node)) not in self._memo.bindings:
+            blocks = (items(block.bindings) for block in items(node.blocks))
+            self._memo.bindings[address] = (node, [_binding(b) for block in blocks for b in block])
+        for variable, stated, expression, cast in self._memo.bindings[address][1]:
+            value = self.value(expression, scope)
+            if cast is not None:
+                value = self._cast(cast, value, scope)
+            if not self._fits(stated, value):
                 self._match([stated], [value], scope)
-                scope[hash(variable)] = value
+            scope[variable] = value
         return self.value(node.body, scope)
 
     def _cast(self, type_: Any, value: Value, scope: Scope) -> Value:
@@ -221,20 +241,18 @@ class Reader:
                     raise Unreadable("a call of something that is no function")
                 return function(*(self.value(arg, scope) for arg in node.args))
             name = str(callee.name).removeprefix("relax.")
-            self._memo.parts[address] = (node, name, list(node.args))
-        _, op, operands = self._memo.parts[address]
+            stated = None if node.attrs is None else versions.address(node.attrs)
+            self._memo.parts[address] = (node, name, stated, items(node.args))
+        _, op, stated, operands = self._memo.parts[address]
         if op not in OPERATORS and op not in _BUILT_IN:
             raise Unreadable(f"the operator {op}")
         args = [self.value(arg, scope) for arg in operands]
         if op in _BUILT_IN:
             return _BUILT_IN[op](self.graph, *args)
-        tensors = [leaf for leaf in leaves(args) if isinstance(leaf, str)]
-        values = [
-            arg.dims if isinstance(arg, _Shape) else arg
-            for arg in args
-            if not any(isinstance(leaf, str) for leaf in leaves(arg))
-        ]
-        key = (address, *values, *(self.graph.types[name] for name in tensors))
+        tensors, values = _sorted_out(args)
+        # The dtype of `one_hot` is that of its scalar operands, which `values` does not show.
+        own = address if op == "one_hot" else stated
+        key = (op, own, repr(values), *(self.graph.types[name] for name in tensors))
         if key in self._memo.calls:
             attrs, types, in_tuple = self._memo.calls[key]
             results = self.graph.add(op, tensors, attrs, types)
@@ -270,6 +288,25 @@ class Reader:
         for axis in sorted(axes_of(axes, self.graph.types[x].rank + len(axes))):
             (x,) = self.graph.call("expand_dims", [x], {"axis": (axis,)})
         return x
+
+
+def _binding(node: Any) -> _Binding:
+    variable, cast = node.var, versions.type_of(node) if kind(node) == "MatchCast" else None
+    return versions.address(variable), versions.type_of(variable), node.value, cast
+
+
+def _sorted_out(args: Sequence[Value]) -> tuple[list[str], list[Value]]:
+    """The tensors among a call's operands, and the operands that hold none."""
+    tensors: list[str] = []
+    values = []
+    for arg in args:
+        if isinstance(arg, str):
+            tensors.append(arg)
+        elif inside := [leaf for leaf in leaves(arg) if isinstance(leaf, str)]:
+            tensors += inside
+        else:
+            values.append(arg.dims if isinstance(arg, _Shape) else arg)
+    return tensors, values
 
 
 def _tuples(value: Value) -> Value:
@@ -331,7 +368,7 @@ def _symbols(main: Any) -> dict[int, str]:
     """Our symbol for each of the function's. One that has the name of one of ours keeps it."""
     types = leaves([_tensor_types(versions.type_of(param)) for param in main.params])
     dims = (dim for type_ in types for dim in _stated_dims(type_))
-    names = {hash(dim): str(dim.name) for dim in dims if kind(dim) in _VARIABLES}
+    names = {versions.address(dim): str(dim.name) for dim in dims if kind(dim) in _VARIABLES}
     if len(names) > len(DRAWN_SIZES):
         raise Unreadable(f"more than {len(DRAWN_SIZES)} symbolic dims")
     if len(set(names.values()) & set(DRAWN_SIZES)) == len(names):

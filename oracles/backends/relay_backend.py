@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from tvm import relay
@@ -61,10 +61,20 @@ def _leaves(type_: Any) -> list[Any]:
     return [type_]
 
 
+@lru_cache(maxsize=4)
+def typed(module: Any) -> Any:
+    """For a module that nothing will change in place."""
+    return relay.transform.InferType()(module)
+
+
+def assert_well_formed(module: Any) -> None:
+    typed(module)
+
+
 def result_types(module: Any) -> list[tuple[str, tuple[int | None, ...] | None]]:
-    result = relay.transform.InferType()(module)["main"].checked_type.ret_type
+    result = typed(module)["main"].checked_type.ret_type
     return [
-        (leaf.dtype, tuple(getattr(dim, "value", None) for dim in leaf.shape))
+        (leaf.dtype, tuple(getattr(dim, "value", None) for dim in versions.items(leaf.shape)))
         for leaf in _leaves(result)
     ]
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import tvm
@@ -12,14 +12,19 @@ from tvm import relay
 from generators import dtypes, edits
 from generators.inference import infer
 from generators.operators import OPERATORS
-from generators.program import IllTyped, Program, TensorType, require
+from generators.program import IllTyped, Param, Program, TensorType, require
 from oracles.backends.reading import Graph, Unreadable, leaves
+from oracles.backends.relay_backend import typed
 from oracles.backends.relay_calls import Site, read_call
+from oracles.backends.versions import address, items
 
 # A tensor's name, a tuple of values, or a function with the variables that it sees.
 Value: TypeAlias = Any
-Scope: TypeAlias = dict[Any, Value]
+# By the address of a node.
+Scope: TypeAlias = dict[int, Value]
 _MAX_CALL_DEPTH = 30
+_HASH = tvm.get_global_func("node.StructuralHash")
+_EQUAL = tvm.get_global_func("node.StructuralEqual")
 
 
 def read(module: Any) -> Program:
@@ -37,16 +42,17 @@ def read(module: Any) -> Program:
 
 def tensor_types(type_: Any) -> list[TensorType]:
     if isinstance(type_, relay.TupleType):
-        return [tensor for field in type_.fields for tensor in tensor_types(field)]
+        return [tensor for part in type_.fields for tensor in tensor_types(part)]
     require(isinstance(type_, relay.TensorType), "a value is no tensor")
-    require(all(isinstance(d, tvm.tir.IntImm) for d in type_.shape), "a shape is not static")
-    require(type_.dtype in dtypes.ALL, f"the dtype {type_.dtype} is not in the grammar")
-    return [TensorType(tuple(map(int, type_.shape)), str(type_.dtype))]
+    dims, dtype = items(type_.shape), str(type_.dtype)
+    require(all(isinstance(dim, tvm.tir.IntImm) for dim in dims), "a shape is not static")
+    require(dtype in dtypes.ALL, f"the dtype {dtype} is not in the grammar")
+    return [TensorType(tuple(dim.value for dim in dims), dtype)]
 
 
 def shaped(type_: Any, names: Iterator[str]) -> Value:
     if isinstance(type_, relay.TupleType):
-        return tuple(shaped(field, names) for field in type_.fields)
+        return tuple(shaped(part, names) for part in type_.fields)
     return next(names)
 
 
@@ -60,24 +66,72 @@ def _plain(value: Any) -> Any:
     return value
 
 
-def _keys(attrs: Any) -> list[str]:
-    if attrs is None:
-        return []
+def _attributes(attrs: Any) -> dict[str, Any]:
     # Attributes without a Python class have no `keys`.
-    return [field.name for field in tvm.ir._ffi_api.AttrsListFieldInfo(attrs)]
+    keys = (str(each.name) for each in items(tvm.ir._ffi_api.AttrsListFieldInfo(attrs)))
+    return {key: _plain(getattr(attrs, key)) for key in keys}
+
+
+class _Untyped(relay.ExprMutator):  # type: ignore[misc]
+    """Drops the types of `let` variables, whose `Any` would spread to the parameters again."""
+
+    def visit_let(self, let: Any) -> Any:
+        self.memo_map[let.var] = relay.Var(let.var.name_hint)
+        return super().visit_let(let)
+
+
+def at_shapes(module: Any, shape_of: Callable[[Any], Sequence[Any]]) -> Any:
+    """The module, with other shapes for those parameters of `main` that are tensors."""
+    main, swaps = module["main"], {}
+    for param in main.params:
+        if isinstance(type_ := param.type_annotation, relay.TensorType):
+            swaps[param] = relay.var(param.name_hint, shape=shape_of(param), dtype=type_.dtype)
+    module = module.clone()
+    params = [swaps.get(param, param) for param in main.params]
+    module["main"] = relay.Function(params, relay.bind(_Untyped().visit(main.body), swaps))
+    return module
+
+
+@dataclass
+class Memo:
+    """What has been read of one module, for those that passes make of it. Each field of a node
+    costs a call into TVM. A node stands here by its address, and is kept so that no other gets it.
+    """
+
+    # By an operator, its name; by attributes, their values.
+    plain: dict[int, tuple[Any, Any]] = field(default_factory=dict)
+    # By the structural hash of a type.
+    types: dict[int, tuple[Any, list[TensorType]]] = field(default_factory=dict)
+
+    def read(self, node: Any, reading: Callable[[Any], Any]) -> Any:
+        if (key := address(node)) not in self.plain:
+            self.plain[key] = (node, reading(node))
+        return self.plain[key][1]
+
+    def tensor_types(self, type_: Any) -> list[TensorType]:
+        known = self.types.get(key := _HASH(type_, False))
+        if not (known and _EQUAL(known[0], type_, False, False)):
+            known = self.types[key] = (type_, tensor_types(type_))
+        return known[1]
 
 
 class Reader:
-    def __init__(self, module: Any) -> None:
-        self.module = relay.transform.InferType()(module)
+    def __init__(self, module: Any, memo: Memo | None = None) -> None:
+        self.module, self._memo = typed(module), memo or Memo()
         self.graph = Graph()
         self._depth = 0
+        self._parts: dict[int, list[Any]] = {}
 
-    def program(self) -> Program:
+    def program(self, params: Mapping[str, Param] | None = None) -> Program:
+        """Over new parameters, or over those of `params` that `main` has the names of."""
         main, scope = self.module["main"], {}
-        for var in main.params:
-            names = map(self.graph.param, tensor_types(var.checked_type))
-            scope[var] = shaped(var.checked_type, names)
+        for var in items(main.params):
+            types = self._memo.tensor_types(type_ := var.checked_type)
+            if params is None:
+                scope[address(var)] = shaped(type_, map(self.graph.param, types))
+            else:
+                name = scope[address(var)] = self.graph.adopt(params[var.name_hint])
+                require([self.graph.types[name]] == types, "a parameter has another type")
         return self.graph.program(self.body(main.body, scope))
 
     def emit(self, op: str, *args: str, **attrs: Any) -> list[str]:
@@ -85,59 +139,67 @@ class Reader:
         flags = {key: bool(value) for key, value in attrs.items() if type(usual[key]) is bool}
         return list(self.graph.call(op, args, attrs | flags))
 
+    def parts(self, node: Any) -> list[Any]:
+        if (key := address(node)) not in self._parts:
+            self._parts[key] = _parts(node)
+        return self._parts[key]
+
     def body(self, root: Any, scope: Scope) -> Value:
         """Evaluate with a stack of our own, since a model may be deeper than Python's."""
         stack = [root]
         while stack:
-            node = stack[-1]
-            if node in scope:
+            if address(node := stack[-1]) in scope:
                 stack.pop()
-            elif isinstance(node, relay.Let) and node.value in scope and node.var not in scope:
-                scope[node.var] = scope[node.value]
-            elif waiting := [part for part in _parts(node) if part not in scope]:
+                continue
+            parts = self.parts(node)
+            if isinstance(node, relay.Let) and address(parts[0]) in scope:
+                scope.setdefault(address(node.var), scope[address(parts[0])])
+            if waiting := [part for part in parts if address(part) not in scope]:
                 stack.append(waiting[0])
             else:
-                scope[node] = self.value(node, scope)
-        return scope[root]
+                scope[address(node)] = self.value(node, scope)
+        return scope[address(root)]
 
     def value(self, node: Any, scope: Scope) -> Value:
+        parts = [scope[address(part)] for part in self.parts(node)]
+        if isinstance(node, relay.Call):
+            if len(parts) == len(node.args):
+                return self.operator(node, parts)
+            function, outer = parts.pop()
+            return self.inlined(function, outer, parts)
         if isinstance(node, relay.Constant):
             return self.graph.constant(node.data.numpy())
         if isinstance(node, relay.Tuple):
-            return tuple(scope[field] for field in node.fields)
+            return tuple(parts)
         if isinstance(node, relay.TupleGetItem):
-            return scope[node.tuple_value][node.index]
+            return parts[0][node.index]
         if isinstance(node, relay.Let):
-            return scope[node.body]
+            return parts[1]
         if isinstance(node, relay.If):
-            arms = zip(*(leaves(scope[arm]) for arm in _parts(node)[1:]), strict=True)
-            names = [self.emit("if", scope[node.cond], *pair)[0] for pair in arms]
+            arms = zip(*map(leaves, parts[1:]), strict=True)
+            names = [self.emit("if", parts[0], *pair)[0] for pair in arms]
             return shaped(node.checked_type, iter(names))
         if isinstance(node, relay.Function):
             return [node, scope]
-        if isinstance(node, relay.GlobalVar):
-            return [self.module[node], {}]
-        require(isinstance(node, relay.Call), f"a {type(node).__name__} is not in the grammar")
-        args = [scope[arg] for arg in node.args]
-        if isinstance(node.op, tvm.ir.Op):
-            return self.operator(node, args)
-        function, outer = scope[node.op]
-        return self.inlined(function, outer, args)
+        require(isinstance(node, relay.GlobalVar), f"a {type(node).__name__} is not in the grammar")
+        return [self.module[node], {}]
 
     def inlined(self, function: Any, outer: Scope, args: list[Value]) -> Value:
         require(isinstance(function, relay.Function), "a callee is no Relay function")
         require(self._depth < _MAX_CALL_DEPTH, "a function calls itself")
         self._depth += 1
-        value = self.body(function.body, outer | dict(zip(function.params, args, strict=True)))
+        bound = zip(map(address, items(function.params)), args, strict=True)
+        value = self.body(function.body, outer | dict(bound))
         self._depth -= 1
         return value
 
     def operator(self, node: Any, args: list[Value]) -> Value:
-        name, operands = str(node.op.name), list(leaves(tuple(args)))
+        name, operands = self._memo.read(node.op, lambda op: str(op.name)), list(leaves(args))
         if name in ("copy", "annotation.stop_fusion", "annotation.cast_hint"):
             return args[0]
-        attrs = {str(key): _plain(getattr(node.attrs, key)) for key in _keys(node.attrs)}
-        types, results = [self.graph.types[x] for x in operands], tensor_types(node.checked_type)
+        attrs = {} if (stated := node.attrs) is None else self._memo.read(stated, _attributes)
+        types, type_ = [self.graph.types[x] for x in operands], node.checked_type
+        results = self._memo.tensor_types(type_)
         try:
             names = read_call(
                 Site(name, operands, types, attrs, results, self.emit, self.graph.value_of)
@@ -147,14 +209,14 @@ class Reader:
         require(
             [self.graph.types[x] for x in names] == results, f"{name} has another type in Relay"
         )
-        return shaped(node.checked_type, iter(names))
+        return shaped(type_, iter(names))
 
 
 def _parts(node: Any) -> list[Any]:
     if isinstance(node, relay.Call):
-        return [*node.args, *([] if isinstance(node.op, tvm.ir.Op) else [node.op])]
+        return [*items(node.args), *([] if isinstance(op := node.op, tvm.ir.Op) else [op])]
     if isinstance(node, relay.Tuple):
-        return list(node.fields)
+        return items(node.fields)
     if isinstance(node, relay.TupleGetItem):
         return [node.tuple_value]
     if isinstance(node, relay.Let):

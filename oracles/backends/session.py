@@ -121,15 +121,15 @@ def _after_pass(program: Program, ir: str, step: Step, given: Namespace, work: _
     run_lines([pass_line(program, ir, step)], namespace)
     if versions.structural_equal(before, namespace["mod"]):
         return before
-    _check_pass(ir, step.name, before, namespace, work)
+    _check_pass(ir, step.name, before, namespace["mod"], work)
     return namespace["mod"]
 
 
-def _check_pass(ir: str, name: str, before: Any, namespace: Namespace, work: _Work) -> None:
+def _check_pass(ir: str, name: str, before: Any, after: Any, work: _Work) -> None:
     try:
-        run_lines([backend(ir).ASSERT_WELL_FORMED], namespace)
+        backend(ir).assert_well_formed(after)
         old = work.types.get(id(before)) or backend(ir).result_types(before)
-        new = backend(ir).result_types(namespace["mod"])
+        new = backend(ir).result_types(after)
     except Exception as error:
         raise Failed(replace(failure_of(error, "pass", name), kind="invalid-ir")) from None
     work.types[id(before)] = old
@@ -168,11 +168,10 @@ def transformed(
         if done not in work.modules:
             progress.enter("pass", step.name)
             apply = partial(_after_pass, program, config.ir, step, namespace, work)
-            if stock:
-                work.modules[done] = apply()
-            else:
-                with legalised.remembering(work.lowerings["llvm"]):
-                    work.modules[done] = quickly(apply)
+            # Haste helps a pass that compiles, and any that runs Relay's type inference.
+            hasty = config.ir == "relay" or catalogue.entry_for(config.ir, step.name).slow
+            with nullcontext() if stock else legalised.remembering(work.lowerings["llvm"]):
+                work.modules[done] = quickly(apply) if hasty and not stock else apply()
         namespace["mod"] = work.modules[done]
         changed.append(namespace["mod"] is not before)
     return namespace, changed

@@ -48,6 +48,7 @@ _ffi: Any = tvm._ffi if hasattr(tvm, "_ffi") else importlib.import_module("tvm_f
 register_function = getattr(_ffi, "register_global_func", None) or _ffi.register_func
 structural_equal = getattr(tvm.ir, "structural_equal", None) or _ffi.structural_equal
 structural_hash = getattr(tvm.ir, "structural_hash", None) or _ffi.structural_hash
+_ITEM = tvm.get_global_func(f"{'runtime' if hasattr(tvm, '_ffi') else 'ffi'}.ArrayGetItem")
 _HAS_STRUCT_INFO = hasattr(relax, "TensorStructInfo")
 _HAS_CHANDLE = hasattr(relax.Var, "__chandle__")
 AnyType = relax.ObjectStructInfo if _HAS_STRUCT_INFO else relax.ObjectType
@@ -70,6 +71,15 @@ def is_parameter(region: Any, kernel: Any) -> bool:
 def address(node: Any) -> int:
     """The same for every Python object that stands for one of TVM's."""
     return node.__chandle__() if _HAS_CHANDLE else node.handle.value  # type: ignore[no-any-return]
+
+
+def items(array: Any) -> list[Any]:
+    """`list(array)`, without its checks of each index in Python."""
+    return [_ITEM(array, index) for index in range(len(array))]
+
+
+def is_equal(first: Any, second: Any) -> bool:
+    return address(first) == address(second) or bool(structural_equal(first, second))
 
 
 def deep_copy(module: Any) -> Any:

@@ -87,14 +87,14 @@ class Callee:
     def _bound(self, pending: Pending) -> Any:
         binding, scope = pending.binding, pending.scope
         self._begun.add(pending)
-        if hash(binding.var) not in self._emitted:
+        if versions.address(binding.var) not in self._emitted:
             value = self._expression(binding.value, scope)
-            self._emitted[hash(binding.var)] = (
+            self._emitted[versions.address(binding.var)] = (
                 self.builder.match_cast(value, self._type(versions.type_of(binding), scope))
                 if kind(binding) == "MatchCast"
                 else self.builder.emit(value)
             )
-        return self._emitted[hash(binding.var)]
+        return self._emitted[versions.address(binding.var)]
 
     def _of_value(self, value: Value) -> Any:
         if isinstance(value, Pending):
@@ -120,7 +120,7 @@ class Callee:
                 if isinstance(value, Pending) and kind(value.binding) == "MatchCast":
                     stated = versions.type_of(value.binding)
                     dims = getattr(getattr(stated, "shape", stated), "values", None) or ()
-                    if hash(dim) in map(hash, dims):
+                    if versions.address(dim) in map(versions.address, dims):
                         if value not in self._begun:
                             self._bound(value)
                         break
@@ -136,8 +136,8 @@ class Callee:
 
     def _expression(self, node: Any, scope: Scope) -> Any:
         name = kind(node)
-        if hash(node) in scope:
-            return self._of_value(scope[hash(node)])
+        if versions.address(node) in scope:
+            return self._of_value(scope[versions.address(node)])
         if name == "Tuple":
             return relax.Tuple([self._expression(field, scope) for field in node.fields])
         if name == "TupleGetItem":

@@ -51,7 +51,9 @@ def read(module: Any, names: Sequence[str], file: ModelFile, sizes: Mapping[str,
     reader, main = _ModelReader(module), module["main"]
     types = [versions.type_of(param) for param in main.params]
     dims = (dim for type_ in types for dim in _stated_dims(type_))
-    scope = {hash(dim): sizes[str(dim.name)] for dim in dims if kind(dim).endswith("Var")}
+    scope = {
+        versions.address(dim): sizes[str(dim.name)] for dim in dims if kind(dim).endswith("Var")
+    }
     inputs = plain(main.attrs.get("num_input")) if main.attrs else None
     args: list[Value] = []
     for at, (name, type_) in enumerate(zip(names, types, strict=True)):
@@ -69,7 +71,7 @@ def read(module: Any, names: Sequence[str], file: ModelFile, sizes: Mapping[str,
                 "give it with --inputs" if tensor else f"the dtypes are {', '.join(dtypes.ALL)}"
             )
             raise BadModel(f"no input can be drawn for {name}, of type {type_}; {advice}")
-    scope |= dict(zip(map(hash, main.params), args, strict=True))
+    scope |= dict(zip(map(versions.address, main.params), args, strict=True))
     reader.draft.finish(reader.settled(reader.value(main.body, scope)))
     return reader.draft
 
@@ -110,13 +112,15 @@ class _ModelReader(Reader):
 
     def _sequence(self, node: Any, scope: Scope) -> Value:
         values = [binding.value for block in node.blocks for binding in block.bindings]
-        unpacked = {hash(value.tuple_value) for value in values if kind(value) == "TupleGetItem"}
+        unpacked = {
+            versions.address(value.tuple_value) for value in values if kind(value) == "TupleGetItem"
+        }
         for block in node.blocks:
             dataflow = kind(block) == "DataflowBlock"
             region = Region("dataflow", next(self._blocks)) if dataflow else Region("plain")
             for binding in block.bindings:
                 start, self._in_dataflow = self.draft.mark(), dataflow
-                scope[hash(binding.var)] = self._binding(binding, scope, unpacked)
+                scope[versions.address(binding.var)] = self._binding(binding, scope, unpacked)
                 if not self._in_function:
                     self.draft.place(start, region)
         return self.value(node.body, scope)
@@ -124,7 +128,7 @@ class _ModelReader(Reader):
     def _binding(self, binding: Any, scope: Scope, unpacked: set[int]) -> Value:
         start = self.draft.mark()
         try:
-            return self._in_grammar(binding, scope, hash(binding.var) in unpacked)
+            return self._in_grammar(binding, scope, versions.address(binding.var) in unpacked)
         except Exception:
             self.draft.undo(start)
         try:
@@ -142,7 +146,7 @@ class _ModelReader(Reader):
         operands = node.args if kind(node) == "Call" else [getattr(node, "tuple_value", node)]
         for operand in operands if kind(node) != "Tuple" else ():
             for part in operand.fields if kind(operand) == "Tuple" else [operand]:
-                known = scope.get(hash(part))
+                known = scope.get(versions.address(part))
                 if any(isinstance(leaf, Pending | Lost) for leaf in leaves(known)):
                     raise Unreadable("an operand has no static type")
         value = self.value(node, scope)

@@ -13,7 +13,7 @@ from tvm import relay
 from generators import dtypes
 from generators.operators import OPERATORS, opaque
 from generators.program import IllTyped, Region, TensorType
-from oracles.backends import relay_reader, session
+from oracles.backends import relay_reader, session, versions
 from oracles.backends.models.draft import Draft, Lost, described, fits, shaped
 from oracles.backends.reading import Unreadable, leaves
 from oracles.backends.relay_reader import Scope, Value
@@ -45,25 +45,12 @@ def _types(type_: Any) -> Any:
         return None
 
 
-class _Untyped(relay.ExprMutator):  # type: ignore[misc]
-    """Drops the types of `let` variables, whose `Any` would spread to the parameters again."""
-
-    def visit_let(self, let: Any) -> Any:
-        self.memo_map[let.var] = relay.Var(let.var.name_hint)
-        return super().visit_let(let)
-
-
 def _at_sizes(module: Any, sizes: Mapping[str, int]) -> Any:
-    main, swaps = module["main"], {}
-    for param in main.params:
-        if isinstance(type_ := param.type_annotation, relay.TensorType):
-            dims = enumerate(type_.shape)
-            shape = [sizes[_symbol(i)] if isinstance(d, tvm.tir.Any) else d for i, d in dims]
-            swaps[param] = relay.var(param.name_hint, shape=shape, dtype=type_.dtype)
-    module = module.clone()
-    params = [swaps.get(param, param) for param in main.params]
-    module["main"] = relay.Function(params, relay.bind(_Untyped().visit(main.body), swaps))
-    return module
+    def shape_of(param: Any) -> list[Any]:
+        dims = enumerate(param.type_annotation.shape)
+        return [sizes[_symbol(i)] if isinstance(d, tvm.tir.Any) else d for i, d in dims]
+
+    return relay_reader.at_shapes(module, shape_of)
 
 
 def read(module: Any, names: Sequence[str], _file: ModelFile, sizes: Mapping[str, int]) -> Draft:
@@ -72,7 +59,7 @@ def read(module: Any, names: Sequence[str], _file: ModelFile, sizes: Mapping[str
     for name, param in zip(names, main.params, strict=True):
         if not (types := _types(param.checked_type)):
             raise BadModel(f"no input can be drawn for {name}, of type {param.checked_type}")
-        scope[param] = reader.draft.parameter(name, types)
+        scope[versions.address(param)] = reader.draft.parameter(name, types)
     reader.draft.finish(reader.body(main.body, scope))
     return reader.draft
 
