@@ -44,6 +44,10 @@ class _Recorder(Examiner):
     def follow_up(self, trial: Trial, failure: Failure, key: str = "") -> None:
         """See the class."""
 
+    def is_known(self, trial: Trial, failure: Failure) -> bool:
+        """As nearly all are, once a campaign is under way."""
+        return True
+
     def examine_further(self, oracle: str, bench: Bench, rng: random.Random) -> None:
         super().examine_further(oracle, bench, rng)
         last, self._last = self._last, Clock.now()

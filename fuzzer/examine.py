@@ -35,13 +35,15 @@ class Examiner:
         self.seconds_on_new = 0.0
         self._usable: dict[Config, bool] = {}
         self._fired: list[Config] = []
+        # Of the present program.
+        self._cleared: set[Config] = set()
 
     def flush(self) -> None:
         tally, self.tally = self.tally, Tally()
         self.emit(tally)
 
     def examine(self, oracle: str, bench: Bench, pairs: Iterable[Pair], rng: random.Random) -> None:
-        self._usable = {NUMPY: True}
+        self._usable, self._cleared = {NUMPY: True}, set()
         self.tally.events["programs"] += 1
         self.tally.operators.update(bench.program.operators)
         self._compare_all(oracle, bench, pairs, rng)
@@ -80,8 +82,13 @@ class Examiner:
         if subject.passes != baseline.passes:
             changed = bench.changes(subject)
             if isinstance(changed, Failure):
-                if self._is_usable(oracle, bench, baseline):
-                    self._failed(oracle, bench, baseline, subject, Verdict(changed))
+                trial = Trial(
+                    oracle, bench.program, tuple(bench.first_inputs(1)), baseline, subject
+                )
+                # Only a new failure is worth the builds that show whether the pass is to blame.
+                known = changed.is_finding and self.is_known(trial, changed)
+                if not known and self._is_usable(oracle, bench, baseline):
+                    self.follow_up(trial, changed)
                 return
             own = list(zip(subject.passes, changed, strict=True))[len(baseline.passes) :]
             self.tally.passes.update((step.name, "applied") for step, _ in own)
@@ -105,6 +112,7 @@ class Examiner:
         unscreened = COMPILED_SHARE_OF_BUILT if shares_kernels else COMPILED_SHARE
         if rng.random() >= unscreened and is_cleared(bench, baseline, subject):
             counts[oracle, "screened"] += 1
+            self._cleared.add(subject)
             return
         if not self._is_usable(oracle, bench, baseline, subject):
             return
@@ -128,17 +136,24 @@ class Examiner:
     ) -> bool:
         """Whether a baseline is right, on some input sets at least. If not, that is followed up."""
         if config not in self._usable:
-            # A baseline with prerequisite passes is itself a subject, beside the one with fewer.
-            parent = replace(config, passes=config.passes[:-1]) if config.passes else NUMPY
+            parent = self._parent(config)
             self._usable[config] = self._is_usable(oracle, bench, parent) and self._check_baseline(
                 oracle, bench, parent, config, subject
             )
         return self._usable[config]
 
+    def _parent(self, config: Config) -> Config:
+        """A baseline with passes is itself a subject, beside one with fewer."""
+        if not config.passes:
+            return NUMPY
+        parent = replace(config, passes=config.passes[:-1])
+        return self._parent(parent) if parent.passes and parent in self._cleared else parent
+
     def _check_baseline(
         self, oracle: str, bench: Bench, parent: Config, config: Config, subject: Config | None
     ) -> bool:
-        first, verdict = not bench.has_run(config), self._verdict(bench, config)
+        first = not bench.has_run(config)
+        verdict = self._verdict(bench, config, parent if config.passes else None)
         judged = parent == NUMPY and "reference" in self.plan.oracles
         self.tally.comparisons["reference", "compiled"] += first and judged and verdict.executed
         if not (failure := verdict.failure):
@@ -173,16 +188,23 @@ class Examiner:
             self.tally.events["invalid"] += 1
             self.log(f"invalid: {failure.detail or failure.message}", trial)
         else:
-            start = time.monotonic()
-            if id_ := self.known.recognise(self.runner, as_written(trial), failure):
-                self.tally.hits[id_] += 1
-            new = not id_ and self._triage(trial, failure, key or uuid.uuid4().hex)
-            seconds = time.monotonic() - start
-            self.tally.seconds["new" if new else "known"] += seconds
-            self.seconds_on_new += seconds * new
+            if not self.is_known(trial, failure):
+                start = time.monotonic()
+                new = self._triage(trial, failure, key or uuid.uuid4().hex)
+                seconds = time.monotonic() - start
+                self.tally.seconds["new" if new else "known"] += seconds
+                self.seconds_on_new += seconds * new
             if failure.stage == "run" and failure.kind not in WRONG_VALUES:
                 # Code that failed half way may have damaged the process.
                 self.runner.recycle()
+
+    def is_known(self, trial: Trial, failure: Failure) -> bool:
+        """If it is, it counts as a hit."""
+        start = time.monotonic()
+        if id_ := self.known.recognise(self.runner, as_written(trial), failure):
+            self.tally.hits[id_] += 1
+        self.tally.seconds["known"] += time.monotonic() - start
+        return id_ is not None
 
     def log(self, text: str, trial: Trial) -> None:
         stored = trial_to_json(trial)

@@ -75,7 +75,7 @@ def mistyped_call(runner: Runner, trial: Trial) -> tuple[Trial, Failure] | None:
             program = specialise(flat, sizes_in(flat, part.inputs[-1]))
             types = infer(program)
             ours = [(types[name].dtype, types[name].shape) for name in program.outputs]
-            theirs = runner.call("session.result_types", program, Config(trial.subject.ir))
+            theirs = runner.call("modules.result_types", program, Config(trial.subject.ir))
             if isinstance(theirs, list) and theirs != ours:
                 return faulty_call(runner, part)
     return None

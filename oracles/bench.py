@@ -148,7 +148,7 @@ class Bench:
         if (key := (config.ir, config.passes)) not in self._changes:
             try:
                 arguments = (self.program, config, self.weights)
-                self._changes[key] = self.runner.call("session.apply_passes", *arguments)
+                self._changes[key] = self.runner.call("modules.apply_passes", *arguments)
             except Failed as failed:
                 self._changes[key] = failed.failure
         return self._changes[key]
@@ -253,7 +253,7 @@ class Bench:
                 failure = Failure(WRONG_VALUES[edge], message, "run")
                 wrong.append(replace(verdict, failure=failure, index=index, observed=outputs))
         if wrong and program.constants + program.weights:
-            self.runner.call("session.forget")
+            self.runner.call("modules.forget")
         if outcome.failure:
             at = indices[min(len(outcome.outputs), len(indices) - 1)]
             return replace(verdict, failure=outcome.failure, index=at)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from generators.program import require
@@ -57,6 +57,9 @@ class Config:
     def is_threaded(self) -> bool:
         """Whether its result may differ from run to run."""
         return any(step.name in ("parallel", "te.parallel") for step in self.schedule)
+
+    def differs_only_in_passes(self, other: Config) -> bool:
+        return replace(self, passes=other.passes, disabled=other.disabled) == other
 
     def __str__(self) -> str:
         if self == NUMPY:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -24,6 +25,10 @@ _PLUGIN_RATE = 0.85
 # Relay has no kernel cache, so a build beside another oracle's costs as much as that one did.
 _DEAR_RATE = 0.4
 _SEQUENCE_RATE = 0.3
+# A program has this many chances of a sequence that is only screened. On Relay one costs little
+# beside the passes that every program gets.
+_SCREENED_SEQUENCES = 2
+_SCREENED_SEQUENCE_RATES = {"relax": 0.1, "relay": 0.8}
 _MAX_SEQUENCE = 5
 # How many passes are tried for a place in a sequence, in all.
 _MAX_CANDIDATES = 24
@@ -83,9 +88,9 @@ def _pair_for(scope: Scope, bench: Bench, entry: catalogue.Pass, subject: Config
     return baseline, tidied if shared else subject
 
 
-def _draw_sequence(
+def _growing_sequence(
     scope: Scope, bench: Bench, entries: Sequence[catalogue.Pass], choose: Chooser
-) -> Config:
+) -> Iterator[Config]:
     """Each pass changes what the one before it gave. One that fails ends the sequence."""
     config, length = scope.plain, choose.integer(2, _MAX_SEQUENCE)
     left = list(entries)
@@ -98,12 +103,31 @@ def _draw_sequence(
             continue
         changes = bench.changes(longer)
         if isinstance(changes, Failure):
-            return longer
+            yield longer
+            return
         if changes[-1]:
             config, length = longer, length - 1
+            yield config
         if not length:
-            break
-    return config
+            return
+
+
+def _is_cheap(entry: catalogue.Pass) -> bool:
+    """Whether it and the passes that it needs take little time, and leave what can be screened."""
+    chain = [catalogue.entry_for(entry.ir, name) for name in (*entry.needs, entry.name)]
+    return all(each.screened and not each.slow for each in chain)
+
+
+def _screened_steps(
+    scope: Scope, bench: Bench, entries: Sequence[catalogue.Pass], choose: Chooser
+) -> Iterator[Pair]:
+    """Passes meet forms that only other passes write. Each is judged on what it was given."""
+    sequence = _growing_sequence(scope, bench, list(filter(_is_cheap, entries)), choose)
+    for before, after in itertools.pairwise(sequence):
+        # What a screen could not clear, it would not clear after further passes.
+        if bench.has_run(before):
+            return
+        yield before, after
 
 
 def _draw_switches(scope: Scope, choose: Chooser) -> Iterator[Pair]:
@@ -136,10 +160,13 @@ def _propose(scope: Scope, bench: Bench, choose: Chooser) -> Iterator[Pair]:
         wanted = choose.chance(_rate(scope, bench, entry, subject))
         if wanted and catalogue.is_legal(bench.program, subject):
             yield _pair_for(scope, bench, entry, subject)
+    for _ in range(_SCREENED_SEQUENCES):
+        if len(entries) > 1 and choose.chance(_SCREENED_SEQUENCE_RATES[scope.ir]):
+            yield from _screened_steps(scope, bench, entries, choose)
     if scope.focus:
         return
     if len(entries) > 1 and choose.chance(_SEQUENCE_RATE):
-        sequence = _draw_sequence(scope, bench, entries, choose)
+        *_, sequence = scope.plain, *_growing_sequence(scope, bench, entries, choose)
         if len(sequence.passes) > 1:
             yield scope.plain, sequence
     if not scope.passes and choose.chance(_SWITCH_RATE):

@@ -86,13 +86,14 @@ def _agrees(bench: Bench, config: Config, index: int, program: Program) -> bool:
     return False
 
 
-def _is_right(bench: Bench, config: Config, after_pipeline: bool) -> bool:
+def _is_right(bench: Bench, config: Config, before: Config | None) -> bool:
+    """With no `before`, the graph is judged after Relay's whole pipeline."""
     program = bench.program
     # Without symbols one reading serves all input sets, and they may never have to be drawn.
     sets = bench.inputs if program.symbols else bench.first_inputs(1)
     indices = [at for at, inputs in enumerate(sets) if catalogue.admits(program, config, inputs)]
     sizes = [sizes_in(program, sets[index]) for index in indices]
-    arguments = (program, config, bench.weights, sizes, after_pipeline)
+    arguments = (program, config, before, bench.weights, sizes)
     try:
         graphs: list[Program | None] | None = bench.runner.call("readback.read_back", *arguments)
         if not graphs:
@@ -114,7 +115,7 @@ def is_cleared(bench: Bench, baseline: Config, subject: Config) -> bool:
     if baseline == subject or subject.rewrites or not can_screen(subject.ir, steps):
         return False
     if replace(subject, passes=baseline.passes) == baseline:
-        return _is_right(bench, subject, after_pipeline=False)
+        return _is_right(bench, subject, baseline)
     if subject.ir == "relay" and replace(baseline, disabled=()) == subject:
-        return all(_is_right(bench, side, True) for side in (subject, baseline))
+        return all(_is_right(bench, side, None) for side in (subject, baseline))
     return False

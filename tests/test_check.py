@@ -141,7 +141,7 @@ def test_a_stored_callee_cannot_run_code(runner, tmp_path, planted):
         "T.sin(", f"{planted.format(mark=tmp_path / 'ran')} + T.sin("
     )
     program = opaque.alone(call.op, {**call.attrs, "callee": text})
-    failure = runner.call("session.apply_passes", program, Config(), {})
+    failure = runner.call("modules.apply_passes", program, Config(), {})
     assert "a stored program may not hold" in failure.message
     assert not (tmp_path / "ran").exists()
 

@@ -87,7 +87,7 @@ def _install() -> None:
 
 @contextmanager
 def remembering(memo: Memo) -> Iterator[None]:
-    """A lowering may ask for the target, so a memo serves only one."""
+    """Only for this CPU: a lowering may ask for the target."""
     global _memo
     _install()
     outer, _memo = _memo, memo

@@ -9,7 +9,7 @@ from typing import Any
 import tvm
 
 from generators.program import Inputs, Program
-from oracles.backends import session
+from oracles.backends import modules
 from oracles.backends.recipe import backend, pass_line
 from oracles.config import Config
 
@@ -20,10 +20,10 @@ def _text(module: Any, ir: str) -> str:
 
 def after_passes(program: Program, config: Config, inputs: Inputs, count: int) -> str:
     """The module after the configuration's first passes, even if the last leaves it ill formed."""
-    namespace, _ = session.transformed(program, replace(config, passes=()), inputs)
+    namespace, _ = modules.transformed(program, replace(config, passes=()), inputs)
     namespace["mod"] = namespace["mod"].clone()
     for step in config.passes[:count]:
-        session.run_lines([pass_line(program, config.ir, step)], namespace)
+        modules.run_lines([pass_line(program, config.ir, step)], namespace)
     return _text(namespace["mod"], config.ir)
 
 
@@ -41,7 +41,7 @@ def in_pipeline(program: Program, config: Config, inputs: Inputs, name: str) -> 
                 text = _text(module, config.ir)
                 seen[:] = [] if text == seen[0] else [seen[0], text]
 
-    namespace, _ = session.transformed(program, config, inputs)
+    namespace, _ = modules.transformed(program, config, inputs)
     namespace["watch"] = watch = tvm.instrument.pass_instrument(Watch)()
     recipe = backend(config.ir).recipe(program, config, stock=True)
     # A context does not inherit the instruments of the one around it.
@@ -49,5 +49,5 @@ def in_pipeline(program: Program, config: Config, inputs: Inputs, name: str) -> 
         line.replace("PassContext(", "PassContext(instruments=[watch], ") for line in recipe.build
     ]
     with suppress(Exception), tvm.transform.PassContext(instruments=[watch]):
-        session.run_lines([*recipe.preamble, *lines], namespace)
+        modules.run_lines([*recipe.preamble, *lines], namespace)
     return seen

@@ -12,7 +12,7 @@ import numpy as np
 import tvm
 
 from generators.program import Call, Param, Program
-from oracles.backends import plugin, session, versions
+from oracles.backends import modules, plugin, session, versions
 from oracles.backends.devices import survey
 from oracles.backends.errors import SCRIPT_NAME, message_of
 from oracles.backends.recipe import backend
@@ -37,8 +37,8 @@ def preload() -> None:
     for ir in _IRS:
         # The self-test says what is wrong.
         with suppress(Exception):
-            session.transformed(_SUM, Config(ir), {}, stock=True)
-            session.transformed(_SUM, Config(ir), {})
+            modules.transformed(_SUM, Config(ir), {}, stock=True)
+            modules.transformed(_SUM, Config(ir), {})
 
 
 def self_test() -> None:
@@ -97,7 +97,7 @@ def describe() -> Build:
 
 def code_of(program: Program, config: Config) -> tuple[list[str], str]:
     """The names of the kernels of a stock Relax build, and its LLVM IR."""
-    namespace, _ = session.transformed(program, config, {})
-    session.run_lines(backend("relax").recipe(program, config, stock=True).build, namespace)
+    namespace, _ = modules.transformed(program, config, {})
+    modules.run_lines(backend("relax").recipe(program, config, stock=True).build, namespace)
     code = versions.source_of(namespace["executable"].mod)
     return sorted(set(re.findall(r"define [^@]*@(\w+)_compute_\(", code))), code

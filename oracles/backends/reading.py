@@ -52,6 +52,9 @@ class Graph:
                 return constant.value
         raise Unreadable("an operand that must be a constant is computed")
 
+    def source_of(self, name: str) -> Call | None:
+        return next((call for call in reversed(self.calls) if name in call.results), None)
+
     def call(self, op: str, args: Sequence[str], attrs: Mapping[str, Any]) -> tuple[str, ...]:
         """Add a call. Attributes that are left out take their defaults."""
         complete = {**OPERATORS[op].attrs, **attrs}

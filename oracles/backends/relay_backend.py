@@ -97,8 +97,13 @@ def named_inputs(program: Program) -> str:
     return f"dict(zip({[param.name for param in program.params]}, inputs))".replace("'", '"')
 
 
-def graph_recipe(program: Program, config: Config) -> Recipe:
-    building = f"library = relay.build({build_arguments(program, config)})"
+def _building(function: str, program: Program, config: Config, stock: bool) -> str:
+    call = f"{function}({build_arguments(program, config)})"
+    return call if stock else f"tapped(lambda: {call})"
+
+
+def graph_recipe(program: Program, config: Config, stock: bool) -> Recipe:
+    building = f"library = {_building('relay.build', program, config, stock)}"
     build = [
         *target_lines(config),
         *in_pipeline(config, [building], vm=False),
@@ -111,8 +116,8 @@ def graph_recipe(program: Program, config: Config) -> Recipe:
     return Recipe(build, call)
 
 
-def vm_recipe(program: Program, config: Config) -> Recipe:
-    building = f"executable = relay.vm.compile({build_arguments(program, config)})"
+def vm_recipe(program: Program, config: Config, stock: bool) -> Recipe:
+    building = f"executable = {_building('relay.vm.compile', program, config, stock)}"
     build = [
         *target_lines(config),
         *in_pipeline(config, [building], vm=True),
@@ -129,7 +134,8 @@ def recipe(program: Program, config: Config, stock: bool) -> Recipe:
     if config.schedule:
         raise Unsupported(f"cannot run {config}")
     vm = needs_vm(program) or config.executor == "vm"
-    return varied((vm_recipe if vm else graph_recipe)(program, config), program, config, vm)
+    usual = (vm_recipe if vm else graph_recipe)(program, config, stock)
+    return varied(usual, program, config, vm)
 
 
 @cache

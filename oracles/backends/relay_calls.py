@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from generators.operator import axes_of
 from generators.operators import OPERATORS
-from generators.program import Array, TensorType, require
+from generators.program import Array, Call, Shape, TensorType, require
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Site:
     emit: Callable[..., list[str]]
     # The value of an operand that must be a constant.
     constant: Callable[[str], Array]
+    # The call that gave an operand, if one did.
+    source: Callable[[str], Call | None]
 
     def like(self, op: str, *args: str, **attrs: Any) -> list[str]:
         """Emit `op`, with those of this call's attributes that have the same name there."""
@@ -78,10 +81,21 @@ def _position(site: Site) -> list[str]:
 
 def _variance(site: Site) -> list[str]:
     require(not site.attrs["unbiased"], "it is unbiased")
-    # The second operand is the mean, or whatever stands for it.
+    axes, mean = _reduced_axes(site), site.source(site.args[1])
+    own = ("mean", (site.args[0],), {"axis": axes, "keepdims": True})
+    if mean and (mean.op, mean.args, mean.attrs) == own:
+        return site.like("variance", site.args[0], axis=axes)
+    # The second operand is whatever stands for the mean.
     (gap,) = site.emit("subtract", *site.args)
     (square,) = site.emit("multiply", gap, gap)
-    return site.like("mean", square, axis=_reduced_axes(site))
+    return site.like("mean", square, axis=axes)
+
+
+def _sqrt(site: Site) -> list[str]:
+    """Only as `std` is it known that the operand is not negative."""
+    if (inner := site.source(site.args[0])) and inner.op == "variance":
+        return site.emit("std", *inner.args, **inner.attrs)
+    return site.like("sqrt")
 
 
 def _windows(site: Site) -> list[str]:
@@ -161,21 +175,52 @@ def _clip(site: Site) -> list[str]:
     return site.emit("clip", *site.args, min=ends[0], max=ends[1])
 
 
-def _layout_transform(site: Site) -> list[str]:
-    old, new = (re.findall(r"\d*[A-Za-z]", site.attrs[k]) for k in ("src_layout", "dst_layout"))
+def _axes(layout: str) -> list[str]:
+    return re.findall(r"\d*[A-Za-z]", layout)
+
+
+def _relaid(site: Site, x: str, source: str, target: str, shape: Shape) -> str:
+    """`x` in the target layout, in which it has this shape."""
+    old, new = _axes(source), _axes(target)
     if all(map(str.isalpha, old + new)):
         require(sorted(old) == sorted(new), "the layouts have other axes")
-        return site.emit("layout_transform", *site.args, axes=tuple(map(old.index, new)))
+        return site.emit("layout_transform", x, axes=tuple(map(old.index, new)))[0]
     # Join each block to its axis, and then split off the new blocks.
     axes = [axis for axis in old if axis.isupper()]
 
     def joined(layout: list[str]) -> list[str]:
         return sorted(layout, key=lambda axis: (axes.index(axis[-1].upper()), not axis.isupper()))
 
-    sizes = dict(zip(new, site.results[0].shape, strict=True))
-    (x,) = site.emit("permute_dims", *site.args, axes=tuple(map(old.index, joined(old))))
+    sizes = dict(zip(new, shape, strict=True))
+    (x,) = site.emit("permute_dims", x, axes=tuple(map(old.index, joined(old))))
     (x,) = site.emit("reshape", x, shape=tuple(sizes[axis] for axis in joined(new)))
-    return site.emit("permute_dims", x, axes=tuple(map(joined(new).index, new)))
+    return site.emit("permute_dims", x, axes=tuple(map(joined(new).index, new)))[0]
+
+
+def _layout_transform(site: Site) -> list[str]:
+    layouts = (site.attrs["src_layout"], site.attrs["dst_layout"])
+    return [_relaid(site, site.args[0], *layouts, site.results[0].shape)]
+
+
+def _unblocked(site: Site, at: int, layout: str, plain: str) -> str:
+    sizes = list(zip(_axes(layout), site.types[at].shape, strict=True))
+    shape = tuple(math.prod(n for part, n in sizes if part[-1].upper() == axis) for axis in plain)
+    return _relaid(site, site.args[at], layout, plain, shape)
+
+
+def _blocked_convolution(site: Site) -> list[str]:
+    """What AlterOpLayout makes of a conv2d for the CPU."""
+    attrs = site.attrs
+    data, kernel = attrs["data_layout"], attrs["kernel_layout"]
+    args = [_unblocked(site, 0, data, "NCHW"), _unblocked(site, 1, kernel, "OIHW")]
+    plain = {**attrs, "data_layout": "NCHW", "kernel_layout": "OIHW", "out_layout": None}
+    (x,) = _windows(replace(site, name="nn.conv2d", args=args, attrs=plain))
+    return [_relaid(site, x, "NCHW", attrs["out_layout"] or data, site.results[0].shape)]
+
+
+def _blocked_dense(site: Site) -> list[str]:
+    weight = _unblocked(site, 1, site.attrs["weight_layout"], "NC")
+    return site.like("nn.dense", site.args[0], weight)
 
 
 def _coordinates_last(site: Site) -> str:
@@ -231,12 +276,16 @@ READERS: dict[str, Callable[[Site], list[str]]] = {
     **dict.fromkeys(("sort", "argsort", "topk"), _sort),
     **{n: _windows for n in OPERATORS if re.fullmatch(r"nn\.(conv|\w+_pool)\dd(_transpose)?", n)},
     "variance": _variance,
+    "sqrt": _sqrt,
     "strided_slice": _strided_slice,
     "nn.pad": _pad,
     "expand_dims": _expand_dims,
     "squeeze": _squeeze,
     "clip": _clip,
     "layout_transform": _layout_transform,
+    "nn.contrib_conv2d_NCHWc": _blocked_convolution,
+    "nn.contrib_depthwise_conv2d_NCHWc": _blocked_convolution,
+    "nn.contrib_dense_pack": _blocked_dense,
     "one_hot": _one_hot,
     "arange": _arange,
     "trilu": _trilu,

@@ -10,7 +10,7 @@ from typing import Any
 import tvm
 
 from generators.program import Inputs, Program
-from oracles.backends import session, versions
+from oracles.backends import modules, versions
 from oracles.backends.errors import failure_of
 from oracles.backends.haste import hastily, quickly
 from oracles.backends.relay_backend import build_arguments, in_pipeline
@@ -55,11 +55,11 @@ def _optimise(program: Program, config: Config, inputs: Inputs, watchers: list[A
     ]
     # A level of its own, so that a watcher is never left on the default context.
     stated = replace(config, level=2 if config.level is None else config.level)
-    namespace, _ = session.transformed(program, config, inputs)
+    namespace, _ = modules.transformed(program, config, inputs)
     namespace.update(mod=namespace["mod"].clone(), watchers=watchers)
     progress.enter("build")
     lines = [*target_lines(config), *in_pipeline(stated, lines, needs_vm(program))]
-    session.run_lines(lines, namespace)
+    modules.run_lines(lines, namespace)
     return namespace["mod"]
 
 
@@ -90,7 +90,7 @@ def optimised_module(program: Program, config: Config, inputs: Inputs) -> Any:
 
 def is_same_code(program: Program, config: Config, other: Config, inputs: Inputs) -> bool:
     """Whether the two differ only in passes, and those make no difference in the end."""
-    if replace(config, passes=other.passes, disabled=other.disabled) != other:
+    if not config.differs_only_in_passes(other):
         return False
     if not (ours := _optimised(program, config, inputs)):
         return False

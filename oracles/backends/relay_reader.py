@@ -200,10 +200,9 @@ class Reader:
         attrs = {} if (stated := node.attrs) is None else self._memo.read(stated, _attributes)
         types, type_ = [self.graph.types[x] for x in operands], node.checked_type
         results = self._memo.tensor_types(type_)
+        lookups = (self.graph.value_of, self.graph.source_of)
         try:
-            names = read_call(
-                Site(name, operands, types, attrs, results, self.emit, self.graph.value_of)
-            )
+            names = read_call(Site(name, operands, types, attrs, results, self.emit, *lookups))
         except (LookupError, TypeError, ValueError, ArithmeticError) as error:
             raise IllTyped(f"{name} has attributes that cannot be read: {error}") from None
         require(

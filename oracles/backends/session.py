@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, field, replace
-from functools import cache, lru_cache, partial
-from types import CodeType
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from generators.inference import infer
 from generators.program import Array, Inputs, Program
-from generators.symbols import DRAWN_SIZES, specialise
-from oracles import catalogue
-from oracles.backends import kernel_cache, legalised, plugin, relax_loader, versions
-from oracles.backends.errors import SCRIPT_NAME, failure_of, message_of
-from oracles.backends.haste import Cuts, cuts_for, hastily, quickly
-from oracles.backends.recipe import Namespace, Recipe, backend, pass_line
-from oracles.backends.source import Unsupported
+from oracles.backends import kernel_cache, legalised, versions
+from oracles.backends.errors import failure_of
+from oracles.backends.haste import Cuts, cuts_for, hastily
+from oracles.backends.modules import run_lines, transformed, work_on
+from oracles.backends.recipe import Recipe
+from oracles.backends.relay_fused import tapped
 from oracles.backends.targets import recipe_for
-from oracles.config import Config, Step
-from oracles.outcome import REFUSAL, Failed, Failure, Outcome
+from oracles.config import Config
+from oracles.outcome import REFUSAL, Outcome
 from oracles.sandbox import progress
 
 _CACHED_BUILD = "build_with_cached_kernels"
@@ -31,158 +27,6 @@ _CHEAPEST = Config("relax", level=0)
 
 class _SameCode(Exception):
     """The two sides lowered to the same thing, so compiling would tell nothing."""
-
-
-@dataclass
-class _Work:
-    """What has been made of one program so far, for its configurations to share."""
-
-    weights: list[bytes] = field(default_factory=list)
-    # The module after each list of passes.
-    modules: dict[tuple[Step, ...], Any] = field(default_factory=dict)
-    # The result types of some of those modules, by `id`.
-    types: dict[int, Any] = field(default_factory=dict)
-    lowered: dict[Config, kernel_cache.Lowered] = field(default_factory=dict)
-    # By the target.
-    lowerings: dict[str, legalised.Memo] = field(default_factory=lambda: defaultdict(dict))
-
-
-@lru_cache(maxsize=2)
-def _work_on(_program: Program, _ir: str, _stock: bool) -> _Work:
-    return _Work()
-
-
-def forget() -> None:
-    """A wrong kernel may have written to a constant, which all of a program's modules share."""
-    _work_on.cache_clear()
-
-
-@lru_cache(maxsize=512)
-def _compiled(text: str) -> CodeType:
-    return compile(text, SCRIPT_NAME, "exec")
-
-
-def run_lines(lines: Sequence[str], namespace: Namespace) -> None:
-    exec(_compiled("\n".join(lines)), namespace)
-
-
-@cache
-def _imported(ir: str) -> Namespace:
-    namespace: Namespace = {"PASSES": plugin.PASSES}
-    run_lines(backend(ir).IMPORTS, namespace)
-    return namespace
-
-
-def _lacks_rejected(program: Program, ir: str) -> bool:
-    """Whether TVM's rejecting this program is a gap of that TVM, and no fault of ours."""
-    if not backend(ir).HAS_GRAMMARS_TYPING:
-        return True
-    if not program.symbols:
-        return False
-    # Many typing rules need a size that a symbolic dim does not give.
-    try:
-        static = backend(ir).source(specialise(program, DRAWN_SIZES))
-        backend(ir).load(static, dict(_imported(ir)))
-    except Exception:
-        return False
-    return True
-
-
-def _construct(program: Program, ir: str, stock: bool = False) -> Any:
-    progress.enter("construct")
-    source = backend(ir).source(program)
-    if ir == "relax" and not stock:
-        with suppress(Exception):
-            return relax_loader.load(source.text, _imported(ir) | source.arrays)
-    try:
-        return backend(ir).load(source, dict(_imported(ir)))
-    except Exception as error:
-        if _lacks_rejected(program, ir):
-            raise Unsupported(f"this TVM rejects it: {message_of(error)}") from None
-        raise
-
-
-def _check_inference(program: Program, theirs: Sequence[tuple[str, Any]]) -> None:
-    """A lowering may work out the right shape for itself, and so hide a wrong inferred one."""
-    types = infer(program)
-    for name, (_, shape) in zip(program.outputs, theirs, strict=False):
-        if shape is not None and not _may_be_equal(shape, types[name].shape):
-            right = list(types[name].shape)
-            message = f"the inferred shape is {list(shape)} where {right} is expected"
-            raise Failed(Failure("invalid-ir", message, "construct"))
-
-
-def _after_pass(program: Program, ir: str, step: Step, given: Namespace, work: _Work) -> Any:
-    """What a pass makes of `mod`: that very module if it changes nothing."""
-    before = given["mod"]
-    # A pass written in Python may change its argument in place.
-    spoils = catalogue.entry_for(ir, step.name).spoils_input
-    namespace = {**given, "mod": versions.deep_copy(before) if spoils else before.clone()}
-    run_lines([pass_line(program, ir, step)], namespace)
-    if versions.structural_equal(before, namespace["mod"]):
-        return before
-    _check_pass(ir, step.name, before, namespace["mod"], work)
-    return namespace["mod"]
-
-
-def _check_pass(ir: str, name: str, before: Any, after: Any, work: _Work) -> None:
-    try:
-        backend(ir).assert_well_formed(after)
-        old = work.types.get(id(before)) or backend(ir).result_types(before)
-        new = backend(ir).result_types(after)
-    except Exception as error:
-        raise Failed(replace(failure_of(error, "pass", name), kind="invalid-ir")) from None
-    work.types[id(before)] = old
-    # A pass may learn or forget a size. It may not state another.
-    kept = len(old) == len(new) and all(
-        dtype == other_dtype and (shape is None or other is None or _may_be_equal(shape, other))
-        for (dtype, shape), (other_dtype, other) in zip(old, new, strict=True)
-    )
-    if not kept:
-        message = f"the type of the result changed: from {old} to {new}"
-        raise Failed(Failure("invalid-ir", message, "pass", name))
-
-
-def _may_be_equal(first: Sequence[int | None], second: Sequence[int | None]) -> bool:
-    pairs = zip(first, second, strict=False)
-    return len(first) == len(second) and all(a is None or b is None or a == b for a, b in pairs)
-
-
-def transformed(
-    program: Program, config: Config, inputs: Inputs, stock: bool = False
-) -> tuple[Namespace, list[bool]]:
-    """A namespace whose `mod` has been through the passes, and whether each one changed it."""
-    work = _work_on(program, config.ir, stock)
-    weights = {weight.name: inputs[weight.name] for weight in program.weights}
-    if work.weights != (data := [array.tobytes() for array in weights.values()]):
-        work.weights, work.modules, work.types, work.lowered = data, {}, {}, {}
-    if not work.modules:
-        module = _construct(program, config.ir, stock)
-        if config.ir == "relax" and versions.IS_GRAMMARS_RELAX and not program.symbols:
-            _check_inference(program, backend(config.ir).result_types(module))
-        work.modules[()] = module
-    namespace = {**_imported(config.ir), **weights, "mod": work.modules[()]}
-    changed = []
-    for count, step in enumerate(config.passes, 1):
-        before, done = namespace["mod"], config.passes[:count]
-        if done not in work.modules:
-            progress.enter("pass", step.name)
-            apply = partial(_after_pass, program, config.ir, step, namespace, work)
-            # Haste helps a pass that compiles, and any that runs Relay's type inference.
-            hasty = config.ir == "relay" or catalogue.entry_for(config.ir, step.name).slow
-            with nullcontext() if stock else legalised.remembering(work.lowerings["llvm"]):
-                work.modules[done] = quickly(apply) if hasty and not stock else apply()
-        namespace["mod"] = work.modules[done]
-        changed.append(namespace["mod"] is not before)
-    return namespace, changed
-
-
-def apply_passes(program: Program, config: Config, inputs: Inputs) -> list[bool] | Failure:
-    """Whether each pass changes the program. Nothing is compiled."""
-    try:
-        return transformed(program, config, inputs)[1]
-    except Exception as error:
-        return failure_of(error, *progress.current)
 
 
 def _is_cached(recipe: Recipe) -> bool:
@@ -208,6 +52,10 @@ def _lowered(program: Program, config: Config, inputs: Inputs) -> kernel_cache.L
 
 
 def _lower_alike(program: Program, config: Config, rival: Config, inputs: Inputs) -> bool:
+    if rival.ir == "relay":
+        from oracles.backends.relay_optimised import is_same_code
+
+        return is_same_code(program, config, rival, inputs)
     if rival.ir != "relax" or config.executor:
         return False
     ours, theirs = (_lowered(program, each, inputs) for each in (config, rival))
@@ -227,7 +75,10 @@ def execute(
     With `hasty`, LLVM optimises nothing, whatever the level.
     """
     stock = stock or (config.ir == "relax" and not kernel_cache.IS_AVAILABLE)
-    if stock and rival and _lower_alike(program, config, rival, input_sets[0]):
+    work = work_on(program, config.ir, stock)
+    # Otherwise the build itself compares the two, on its way.
+    unseen = stock or not (rival in work.lowered or rival in work.fused)
+    if rival and unseen and _lower_alike(program, config, rival, input_sets[0]):
         return Outcome(vacuous=True)
     cuts = Cuts() if stock else cuts_for(config, hasty)
     outcome = _execute(program, config, input_sets, stock, rival, cuts)
@@ -253,11 +104,11 @@ def _execute(
     outputs: list[list[Array]] = []
 
     def build_with_cached_kernels(module: Any, target: Any, **keywords: Any) -> Any:
-        work = _work_on(program, config.ir, stock)
+        work = work_on(program, config.ir, stock)
         known = work.lowered
         with (
             hastily() if cuts.optimiser and config.level else nullcontext(),
-            legalised.remembering(work.lowerings[config.target]),
+            legalised.remembering(work.lowerings),
         ):
             lowered = known[config] = kernel_cache.lower(module, target, **keywords)
         if rival in known and not config.executor and lowered.is_same_code(known[rival]):
@@ -267,15 +118,18 @@ def _execute(
         by_llvm = other is not None and not lowered.has_kernels_beyond(other)
         return kernel_cache.link(lowered, cuts.asserts, cuts.optimiser and not by_llvm)
 
+    def take_fused(module: Any) -> None:
+        known = work_on(program, config.ir, stock).fused
+        known[config] = module
+        other = known.get(rival) if rival and config.differs_only_in_passes(rival) else None
+        if other is not None and versions.structural_equal(module, other):
+            raise _SameCode
+
     try:
         namespace, _ = transformed(program, config, input_sets[0], stock)
-        if rival and config.ir == "relay" and rival.target == config.target:
-            from oracles.backends.relay_optimised import is_same_code
-
-            if is_same_code(program, config, rival, input_sets[0]):
-                raise _SameCode
         namespace["mod"] = namespace["mod"].clone()
         namespace[_CACHED_BUILD] = build_with_cached_kernels
+        namespace["tapped"] = partial(tapped, take=take_fused)
         progress.enter("build")
         recipe = recipe_for(program, config, stock)
         run_lines(recipe.preamble, namespace)
@@ -296,11 +150,3 @@ def _execute(
             failure = replace(failure, kind=REFUSAL)
         return Outcome(outputs, failure)
     return Outcome(outputs)
-
-
-def result_types(program: Program, config: Config) -> list[tuple[str, Any]] | Failure:
-    """The dtype and shape that TVM infers for each output."""
-    try:
-        return backend(config.ir).result_types(_construct(program, config.ir))
-    except Exception as error:
-        return failure_of(error, *progress.current)

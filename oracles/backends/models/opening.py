@@ -11,7 +11,7 @@ from tvm import relax
 from generators.inference import symbolic_shapes
 from generators.program import Array, IllTyped, Program
 from generators.symbols import DRAWN_SIZES, specialise
-from oracles.backends import session
+from oracles.backends import modules
 from oracles.backends.errors import failure_of, message_of
 from oracles.backends.models import loading
 from oracles.backends.models.draft import Draft
@@ -111,18 +111,18 @@ def run_as_written(
     """Build the user's own module, by the recipe for the program that was read from it."""
     outputs = []
     try:
-        namespace = {**session._imported(file.ir), "mod": loading.load(file)[0]}
+        namespace = {**modules.imported(file.ir), "mod": loading.load(file)[0]}
         progress.enter("build")
         recipe = backend(file.ir).recipe(program, config, stock=True)
         if file.ir == "relay":
             namespace["mod"] = _with_our_names(namespace["mod"], program)
         else:
             namespace["mod"] = relax.transform.LambdaLift()(namespace["mod"])
-        session.run_lines([*recipe.preamble, *recipe.build], namespace)
+        modules.run_lines([*recipe.preamble, *recipe.build], namespace)
         progress.enter("run")
         for inputs in input_sets:
             namespace["inputs"] = list(inputs)
-            session.run_lines(recipe.call, namespace)
+            modules.run_lines(recipe.call, namespace)
             outputs.append(namespace["outputs"])
     except Exception as error:
         return Outcome(outputs, failure_of(error, *progress.current))

@@ -14,7 +14,7 @@ from tvm import relax
 from generators import dtypes
 from generators.operators import OPERATORS, opaque
 from generators.program import Region, TensorType
-from oracles.backends import session, versions
+from oracles.backends import modules, versions
 from oracles.backends.models import kernels
 from oracles.backends.models.draft import Draft, Lost, described, fits, shaped
 from oracles.backends.models.relax_callee import Callee, Pending, static_type
@@ -179,7 +179,7 @@ class _ModelReader(Reader):
         attrs = opaque.attributes("relax", text, takes, gives, risky)
         names = self.draft.opaque(op, list(callee.operands), attrs)
         # What TVM printed must also be something that it parses, and that may be stored.
-        session.transformed(opaque.alone(op, attrs), Config(), {})
+        modules.transformed(opaque.alone(op, attrs), Config(), {})
         for name, kernel in callee.kernels.items():
             self.draft.scheduled |= kernels.is_scheduled(text)
             plain_call = (

@@ -13,7 +13,7 @@ from tvm import relay
 from generators import dtypes
 from generators.operators import OPERATORS, opaque
 from generators.program import IllTyped, Region, TensorType
-from oracles.backends import relay_reader, session, versions
+from oracles.backends import modules, relay_reader, versions
 from oracles.backends.models.draft import Draft, Lost, described, fits, shaped
 from oracles.backends.reading import Unreadable, leaves
 from oracles.backends.relay_reader import Scope, Value
@@ -139,5 +139,5 @@ class _ModelReader(relay_reader.Reader):
         op = f"{opaque.PREFIX}{node.op.name}"
         attrs = opaque.attributes("relay", text, takes, list(leaves(gives)), risky)
         names = self.draft.opaque(op, operands, attrs)
-        session.transformed(opaque.alone(op, attrs), Config("relay"), {})
+        modules.transformed(opaque.alone(op, attrs), Config("relay"), {})
         return shaped(gives, iter(names))
