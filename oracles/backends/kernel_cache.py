@@ -9,7 +9,7 @@ from __future__ import annotations
 import inspect
 from collections import OrderedDict
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import tvm
 from tvm import relax
@@ -18,9 +18,10 @@ from tvm.relax import vm_build
 from oracles import catalogue
 from oracles.backends import versions
 from oracles.backends.haste import hasty_target
+from oracles.backends.kernel_arguments import checked, signature_of
 
 # Programs share few kernels, and each holds on to its whole LLVM module.
-_MAX_KERNELS = 500
+_MAX_KERNELS = 200
 _STOCK_PIPELINE = inspect.signature(relax.build).parameters[versions.PIPELINE_KEYWORD].default
 # These name or classify a kernel, and do not change its code.
 _LABELS = ("global_symbol", "op_pattern")
@@ -28,8 +29,8 @@ _LABELS = ("global_symbol", "op_pattern")
 # The cache needs these private functions. Without them every build is the stock one.
 IS_AVAILABLE = hasattr(vm_build, "_vmcodegen") and hasattr(vm_build, "_vmlink")
 
-_Signature: TypeAlias = list[tuple[tuple[int, ...], str]]
 _kernels: OrderedDict[tuple[int, str, str, bool], tuple[Any, Any]] = OrderedDict()
+_registered: list[str] = []
 
 
 @dataclass(frozen=True)
@@ -76,26 +77,6 @@ def lower(module: Any, target: Any, **keywords: Any) -> Lowered:
         return Lowered(pipeline(module), target, f"{context.config} {disabled}")
 
 
-def _static_signature(kernel: Any) -> _Signature | None:
-    """None unless every parameter is a tensor of fixed shape."""
-    signature = []
-    for type_ in getattr(versions.type_of(kernel), "params", None) or [None]:
-        dims = getattr(getattr(type_, "shape", None), "values", None)
-        if dims is None or any(type(dim).__name__ != "IntImm" for dim in dims):
-            return None
-        signature.append((tuple(dim.value for dim in dims), versions.dtype_of(type_)))
-    return signature
-
-
-def _checked(function: Any, signature: _Signature) -> Any:
-    def call(*tensors: Any) -> None:
-        if [(tuple(tensor.shape), str(tensor.dtype)) for tensor in tensors] != signature:
-            raise TypeError("the arguments do not fit the kernel")
-        function(*tensors)
-
-    return call
-
-
 def _without_asserts() -> Any:
     context = tvm.transform.PassContext.current()
     return tvm.transform.PassContext(
@@ -115,13 +96,24 @@ def _compile(kernels: dict[str, Any], target: Any) -> dict[str, Any]:
 
 
 def _compile_lean(kernels: dict[str, Any], target: Any) -> dict[str, Any]:
-    """Most of a small kernel's code asserts the shapes and dtypes of its arguments. Where those
-    are fixed, Python checks them instead."""
-    signatures = {name: _static_signature(kernel) for name, kernel in kernels.items()}
+    """Most of a small kernel's code asserts the shapes and dtypes of its arguments. Where it can,
+    Python checks them instead."""
+    signatures = {name: signature_of(kernel) for name, kernel in kernels.items()}
     functions = _compile({name: k for name, k in kernels.items() if not signatures[name]}, target)
     with _without_asserts():
         bare = _compile({name: k for name, k in kernels.items() if signatures[name]}, target)
-    return functions | {name: _checked(f, signatures[name] or []) for name, f in bare.items()}
+    return functions | {name: checked(f, signatures[name] or []) for name, f in bare.items()}
+
+
+def _absent(*_args: Any) -> None:
+    raise LookupError("the executable has no such kernel")
+
+
+def _register(functions: dict[str, Any]) -> None:
+    """In place of the last executable's, whose code would otherwise never be freed."""
+    for name, function in (dict.fromkeys(_registered, _absent) | functions).items():
+        versions.register_function(name, function, override=True)
+    _registered[:] = functions
 
 
 def link(lowered: Lowered, lean: bool = False, hasty: bool = False) -> Any:
@@ -143,8 +135,7 @@ def link(lowered: Lowered, lean: bool = False, hasty: bool = False) -> Any:
     for name, function in (_compile_lean if lean else _compile)(missing, target).items():
         functions[name] = function
         _kernels[keys[name]] = (missing[name], function)
-    for name, function in functions.items():
-        versions.register_function(name, function, override=True)
+    _register(functions)
     while len(_kernels) > _MAX_KERNELS:
         _kernels.popitem(last=False)
     builder = relax.ExecBuilder()
