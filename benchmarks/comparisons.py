@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import random
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -23,6 +24,7 @@ from oracles.screening import is_cleared
 _CALLS = 10
 # Each batch has a profile of its own, so small ones give a fairer sample than few large ones.
 _BATCH_PROGRAMS = 4
+_ROUNDS = 5
 _ORACLES = ("reference", "opt-level", "passes")
 # NNSmith 0.1.0 on TVM 0.19: programs of ten operators a CPU-second, one build each.
 _NNSMITH = 0.66
@@ -40,6 +42,9 @@ class _Recorder(Examiner):
 
     def flush(self) -> None:
         """The tally stays here."""
+
+    def resume(self) -> None:
+        self._last = Clock.now()
 
     def follow_up(self, trial: Trial, failure: Failure, key: str = "") -> None:
         """See the class."""
@@ -104,10 +109,10 @@ def _worker(setting: Setting) -> Iterator[tuple[Worker, Plan]]:
             yield worker, replace(plan, profile=profile)
 
 
-def _run(worker: Worker, examiner: Examiner, oracle: str, programs: int) -> float:
+def _run(worker: Worker, examiner: Examiner, oracle: str, programs: int, start: int = 0) -> float:
     worker.examiner = examiner
     with Clock() as clock:
-        for done in range(0, programs, _BATCH_PROGRAMS):
+        for done in range(start, programs, _BATCH_PROGRAMS):
             # No two oracles get the same programs, or the later would find its kernels compiled.
             number = done * len(_ORACLES) + _ORACLES.index(oracle)
             count = min(_BATCH_PROGRAMS, programs - done)
@@ -115,14 +120,27 @@ def _run(worker: Worker, examiner: Examiner, oracle: str, programs: int) -> floa
     return clock.seconds
 
 
-def _plain_rate(worker: Worker, trials: Sequence[Trial], most: int) -> float:
-    """Each side that TVM runs gets a stock build of its own. Drawing is not charged."""
-    sample = random.Random(0).sample(trials, min(len(trials), max(1, most)))
+def _rounds(
+    worker: Worker, recorder: _Recorder, oracle: str, programs: int
+) -> Iterator[tuple[float, list[Trial]]]:
+    """The seconds and the trials of each. A machine's speed drifts, so the plain loop takes its
+    turn between them."""
+    step = _BATCH_PROGRAMS * math.ceil(programs / _ROUNDS / _BATCH_PROGRAMS)
+    for start in range(0, programs, step):
+        before = len(recorder.trials)
+        recorder.resume()
+        seconds = _run(worker, recorder, oracle, min(programs, start + step), start)
+        yield seconds, recorder.trials[before:]
+
+
+def _plain_seconds(worker: Worker, trials: Sequence[Trial], programs: int) -> float:
+    """For all of a round's trials, from a sample. Each side that TVM runs gets a stock build."""
+    sample = random.Random(0).sample(trials, min(len(trials), math.ceil(programs / _ROUNDS)))
     with Clock() as clock:
         for trial in sample:
             for side in {trial.baseline, trial.subject} - {NUMPY}:
                 judge(worker.runner, replace(trial, subject=side), stock=True)
-    return len(sample) / clock.seconds if sample else float("nan")
+    return clock.seconds * len(trials) / max(1, len(sample))
 
 
 def _against(ours: float, plain: float, note: str = "") -> str:
@@ -139,11 +157,15 @@ def compiled(setting: Setting) -> None:
             recorder = _Recorder(worker, plan)
             # Most of its programs are only screened.
             programs = setting.programs * (4 if oracle == "passes" else 1)
-            seconds, count = _run(worker, recorder, oracle, programs), len(recorder.trials)
+            seconds = plain_seconds = 0.0
+            for taken, trials in _rounds(worker, recorder, oracle, programs):
+                seconds += taken
+                plain_seconds += _plain_seconds(worker, trials, setting.programs)
+            count = len(recorder.trials)
             share = oracle_named(oracle).share / shares / seconds
             mixed_screened += share * recorder.count("screened")
             if count:
-                plain = _plain_rate(worker, recorder.trials, setting.programs)
+                plain = count / plain_seconds
                 own = seconds - recorder.only_screening
                 row(f"programs drawn for {oracle}", _against(count / own, plain, f"({count})"))
                 mixed, plain_cost = mixed + share * count, plain_cost + share * count / plain
@@ -162,29 +184,34 @@ def compiled(setting: Setting) -> None:
     return None
 
 
+def _screen_again(worker: Worker, trials: Sequence[Trial]) -> float:
+    """The seconds that the passes and their screens take, with all else at hand."""
+    clock = Clock()
+    for program in dict.fromkeys(trial.program for trial in trials):
+        own = [trial for trial in trials if trial.program is program]
+        # A copy, so that nothing is remembered of its passes.
+        bench = Bench(worker.runner, replace(program), own[0].inputs)
+        for index in range(len(bench.inputs)):
+            bench.reference(index)
+        bench.changes(Config(own[0].subject.ir))
+        with clock:
+            for trial in own:
+                _is_changed(bench, trial.baseline, trial.subject)
+                is_cleared(bench, trial.baseline, trial.subject)
+    return clock.seconds
+
+
 def screened(setting: Setting) -> None:
     """Screened comparisons a CPU-second, against the plain loop."""
+    whole = alone = plain = 0.0
     with _worker(setting) as (worker, plan):
         screener = _Screener(worker, plan)
-        seconds = _run(worker, screener, "passes", 4 * setting.programs)
-        trials, again = screener.trials, Clock()
-        if not trials:
-            return row("no pair was cleared", "give more --programs")
-        for program in dict.fromkeys(trial.program for trial in trials):
-            own = [trial for trial in trials if trial.program is program]
-            # A copy, so that nothing is remembered of its passes.
-            bench = Bench(worker.runner, replace(program), own[0].inputs)
-            for index in range(len(bench.inputs)):
-                bench.reference(index)
-            bench.changes(Config(plan.scope.ir))
-            with again:
-                for trial in own:
-                    _is_changed(bench, trial.baseline, trial.subject)
-                    is_cleared(bench, trial.baseline, trial.subject)
-        plain = _plain_rate(worker, trials, setting.programs)
-    note = f"({len(trials)} comparisons)"
-    row("the pass and its screen alone", _against(len(trials) / max(again.seconds, 0.01), plain))
-    row(
-        "with drawing, and the passes that do nothing", _against(len(trials) / seconds, plain, note)
-    )
-    return None
+        for seconds, trials in _rounds(worker, screener, "passes", 4 * setting.programs):
+            whole += seconds
+            alone += _screen_again(worker, trials)
+            plain += _plain_seconds(worker, trials, setting.programs)
+    if not (count := len(screener.trials)):
+        return row("no pair was cleared", "give more --programs")
+    row("the pass and its screen alone", _against(count / max(alone, 0.01), count / plain))
+    figure = _against(count / whole, count / plain, f"({count} comparisons)")
+    return row("with drawing, and the passes that do nothing", figure)

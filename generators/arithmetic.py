@@ -38,12 +38,15 @@ def _ring(function: Callable[..., Any], x: Bounded, y: Bounded) -> Bounded:
     if not is_float(x.dtype):
         return integral(function, x, y, wraps=True)
     value, radius = spread(function, (x, y))
-    exact = (radius == 0) & whole(x.value, x.dtype) & whole(y.value, x.dtype)
+    if (exact := radius == 0).any():
+        exact &= whole(x.value, x.dtype) & whole(y.value, x.dtype) & whole(value, x.dtype)
     size = np.abs(value)
     if accuracy.get().regroups and function is not np.multiply:
         size = np.abs(x.value) + np.abs(y.value)
     error = epsilon(x.dtype) * (size + radius)
-    result = rounded(value, radius, x.dtype, error=error, exact=exact & whole(value, x.dtype))
+    result = rounded(value, radius, x.dtype, error=error, exact=exact)
+    if np.isfinite(value).all():
+        return result
     # float64 overflows in the ideal value itself, where `rounded` cannot see it.
     return result.unknown_where(np.isinf(value) & np.isfinite(x.value) & np.isfinite(y.value))
 

@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from generators.dtypes import FLOATS, is_float
+from generators.dtypes import FLOATS, is_float, name_of
 from generators.program import Array, Shape
 
 # The radius of an element that is not judged.
@@ -88,7 +88,7 @@ class Bounded:
     @staticmethod
     def of(array: Any, dtype: str | None = None) -> Bounded:
         """Exactly these values."""
-        dtype = dtype or np.asarray(array).dtype.name
+        dtype = dtype or name_of(np.asarray(array).dtype)
         value = np.asarray(array, dtype=np.float64 if is_float(dtype) else dtype)
         return Bounded(value, np.zeros(value.shape), dtype)
 
@@ -140,9 +140,9 @@ class Bounded:
         return self._with_radius(mask, UNDEFINED)
 
     def _with_radius(self, mask: Any, radius: float) -> Bounded:
-        if not np.any(mask):
+        if not (mask := np.asarray(mask)).any():
             return self
-        keep = np.isnan(self.radius) | ~np.asarray(mask)
+        keep = np.isnan(self.radius) | ~mask
         return Bounded(self.value, np.where(keep, self.radius, radius), self.dtype)
 
 
@@ -167,7 +167,9 @@ def rounded(
     if error is None:
         error = epsilon(dtype) * (size + radius)
     widened = np.where(exact, radius, radius + error + _SMALLEST[working])
-    widened = np.where(size + widened <= _LARGEST[working], widened, UNKNOWN)
+    if (fits := size + widened <= _LARGEST[working]).all() and fits.shape == widened.shape:
+        return Bounded(value, widened, dtype)
+    widened = np.where(fits, widened, UNKNOWN)
     if not accuracy.get().finite_only:
         widened = np.where(~np.isfinite(value) & (radius == 0), 0.0, widened)
     return Bounded(value, widened, dtype)
@@ -225,10 +227,12 @@ def spread(function: Callable[..., Any], operands: Sequence[Bounded]) -> tuple[A
     ends = [(x.value,) if x.exact else (x.low, x.high) for x in operands]
     for corner in itertools.product(*ends):
         other = function(*corner)
-        both_nan = np.isnan(other) & np.isnan(value)
-        radius = np.maximum(radius, np.where(both_nan, 0.0, _distance(other, value)))
+        if not np.isfinite(gap := np.abs(other - value)).all():
+            gap = np.where(np.isnan(other) & np.isnan(value), 0.0, _distance(other, value))
+        radius = np.maximum(radius, gap)
     for x in operands:
-        radius = np.where(x.unknown, UNKNOWN, radius)
+        if not x.exact:
+            radius = np.where(x.unknown, UNKNOWN, radius)
     return value, radius
 
 

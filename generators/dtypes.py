@@ -1,5 +1,12 @@
 """The element types of the grammar."""
 
+from __future__ import annotations
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
 FLOATS = ("float32", "float64", "float16")
 SIGNED = ("int32", "int64", "int16", "int8")
 UNSIGNED = ("uint32", "uint64", "uint16", "uint8")
@@ -20,3 +27,9 @@ def family(dtype: str) -> str:
     if dtype in SIGNED:
         return "int"
     return "uint" if dtype in UNSIGNED else dtype
+
+
+@cache
+def name_of(dtype: np.dtype[Any]) -> str:
+    """NumPy takes longer to work this out than to add two small arrays."""
+    return dtype.name

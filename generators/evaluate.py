@@ -61,7 +61,7 @@ def evaluate(
 
 def _leaf(array: Array, allowance: Accuracy) -> Bounded:
     leaf = Bounded.nearest(array, array.dtype.name) if allowance.precision else Bounded.of(array)
-    if allowance.regroups and is_float(array.dtype.name):
+    if allowance.regroups and is_float(leaf.dtype):
         # A few such numbers may overflow in one grouping and not in another.
         leaf = leaf.unknown_where(np.abs(leaf.value) > float(np.finfo(array.dtype).max) ** 0.25)
     return leaf.unknown_where(~np.isfinite(leaf.value)) if allowance.finite_only else leaf

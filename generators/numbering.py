@@ -19,7 +19,7 @@ class Numbering:
         return self._numbers.setdefault(what, len(self._numbers))
 
     def _of_data(self, array: Array) -> int:
-        return self._number(array.dtype.name, array.shape, array.tobytes())
+        return self._number(array.dtype, array.shape, array.tobytes())
 
     def values(self, program: Program) -> dict[str, int]:
         found = {param.name: self._number(param.name) for param in program.params} | self._weights

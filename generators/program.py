@@ -14,6 +14,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
+from generators.dtypes import name_of
+
 Array: TypeAlias = npt.NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
 # A size, or an expression of symbols such as "n*4+1".
@@ -84,7 +86,7 @@ class Constant:
 
     @property
     def type(self) -> TensorType:
-        return TensorType(self.value.shape, self.value.dtype.name)
+        return TensorType(self.value.shape, name_of(self.value.dtype))
 
 
 @dataclass(frozen=True)

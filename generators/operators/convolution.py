@@ -46,7 +46,10 @@ def _last_dims(slices: Iterable[slice]) -> tuple[Any, ...]:
 
 def _correlate(x: Array, weight: Array, windows: Sequence[Window], groups: int) -> Array:
     """Channels first, and an OI weight."""
-    padded = np.pad(x, [(0, 0), (0, 0), *((w.before, w.after) for w in windows)])
+    # `np.pad` would take as long as all the rest.
+    spans = list(zip(x.shape[2:], windows, strict=True))
+    padded = np.zeros((*x.shape[:2], *(w.before + n + w.after for n, w in spans)), x.dtype)
+    padded[_last_dims(slice(w.before, w.before + n) for n, w in spans)] = x
     view = sliding_window_view(padded, [w.extent for w in windows], tuple(range(2, x.ndim)))
     steps = [w.stride for w in windows] + [w.dilation for w in windows]
     view = view[_last_dims(slice(None, None, step) for step in steps)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from generators.dtypes import name_of
 from generators.inference import infer_call
 from generators.operators import OPERATORS
 from generators.program import Array, Attrs, Call, Constant, IllTyped, Param, Program, TensorType
@@ -42,7 +43,7 @@ class Graph:
         return param.name
 
     def constant(self, value: Array) -> str:
-        name = self._define("c", TensorType(value.shape, value.dtype.name))
+        name = self._define("c", TensorType(value.shape, name_of(value.dtype)))
         self.constants.append(Constant(name, value))
         return name
 

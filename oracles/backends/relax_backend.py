@@ -58,7 +58,9 @@ def result_types(module: Any) -> list[tuple[str, tuple[int | None, ...] | None]]
     found = []
     for leaf in _leaves(versions.result_type(module["main"])):
         dims = getattr(getattr(leaf, "shape", None), "values", None)
-        shape = None if dims is None else tuple(getattr(dim, "value", None) for dim in dims)
+        shape = (
+            None if dims is None else tuple(getattr(d, "value", None) for d in versions.items(dims))
+        )
         found.append((versions.dtype_of(leaf) if hasattr(leaf, "dtype") else "", shape))
     return found
 

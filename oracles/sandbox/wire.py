@@ -37,7 +37,7 @@ def _dumps(message: Any, reducers: dict[type, Callable[[Any], Any]]) -> bytes:
 
 
 _ARRAYS: dict[type, Callable[[Any], Any]] = {
-    np.ndarray: lambda array: (_array, (array.dtype.name, array.shape, array.tobytes()))
+    np.ndarray: lambda array: (_array, (array.dtype.str, array.shape, array.tobytes()))
 }
 
 
