@@ -35,6 +35,8 @@ class _Recorder(Examiner):
 
     def __init__(self, worker: Worker, plan: Plan) -> None:
         super().__init__(worker.runner, plan, worker.emit)
+        # One a worker, as in a campaign.
+        self.spotter = worker.examiner.spotter if worker.examiner else self.spotter
         self.trials: list[Trial] = []
         # On the programs of which nothing was built, from drawing them on.
         self.only_screening = 0.0

@@ -37,9 +37,7 @@ class Lead:
 
 def waits_for_pattern(ir: str, name: str) -> bool:
     entry = catalogue.PASSES[ir].get(name)
-    return entry is None or (
-        entry.screened and not entry.slow and (entry.by_pattern or entry.broad)
-    )
+    return entry is None or (catalogue.is_cheap(entry) and (entry.by_pattern or entry.broad))
 
 
 def _fires(bench: Bench, config: Config) -> bool:

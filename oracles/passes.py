@@ -112,17 +112,11 @@ def _growing_sequence(
             return
 
 
-def _is_cheap(entry: catalogue.Pass) -> bool:
-    """Whether it and the passes that it needs take little time, and leave what can be screened."""
-    chain = [catalogue.entry_for(entry.ir, name) for name in (*entry.needs, entry.name)]
-    return all(each.screened and not each.slow for each in chain)
-
-
 def _screened_steps(
     scope: Scope, bench: Bench, entries: Sequence[catalogue.Pass], choose: Chooser
 ) -> Iterator[Pair]:
     """Passes meet forms that only other passes write. Each is judged on what it was given."""
-    sequence = _growing_sequence(scope, bench, list(filter(_is_cheap, entries)), choose)
+    sequence = _growing_sequence(scope, bench, list(filter(catalogue.is_cheap, entries)), choose)
     for before, after in itertools.pairwise(sequence):
         # What a screen could not clear, it would not clear after further passes.
         if bench.has_run(before):

@@ -21,10 +21,15 @@ _BUILD = "target.build.llvm"
 # LLVM leave out its optimisations of machine code.
 _PASSES = (
     "lsr cgp block-placement branch-fold peephole machine-licm machine-cse machine-sink post-ra "
-    "tail-duplicate early-taildup copyprop constant-hoisting"
+    "tail-duplicate early-taildup copyprop constant-hoisting machine-dce postra-machine-licm "
+    "postra-machine-sink ssc early-ifcvt mergeicmps partial-libcall-inlining"
 )
 _ON = ("fast-isel", *(f"disable-{name}" for name in _PASSES.split()))
 _OFF = ("optimize-regalloc", "enable-misched", "live-debug-variables")
+# With these at 0, LLVM does not track where each variable is for a debugger.
+_LIMITS = ("livedebugvalues-input-bb-limit", "livedebugvalues-input-dbg-value-limit")
+
+_forgone = False
 
 
 @dataclass(frozen=True)
@@ -49,15 +54,29 @@ def cuts_for(config: Config, hasty: bool) -> Cuts:
     return Cuts(asserts, optimiser=for_this_cpu and (hasty or unasked))
 
 
+def forgo() -> None:
+    global _forgone
+    _forgone = True
+
+
+def is_available() -> bool:
+    """An LLVM that is built with assertions may abort here."""
+    return hasty_target() is not None
+
+
 @cache
 def hasty_target() -> Any:
-    """None if this LLVM lacks one of the options."""
+    """None if this LLVM lacks one of the options, or cannot live with them."""
+    if _forgone:
+        return None
     options = [f"-{name}:bool={str(name in _ON).lower()}" for name in (*_ON, *_OFF)]
+    options += [f"-{name}:uint=0" for name in _LIMITS]
     target = tvm.target.Target({"kind": "llvm", "opt-level": 0, "cl-opt": options})
     x = tvm.te.placeholder((1,))
     copy = tvm.te.create_prim_func([x, tvm.te.compute((1,), lambda i: x[i])])
+    module = tvm.IRModule({"copy": copy.with_attr("global_symbol", "copy")})
     try:
-        versions.build_kernels(copy.with_attr("global_symbol", "copy"), target)["copy"]
+        versions.build_kernels(module, target)["copy"]
     except Exception:
         return None
     return target

@@ -10,6 +10,7 @@ from oracles.catalogue.entry import (
     admits,
     entry_for,
     in_effect,
+    is_cheap,
     is_legal,
     skipped_by_build,
 )
@@ -24,6 +25,7 @@ __all__ = [
     "admits",
     "entry_for",
     "in_effect",
+    "is_cheap",
     "is_legal",
     "skipped_by_build",
 ]

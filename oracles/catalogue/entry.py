@@ -94,6 +94,12 @@ def entry_for(ir: str, name: str) -> Pass:
     return PASSES[ir].get(name) or Pass(name, ir, accuracy=_PLUGIN_ACCURACY)
 
 
+def is_cheap(entry: Pass) -> bool:
+    """Whether it and the passes that it needs take little time, and leave what can be screened."""
+    chain = [entry_for(entry.ir, name) for name in (*entry.needs, entry.name)]
+    return all(each.screened and not each.slow for each in chain)
+
+
 def in_effect(ir: str, names: Sequence[str]) -> set[str]:
     """Of passes that have run in this order, those that no later one has undone."""
     done: set[str] = set()

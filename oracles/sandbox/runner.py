@@ -132,6 +132,7 @@ class Runner:
             # Before the plugin, whose faults are findings and no sign of a broken TVM.
             with self.fresh(), self.waiting(_START_SECONDS):
                 self.call("probe.self_test")
+                self._try_haste()
             if plugin:
                 wire.send(self._control, ("plugin", plugin))
                 if complaint := self._reply(f"the plugin {plugin} failed"):
@@ -142,6 +143,12 @@ class Runner:
                 f"the TVM of {python} cannot build and run a tiny program: {failed.failure.message}"
             ) from None
         return build
+
+    def _try_haste(self) -> None:
+        try:
+            self.call("haste.is_available")
+        except Failed:
+            self._command("forgo haste", None)
 
     def serve_this_thread(self) -> None:
         """Have this TVM give the reference values of opaque calls."""

@@ -31,6 +31,8 @@ def serve(descriptor: int, board: int) -> None:
             command, argument = wire.receive(control)
             if command == "fork":
                 wire.send(control, _fork(control))
+            elif command == "forgo haste":
+                wire.send(control, importlib.import_module("oracles.backends.haste").forgo())
             else:
                 wire.send(control, _reap(argument) if command == "reap" else _load_plugin(argument))
     # Whoever started us is gone. We lead our own process group, so this ends every descendant.
