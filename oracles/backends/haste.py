@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import tvm
 
 from oracles.backends import versions
+from oracles.backends.relay_instruments import TypingOnce, instrumented
 from oracles.config import Config
 from oracles.target_kinds import GPU_KINDS, kind_of
 
@@ -39,6 +40,8 @@ class Cuts:
     asserts: bool = False
     # LLVM's.
     optimiser: bool = False
+    # Relay's type inference, where it would only repeat itself.
+    typing: bool = False
 
 
 def cuts_for(config: Config, hasty: bool) -> Cuts:
@@ -51,7 +54,7 @@ def cuts_for(config: Config, hasty: bool) -> Cuts:
         asserts = hasty and not (checked or config.executor)
     for_this_cpu = config.target == "llvm" or kind_of(config.target) in GPU_KINDS
     unasked = config.level == 0 and not config.is_threaded
-    return Cuts(asserts, optimiser=for_this_cpu and (hasty or unasked))
+    return Cuts(asserts, for_this_cpu and (hasty or unasked), typing=config.ir == "relay")
 
 
 def forgo() -> None:
@@ -113,8 +116,11 @@ def hastily(without_asserts: bool = False) -> Iterator[None]:
         yield
 
 
-def quickly(action: Callable[[], T]) -> T:
-    """Hastily. If that fails, again in the usual way, which has the last word."""
+def quickly(action: Callable[[], T], patterns: bool = False) -> T:
+    """Hastily. If that fails, again in the usual way, which has the last word.
+
+    With `patterns`, Relay's pattern rewriter infers types only after a change.
+    """
     with suppress(Exception), hastily():
-        return action()
+        return instrumented(action, [TypingOnce()]) if patterns else action()
     return action()

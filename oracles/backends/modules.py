@@ -160,9 +160,10 @@ def transformed(
             progress.enter("pass", step.name)
             apply = partial(_after_pass, program, config.ir, step, namespace, work)
             # Haste helps a pass that compiles, and any that runs Relay's type inference.
-            hasty = config.ir == "relay" or catalogue.entry_for(config.ir, step.name).slow
+            entry = catalogue.entry_for(config.ir, step.name)
+            hasty = (config.ir == "relay" or entry.slow) and not stock
             with nullcontext() if stock else legalised.remembering(work.lowerings):
-                work.modules[done] = quickly(apply) if hasty and not stock else apply()
+                work.modules[done] = quickly(apply, entry.retypes) if hasty else apply()
         namespace["mod"] = work.modules[done]
         changed.append(namespace["mod"] is not before)
     return namespace, changed

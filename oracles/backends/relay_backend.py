@@ -99,7 +99,7 @@ def named_inputs(program: Program) -> str:
 
 def _building(function: str, program: Program, config: Config, stock: bool) -> str:
     call = f"{function}({build_arguments(program, config)})"
-    return call if stock else f"tapped(lambda: {call})"
+    return call if stock else f"instrumented(lambda: {call})"
 
 
 def graph_recipe(program: Program, config: Config, stock: bool) -> Recipe:

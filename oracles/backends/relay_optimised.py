@@ -12,8 +12,9 @@ import tvm
 from generators.program import Inputs, Program
 from oracles.backends import modules, versions
 from oracles.backends.errors import failure_of
-from oracles.backends.haste import hastily, quickly
+from oracles.backends.haste import hastily
 from oracles.backends.relay_backend import build_arguments, in_pipeline
+from oracles.backends.relay_instruments import TypingOnce
 from oracles.backends.targets import target_lines
 from oracles.catalogue.relay_passes import disabled_names, needs_vm
 from oracles.config import Config
@@ -69,14 +70,17 @@ def _optimised(program: Program, config: Config, inputs: Inputs) -> _Optimised |
     if config not in known:
         known[config], watcher = None, _Watcher()
         with suppress(Exception), hastily():
-            module = _optimise(program, config, inputs, [watcher])
+            module = _optimise(program, config, inputs, [TypingOnce(), watcher])
             known[config] = _Optimised(module, frozenset(watcher.active))
     return known[config]
 
 
 def failure(program: Program, config: Config, inputs: Inputs) -> Failure | None:
+    with suppress(Exception), hastily():
+        _optimise(program, config, inputs, [TypingOnce()])
+        return None
     try:
-        quickly(lambda: _optimise(program, config, inputs, []))
+        _optimise(program, config, inputs, [])
     except Exception as error:
         return failure_of(error, *progress.current)
     return None

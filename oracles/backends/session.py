@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from generators.program import Array, Inputs, Program
@@ -14,7 +13,7 @@ from oracles.backends.errors import failure_of
 from oracles.backends.haste import Cuts, cuts_for, hastily
 from oracles.backends.modules import run_lines, transformed, work_on
 from oracles.backends.recipe import Recipe
-from oracles.backends.relay_fused import tapped
+from oracles.backends.relay_instruments import Tap, TypingOnce, instrumented
 from oracles.backends.targets import recipe_for
 from oracles.config import Config
 from oracles.outcome import REFUSAL, Outcome
@@ -84,8 +83,9 @@ def execute(
     outcome = _execute(program, config, input_sets, stock, rival, cuts)
     # An error is to be told in TVM's own words.
     stage = outcome.failure and outcome.failure.stage
-    if cuts.optimiser and stage == "build" and replace(config, passes=()) != _CHEAPEST:
-        cuts = replace(cuts, optimiser=False)
+    hurried = cuts.optimiser or cuts.typing
+    if hurried and stage == "build" and replace(config, passes=()) != _CHEAPEST:
+        cuts = replace(cuts, optimiser=False, typing=False)
         outcome = _execute(program, config, input_sets, stock, None, cuts)
         stage = outcome.failure and outcome.failure.stage
     if cuts.asserts and stage == "run":
@@ -129,7 +129,9 @@ def _execute(
         namespace, _ = transformed(program, config, input_sets[0], stock)
         namespace["mod"] = namespace["mod"].clone()
         namespace[_CACHED_BUILD] = build_with_cached_kernels
-        namespace["tapped"] = partial(tapped, take=take_fused)
+        namespace["instrumented"] = lambda build: instrumented(
+            build, [Tap(take_fused), *([TypingOnce()] if cuts.typing else [])]
+        )
         progress.enter("build")
         recipe = recipe_for(program, config, stock)
         run_lines(recipe.preamble, namespace)
