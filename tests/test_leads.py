@@ -134,3 +134,17 @@ def test_a_folder_that_cannot_be_written_costs_only_the_files(tmp_path, plan):
     kept = Learned(tmp_path, plan, (logged := []).append)
     kept.add(lead_of("exp"))
     assert kept.due(0) and "cannot keep a lead" in logged[0]
+
+
+def test_a_known_lead_is_seldom_cut_again_and_a_new_one_always(runner):
+    square = np.ones((2, 2), "float32")
+    spotter, config = Spotter(), Config(level=0, passes=(Step("AdjustMatmulOrder"),))
+
+    def lead(op):
+        calls = call("v0", op, "x0", "x1"), call("v1", op, "v0", "x2")
+        inputs = {"x0": square, "x1": square, "x2": square[:1].T if op == "matmul" else square[:1]}
+        case = trial(inputs, *calls)
+        return spotter.lead(Bench(runner, case.program, case.inputs), config)
+
+    assert 1 <= sum(lead("matmul") is not None for _ in range(100)) <= 12
+    assert lead("nn.dense").program.operators == ["nn.dense", "nn.dense"]
