@@ -49,6 +49,14 @@ def _may_leave_unwritten(trial: Trial) -> bool:
     return can_guard and not subject.passes and any(type_.size == 0 for type_ in types.values())
 
 
+def _may_hide_a_call(trial: Trial, failure: Failure) -> bool:
+    """A lone call may be mistyped, and a pass only trip over the type that its function states."""
+    calls = trial.program.calls
+    if len(calls) == 1:
+        return failure.kind == "invalid-ir" and calls[0].region.is_function
+    return 1 < len(calls) <= _FEW_CALLS
+
+
 def faulty_call(runner: Runner, trial: Trial) -> tuple[Trial, Failure] | None:
     """A call that fails alone. What its users make of its result is no second bug."""
     plain = replace(trial, baseline=NUMPY, subject=Config(trial.subject.ir, level=0))
@@ -109,8 +117,9 @@ class Triage:
         # Whatever depends on the state of a process can only be reduced in new ones.
         for stock in (False, True):
             reduced, reduced_failure = self._reduce(trial, failure, repeats, stock)
-            few = 1 < len(reduced.program.calls) <= _FEW_CALLS
-            if few and (upstream := faulty_call(self.runner, reduced)):
+            if _may_hide_a_call(reduced, reduced_failure) and (
+                upstream := faulty_call(self.runner, reduced)
+            ):
                 return self.finding(*upstream)
             if verdicts := self._count_failures(reduced, reduced_failure, repeats):
                 return self._describe(reduced, verdicts, repeats)

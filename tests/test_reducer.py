@@ -15,7 +15,8 @@ from generators.program import Constant, Domain, Param, Region
 from oracles.bench import judge
 from oracles.config import Config, Step
 from oracles.outcome import Failure
-from tests.support import call, trial
+from oracles.sandbox.runner import Installation, Runner
+from tests.support import PLUGINS, call, trial
 
 LOW = Config(level=0)
 
@@ -175,3 +176,24 @@ def test_a_write_to_a_constant_and_one_to_a_view_are_two_findings(relay_runner):
     known.learn({"constant": first.signature, "view": second.signature})
     for name, case in (("constant", constant), ("view", view)):
         assert known.recognise(relay_runner, case, judge(relay_runner, case).failure) == name
+
+
+def test_a_pass_that_only_misstates_the_result_has_a_script_that_fails():
+    case = trial({"x0": np.ones(2, "float32")}, outputs=("x0",))
+    case = replace(case, baseline=Config(), subject=Config(passes=(Step("Misstate"),)))
+    with Runner(Installation(plugin=str(PLUGINS / "misstated_result.py"))) as runner:
+        failure = judge(runner, case).failure
+        assert failure.message.startswith("the type of the result changed")
+        script = Triage(runner).finding(case, failure).script.text()
+        assert "assert states(result_type" in script
+        without = script.replace('mod = PASSES["Misstate"]()(mod)', "")
+        assert without != script and not runner.call("script.fails", without)
+
+
+def test_a_mistyped_call_is_not_blamed_on_the_pass_that_trips_over_it(runner):
+    counting_down = call("v0", "arange", start=1, end=0, step=-1, dtype="float32")
+    inside = replace(counting_down, region=Region("closure", 1))
+    case = trial({}, inside, subject=Config(passes=(Step("EliminateCommonSubexpr"),)))
+    failure = judge(runner, case).failure
+    assert (failure.kind, failure.culprit) == ("invalid-ir", "EliminateCommonSubexpr")
+    assert Triage(runner).finding(case, failure).blame == "arange"

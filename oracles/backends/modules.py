@@ -22,6 +22,8 @@ from oracles.config import Config, Step
 from oracles.outcome import Failed, Failure
 from oracles.sandbox import progress
 
+TYPE_CHANGED = "the type of the result changed"
+
 
 @dataclass
 class Work:
@@ -130,7 +132,7 @@ def _check_pass(ir: str, name: str, before: Any, after: Any, work: Work) -> None
         for (dtype, shape), (other_dtype, other) in zip(old, new, strict=True)
     )
     if not kept:
-        message = f"the type of the result changed: from {old} to {new}"
+        message = f"{TYPE_CHANGED}: from {old} to {new}"
         raise Failed(Failure("invalid-ir", message, "pass", name))
 
 

@@ -38,6 +38,8 @@ class Backend(Protocol):
     IMPORTS: tuple[str, ...]
     # A line that raises unless `mod` is well formed.
     ASSERT_WELL_FORMED: str
+    # Source for the type that `mod` states for its result.
+    RESULT_TYPE: str
     # The grammar's typing rules are this release's.
     HAS_GRAMMARS_TYPING: bool
 

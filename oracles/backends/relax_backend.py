@@ -32,6 +32,7 @@ IMPORTS = (
 )
 ASSERT_WELL_FORMED = versions.ASSERT_WELL_FORMED
 _ASSERTION = compile(ASSERT_WELL_FORMED, SCRIPT_NAME, "exec")
+RESULT_TYPE = f'mod["main"].{versions.RESULT_TYPE}'
 HAS_GRAMMARS_TYPING = versions.IS_GRAMMARS_RELAX
 
 source = relax_source

@@ -33,6 +33,7 @@ IMPORTS = (
     "from tvm.contrib import graph_executor",
 )
 ASSERT_WELL_FORMED = "relay.transform.InferType()(mod)"
+RESULT_TYPE = 'relay.transform.InferType()(mod)["main"].checked_type.ret_type'
 HAS_GRAMMARS_TYPING = True
 
 source = relay_source

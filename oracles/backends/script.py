@@ -12,6 +12,7 @@ import numpy as np
 from generators.bounds import Bounded
 from generators.program import Inputs, Program, array_of
 from oracles.backends import plugin
+from oracles.backends.modules import TYPE_CHANGED
 from oracles.backends.recipe import backend, output_paths, pass_line
 from oracles.backends.source import array_source, indented
 from oracles.backends.targets import for_script, recipe_for
@@ -19,6 +20,14 @@ from oracles.config import Config
 from oracles.outcome import Failure, Script
 
 _HANG_SECONDS = 60
+_STATES = '''\
+def states(tensor_type, shape, dtype):
+    """Whether a type fits such a tensor. A dim that is not a number fits any size."""
+    dims = getattr(tensor_type.shape, "values", tensor_type.shape)
+    dims = shape if dims is None else dims
+    sizes = [getattr(dim, "value", size) for dim, size in zip(dims, shape)]
+    stated = str(getattr(tensor_type.dtype, "dtype", tensor_type.dtype))
+    return (len(dims), sizes, stated) == (len(shape), shape, dtype)'''
 
 
 def _assertion(index: int, expected: Bounded) -> list[str]:
@@ -72,6 +81,12 @@ def write(
     for step in config.passes:
         body.append(pass_line(program, config.ir, step))
         body += [ir.ASSERT_WELL_FORMED] if failure.kind == "invalid-ir" else []
+    if failure.message.startswith(TYPE_CHANGED):
+        preamble.append(_STATES)
+        body.append(f"result_type = {ir.RESULT_TYPE}")
+        for path, output in zip(output_paths(program), expected, strict=True):
+            stated = f"result_type{path.replace('[', '.fields[')}"
+            body.append(f'assert states({stated}, {list(output.shape)}, "{output.dtype}")')
     body += recipe.build
     runs = []
     for other in earlier:

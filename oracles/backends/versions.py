@@ -50,6 +50,7 @@ structural_equal = getattr(tvm.ir, "structural_equal", None) or _ffi.structural_
 structural_hash = getattr(tvm.ir, "structural_hash", None) or _ffi.structural_hash
 _ITEM = tvm.get_global_func(f"{'runtime' if hasattr(tvm, '_ffi') else 'ffi'}.ArrayGetItem")
 _HAS_STRUCT_INFO = hasattr(relax, "TensorStructInfo")
+RESULT_TYPE = "ret_struct_info" if _HAS_STRUCT_INFO else "ret_ty"
 _HAS_CHANDLE = hasattr(relax.Var, "__chandle__")
 AnyType = relax.ObjectStructInfo if _HAS_STRUCT_INFO else relax.ObjectType
 Symbol = getattr(tvm, TIR).Var
@@ -92,7 +93,7 @@ def deep_copy(module: Any) -> Any:
 
 
 def result_type(function: Any) -> Any:
-    return function.ret_ty if hasattr(function, "ret_ty") else function.ret_struct_info
+    return getattr(function, RESULT_TYPE)
 
 
 def type_of(node: Any) -> Any:

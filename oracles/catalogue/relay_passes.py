@@ -134,7 +134,13 @@ _declare(
     broad=True,
     rate=_SELDOM,
 )
-_declare("SplitArgs", choices={"max_function_args": (4, 3, 8)})
+_declare(
+    "SplitArgs",
+    choices={"max_function_args": (4, 3, 8)},
+    # The limit must exceed the arguments of a result, and each dim that is `Any` adds some.
+    applies=lambda program: not program.symbols,
+    condition="no `Any`",
+)
 
 _declare("DefuseOps", needs=(*_DECOMPOSED, "FuseOps"), not_after=(), rate=_SELDOM)
 _declare("ForwardFoldScaleAxis")
