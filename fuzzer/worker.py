@@ -15,7 +15,7 @@ from generators import strategies
 from generators.choices import Chooser
 from generators.inputs import each_input_set
 from generators.profile import Profile, vary
-from generators.program import Inputs, Program
+from generators.program import Program
 from generators.serial import program_to_json
 from oracles.bench import Bench, Trial, judge
 from oracles.oracle import Scope, oracle_named
@@ -27,13 +27,6 @@ _NEIGHBOURS = 3
 STOCK_SHARE = 0.01
 # These get LLVM's optimiser at the levels that ask for it.
 OPTIMISED_SHARE = 0.15
-_LONG_AXIS = 24
-
-
-def _is_left_to_llvm(oracle: str, scope: Scope, inputs: Inputs) -> bool:
-    """Relay's schedules leave long loops to LLVM's vectoriser, so there it is much of level 4."""
-    long = any(dim >= _LONG_AXIS for array in inputs.values() for dim in array.shape)
-    return long and (oracle, scope.ir) == ("opt-level", "relay")
 
 
 def _around_leads(batch: Batch, varied: Profile) -> Profile:
@@ -99,8 +92,8 @@ class Worker:
             examiner.tally.events.update(("programs", "trapping"))
             return
         stock = steering.random() < STOCK_SHARE
-        optimised = steering.random() < OPTIMISED_SHARE or _is_left_to_llvm(oracle, scope, first[0])
-        hasty = not (stock or optimised)
+        optimised = steering.random() < OPTIMISED_SHARE
+        hasty = not (stock or optimised or oracle_named(oracle).needs_optimiser(scope, first[0]))
         bench = Bench(self.runner, program, [first[0]], [first[1]], stock, hasty, runs)
         pairs = oracle_named(oracle).propose(scope, bench, Chooser(random.Random(seed).randint))
         examiner.examine(oracle, bench, pairs, steering)

@@ -12,9 +12,12 @@ from dataclasses import replace
 from generators import motifs
 from generators.choices import Chooser
 from generators.profile import Profile
+from generators.program import Inputs
 from oracles.bench import Bench
 from oracles.config import Config
 from oracles.oracle import Oracle, Pair, Scope
+
+_LONG_AXIS = 24
 
 
 def _propose(scope: Scope, _bench: Bench, _choose: Chooser) -> Iterator[Pair]:
@@ -34,4 +37,16 @@ def _lean(_scope: Scope, profile: Profile, choose: Chooser) -> Profile:
     )
 
 
-ORACLE = Oracle("level 0 against level 4", _propose, share=3, lean=_lean, symmetric=True)
+def _is_left_to_llvm(scope: Scope, inputs: Inputs) -> bool:
+    """Relay's schedules leave long loops to LLVM's vectoriser, so there it is much of level 4."""
+    return scope.ir == "relay" and any(d >= _LONG_AXIS for x in inputs.values() for d in x.shape)
+
+
+ORACLE = Oracle(
+    "level 0 against level 4",
+    _propose,
+    share=3,
+    lean=_lean,
+    needs_optimiser=_is_left_to_llvm,
+    symmetric=True,
+)

@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 from generators.choices import Chooser
 from generators.profile import Profile
+from generators.program import Inputs
 from oracles.bench import Bench
 from oracles.config import Config
 from oracles.outcome import Build
@@ -51,6 +52,8 @@ class Oracle:
     narrow: Callable[[Scope, Chooser], Scope] = lambda scope, _choose: scope
     # Leans a batch's profile towards the programs that it does well on.
     lean: Callable[[Scope, Profile, Chooser], Profile] = lambda _scope, profile, _choose: profile
+    # Whether a program with these inputs must have LLVM's optimiser at the levels that ask for it.
+    needs_optimiser: Callable[[Scope, Inputs], bool] = lambda _scope, _inputs: False
     # Neither side is the trusted one, so a wrong baseline beside a right subject is its finding.
     symmetric: bool = False
     # It also takes the other oracles' programs, whose baseline has been built already.
