@@ -7,6 +7,7 @@ executable is linked with no kernels, and the compiled ones are registered under
 from __future__ import annotations
 
 import inspect
+import re
 from collections import OrderedDict
 from dataclasses import dataclass
 from typing import Any
@@ -123,8 +124,15 @@ def link(lowered: Lowered, lean: bool = False, hasty: bool = False) -> Any:
     """
     target = (hasty and hasty_target()) or lowered.target
     setting = (str(target), lowered.options, lean)
+    builder = relax.ExecBuilder()
+    vm_build._vmcodegen(builder, lowered.module, "bytecode")
+    executable = vm_build._vmlink(builder, lowered.target)
+    # A reshape that has become a view leaves its kernel behind.
+    called = set(re.findall(r"[\w.]+", executable.stats()))
     functions, missing, keys = {}, {}, {}
     for name, labelled in lowered.kernels.items():
+        if lean and name.isidentifier() and name not in called:
+            continue
         kernel = _bare(labelled)
         key = keys[name] = (versions.structural_hash(kernel), *setting)
         if key in _kernels and versions.structural_equal(_kernels[key][0], kernel):
@@ -138,7 +146,5 @@ def link(lowered: Lowered, lean: bool = False, hasty: bool = False) -> Any:
     _register(functions)
     while len(_kernels) > _MAX_KERNELS:
         _kernels.popitem(last=False)
-    builder = relax.ExecBuilder()
-    vm_build._vmcodegen(builder, lowered.module, "bytecode")
     # Given the executable, the VM would run a C compiler on the empty library inside it.
-    return vm_build._vmlink(builder, lowered.target).mod
+    return executable.mod
