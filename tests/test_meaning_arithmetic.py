@@ -147,3 +147,11 @@ def test_ill_formed_subscripts_are_rejected(subscripts):
 )
 def test_only_a_nan_that_may_cancel_is_left_open(op, x, y, open_):
     assert run(op, of(x), of(y)).unknown.tolist() == open_
+
+
+@pytest.mark.parametrize("shape", [(), (1,), (2,)])
+def test_minus_infinity_to_the_power_of_a_half_is_infinity(shape):
+    x, y = np.full((2, 2), -np.inf, "float32"), np.full(shape, 0.5, "float32")
+    with np.errstate(all="ignore"):
+        result = OPERATORS["power"].meaning(Bounded.of(x), Bounded.of(y))
+    assert result.exact and (result.value == np.inf).all()

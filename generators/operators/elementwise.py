@@ -117,7 +117,8 @@ def _power(x: Bounded, y: Bounded) -> Bounded:
     if not dtypes.is_float(x.dtype):
         result = integral(lambda a, b: np.power(a, np.maximum(b, 0)), x, y, wraps=True)
         return result.undefined_where(y.value < 0)
-    result = arithmetic.elementary(np.power, x, y)
+    # `np.power` takes a square root for a lone exponent of 0.5, and so gives NaN for -inf.
+    result = arithmetic.elementary(np.float_power, x, y)
     # Computing it as exp(y * log(x)) magnifies roundings by that exponent. OpenCL allows 16 ulp.
     size = np.abs(result.value)
     growth = 8 + 2 * np.abs(np.log(np.where(size > 0, size, 1.0)))
