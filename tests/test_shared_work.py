@@ -14,13 +14,15 @@ from generators.builder import Builder
 from generators.grammar import draw_program
 from generators.profile import Profile
 from generators.program import Constant
+from generators.symbols import generalise
 from oracles.backends import legalised, modules, versions
 from oracles.backends.kernel_arguments import fits, signature_of
 from oracles.bench import Bench
 from oracles.config import Config, Step
 from oracles.oracle import Scope
 from oracles.sandbox.runner import Installation, Runner
-from tests.support import call, trial
+from oracles.screening import is_cleared
+from tests.support import PLUGINS, call, trial
 
 PLAIN = Config(level=0)
 X = np.arange(6, dtype="float32").reshape(2, 3)
@@ -127,3 +129,14 @@ def test_an_llvm_that_dies_of_haste_builds_without_it():
         assert not runner.call("haste.is_available")
         verdict = Bench(runner, case.program, case.inputs, hasty=True).verdict(PLAIN)
     assert (verdict.executed, verdict.failure) == (True, None)
+
+
+def test_a_pass_that_is_right_at_the_drawn_size_alone_is_not_cleared():
+    case = trial({"x0": np.ones((7, 2), "float32")}, call("v0", "reshape", "x0", shape=(2, 7)))
+    program = generalise(case.program, "n", 7)
+    drawn, other = case.inputs[0], {"x0": np.ones((3, 2), "float32")}
+    with Runner(Installation(plugin=str(PLUGINS / "fixed_size.py"))) as runner:
+        assert is_cleared(Bench(runner, program, [drawn, drawn]), PLAIN, after("FixSize"))
+        assert not is_cleared(
+            Bench(runner, program, [drawn, drawn, other]), PLAIN, after("FixSize")
+        )

@@ -121,6 +121,9 @@ def _after_pass(program: Program, ir: str, step: Step, given: Namespace, work: W
 def _check_pass(ir: str, name: str, before: Any, after: Any, work: Work) -> None:
     try:
         backend(ir).assert_well_formed(after)
+        stated = (versions.result_type(each["main"]) for each in (before, after))
+        if ir == "relax" and versions.is_equal(*stated):
+            return
         old = work.types.get(id(before)) or backend(ir).result_types(before)
         new = backend(ir).result_types(after)
     except Exception as error:

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeAlias
 
 from generators.numbering import Numbering
 from generators.program import Inputs, Program
@@ -17,6 +17,8 @@ from oracles.backends.haste import hastily
 from oracles.backends.recipe import convention_lines
 from oracles.config import Config
 from oracles.sandbox import progress
+
+_SizesKey: TypeAlias = tuple[tuple[str, int], ...]
 
 
 class _Reading:
@@ -73,6 +75,11 @@ def _key(config: Config, sizes: Sizes) -> Hashable:
     return config.passes, *sizes.items()
 
 
+def _varies_each_symbol(seen: Sequence[_SizesKey]) -> bool:
+    """Calls that are the same at two sizes of each symbol are taken to be so at all."""
+    return all(len(set(values)) > 1 for values in zip(*seen, strict=True))
+
+
 def _relay_reader() -> Any:
     return importlib.import_module("oracles.backends.relay_reader")
 
@@ -93,10 +100,14 @@ def read_back(
     known, data = _readings(program, config.ir), tuple(x.tobytes() for x in weights.values())
     reading = known[data] = known.get(data) or _Reading(program, config.ir, weights)
     distinct = {tuple(each.items()): each for each in sizes}
+    read: dict[_SizesKey, Program | None] = {}
     try:
         with hastily() if config.ir == "relay" else nullcontext():
-            read = {key: reading.changed(config, before, at) for key, at in distinct.items()}
+            for key, at in distinct.items():
+                read[key] = reading.changed(config, before, at)
+                if not any(read.values()) and _varies_each_symbol(list(read)):
+                    break
     except Exception:
         # A pass may give anything at all. The compiler says what is wrong with it.
         return None
-    return [read[tuple(each.items())] for each in sizes]
+    return [read.get(tuple(each.items())) for each in sizes]
