@@ -140,3 +140,12 @@ def test_a_pass_that_is_right_at_the_drawn_size_alone_is_not_cleared():
         assert not is_cleared(
             Bench(runner, program, [drawn, drawn, other]), PLAIN, after("FixSize")
         )
+
+
+def test_a_lowering_that_asks_for_its_setting_is_not_shared_between_levels():
+    with Runner(Installation(plugin=str(PLUGINS / "wrong_at_level_4.py"))) as runner:
+        for op in ("negative", "exp"):
+            case = trial({"x0": X}, call("v0", op, "x0"))
+            bench = Bench(runner, case.program, case.inputs, hasty=True)
+            assert bench.verdict(PLAIN).failure is None
+            assert bench.verdict(Config(level=4), PLAIN).failure.kind == "wrong-result"

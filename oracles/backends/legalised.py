@@ -23,6 +23,8 @@ _ATTRIBUTE = "FLegalize"
 _LEVEL = 1 << 30
 # A lowering that uses any but the first of these does more than turn a call into a kernel.
 _WATCHED = ("add_func", "emit", "match_cast", "lookup_binding")
+# One that asks for the current one of these may give another kernel in another configuration.
+_SETTINGS = (tvm.transform.PassContext, tvm.target.Target)
 
 
 @dataclass(frozen=True)
@@ -63,22 +65,22 @@ def _is_kernel_call(node: Any) -> bool:
     return isinstance(node, relax.Call) and node.op.same_as(tvm.ir.Op.get("relax.call_tir"))
 
 
-def _watch(method: str) -> None:
-    usual = getattr(relax.BlockBuilder, method)
-
-    def watched(builder: Any, *args: Any, **keywords: Any) -> Any:
+def _watched(usual: Callable[..., Any], method: str) -> Callable[..., Any]:
+    def watched(*args: Any, **keywords: Any) -> Any:
         if _memo is not None:
-            _used.append((method if not keywords else "", args))
-        return usual(builder, *args, **keywords)
+            _used.append((method if not keywords else "", args[1:]))
+        return usual(*args, **keywords)
 
-    setattr(relax.BlockBuilder, method, watched)
+    return watched
 
 
 @cache
 def _install() -> None:
     """On first use: after the plugin, and never in a process that confirms a finding."""
     for method in _WATCHED:
-        _watch(method)
+        setattr(relax.BlockBuilder, method, _watched(getattr(relax.BlockBuilder, method), method))
+    for setting in _SETTINGS:
+        setting.current = staticmethod(_watched(setting.current, "current"))
     present = set(map(str, tvm.ir.Op.list_op_names()))
     for name in present.intersection(f"relax.{name}" for name in OPERATORS):
         if (usual := (op := tvm.ir.Op.get(name)).get_attr(_ATTRIBUTE)) is not None:
@@ -87,7 +89,7 @@ def _install() -> None:
 
 @contextmanager
 def remembering(memo: Memo) -> Iterator[None]:
-    """Only for this CPU: a lowering may ask for the target."""
+    """Only for this CPU: a lowering in C++ may ask for the target unseen."""
     global _memo
     _install()
     outer, _memo = _memo, memo
@@ -95,3 +97,4 @@ def remembering(memo: Memo) -> Iterator[None]:
         yield
     finally:
         _memo = outer
+        _used.clear()
