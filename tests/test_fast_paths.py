@@ -17,7 +17,8 @@ from generators.profile import Profile
 from generators.program import Call, Constant, Param, Program, TensorType
 from oracles.backends import haste, kernel_cache, relax_backend, relax_loader, session, versions
 from oracles.backends.reading import Unreadable
-from oracles.backends.relax_reader import Memo, Reader, read
+from oracles.backends.relax_reader import Memo, Reader
+from oracles.backends.relax_symbols import read
 from oracles.backends.source import ModuleSource, Unsupported
 from oracles.bench import Bench
 from oracles.config import Config, Step

@@ -17,6 +17,7 @@ from tvm.script.ir_builder import IRBuilder
 from oracles.backends import versions
 from oracles.backends.errors import SCRIPT_NAME
 from oracles.backends.recipe import Namespace
+from oracles.backends.relax_backend import assert_well_formed
 
 
 def load(text: str, names: Namespace) -> Any:
@@ -33,7 +34,7 @@ def load(text: str, names: Namespace) -> Any:
         for node in definition.body:
             assert isinstance(node, ast.FunctionDef)
             _Function(names).define(node, private=node.name != "main")
-    exec(versions.ASSERT_WELL_FORMED, {"relax": relax, "mod": builder.get()})
+    assert_well_formed(builder.get())
     return builder.get()
 
 

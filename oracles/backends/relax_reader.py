@@ -6,22 +6,18 @@ states is checked on the way, so what is read is also what the module claims to 
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from generators import edits
-from generators.inference import infer
 from generators.operator import axes_of
 from generators.operators import OPERATORS
-from generators.program import MAX_CALLS, Array, Attrs, Dim, IllTyped, Program, Shape, TensorType
-from generators.symbols import DRAWN_SIZES, fitted, specialise
+from generators.program import MAX_CALLS, Array, Attrs, Shape, TensorType
 from oracles.backends import versions
 from oracles.backends.reading import Graph, Unreadable, leaves
-from oracles.backends.relax_attrs import ARITHMETIC, attributes, fields_of, kind, layout_of, plain
+from oracles.backends.relax_attrs import ARITHMETIC, attributes, fields_of, kind, layout_of
 from oracles.backends.versions import items
 
 # A tensor's name, a number, a `_Shape`, a function, or a tuple of values.
@@ -33,7 +29,7 @@ Scope: TypeAlias = dict[int, Value]
 _Binding: TypeAlias = tuple[int, Any, Any, Any]
 
 _MAX_DEPTH = 40
-_VARIABLES = ("Var", "DataflowVar", "SizeVar")
+VARIABLES = ("Var", "DataflowVar", "SizeVar")
 
 
 @dataclass(frozen=True)
@@ -104,7 +100,7 @@ class Reader:
         """Check values against stated types, whose new symbols are defined by that."""
         pairs = [pair for t, v in zip(types, values, strict=True) for pair in self._dims(t, v)]
         for dim, size in pairs:
-            if kind(dim) in _VARIABLES:
+            if kind(dim) in VARIABLES:
                 scope.setdefault(versions.address(dim), size)
         for dim, size in pairs:
             if (stated := self.value(dim, scope)) != size:
@@ -127,7 +123,7 @@ class Reader:
             dtype = versions.dtype_of(type_)
             if dtype not in (tensor.dtype, "", "void", "None"):
                 raise Unreadable(f"a tensor that is stated as {dtype} and is {tensor.dtype}")
-            sizes, dims = tensor.shape, _stated_dims(type_)
+            sizes, dims = tensor.shape, stated_dims(type_)
         elif name.startswith("Shape") and isinstance(value, _Shape):
             sizes, dims = value.dims, type_.values
         else:
@@ -150,7 +146,7 @@ class Reader:
         name = kind(node)
         if name in ("IntImm", "FloatImm"):
             return node.value
-        if name in _VARIABLES:
+        if name in VARIABLES:
             try:
                 return scope[versions.address(node)]
             except KeyError:
@@ -214,7 +210,7 @@ class Reader:
         if not isinstance(value, str) or not kind(type_).startswith("Tensor"):
             return value
         through = "symbols" if len(scope) > known else "same"
-        if _stated_dims(type_) is None:
+        if stated_dims(type_) is None:
             through = "unknown-rank" if type_.ndim == -1 else "unknown-shape"
         return self.graph.call("match_cast", [value], {"through": through})[0]
 
@@ -313,7 +309,7 @@ def _tuples(value: Value) -> Value:
     return tuple(map(_tuples, value)) if isinstance(value, list | tuple) else value
 
 
-def _stated_dims(tensor_type: Any) -> Any:
+def stated_dims(tensor_type: Any) -> Any:
     shape = tensor_type.shape
     return shape.values if kind(shape) == "ShapeExpr" else None
 
@@ -336,94 +332,3 @@ _BUILT_IN: dict[str, Callable[..., Value]] = {
     "invoke_closure": lambda _graph, closure, args: closure(*args),
     "invoke_pure_closure": lambda _graph, closure, args: closure(*args),
 }
-
-
-def _tensor_types(type_: Any) -> Any:
-    """The type of a parameter, as a tensor's type or tuples of them."""
-    if kind(type_).startswith("Tuple"):
-        return tuple(map(_tensor_types, type_.fields))
-    if not kind(type_).startswith("Tensor") or _stated_dims(type_) is None:
-        raise Unreadable("a parameter that is not a tensor of stated shape")
-    return type_
-
-
-def _read_at(module: Any, sizes: Scope) -> Program:
-    reader, main = Reader(module), module["main"]
-    inputs = plain(main.attrs.get("num_input")) if main.attrs else None
-
-    def argument(type_: Any, weight: bool) -> Value:
-        if isinstance(type_, tuple):
-            return tuple(argument(part, weight) for part in type_)
-        shape = tuple(reader.value(dim, sizes) for dim in _stated_dims(type_))
-        return reader.graph.param(TensorType(shape, versions.dtype_of(type_)), weight)
-
-    args = [
-        argument(_tensor_types(versions.type_of(param)), inputs is not None and index >= inputs)
-        for index, param in enumerate(main.params)
-    ]
-    return reader.graph.program(reader["main"](*args))
-
-
-def _symbols(main: Any) -> dict[int, str]:
-    """Our symbol for each of the function's. One that has the name of one of ours keeps it."""
-    types = leaves([_tensor_types(versions.type_of(param)) for param in main.params])
-    dims = (dim for type_ in types for dim in _stated_dims(type_))
-    names = {versions.address(dim): str(dim.name) for dim in dims if kind(dim) in _VARIABLES}
-    if len(names) > len(DRAWN_SIZES):
-        raise Unreadable(f"more than {len(DRAWN_SIZES)} symbolic dims")
-    if len(set(names.values()) & set(DRAWN_SIZES)) == len(names):
-        return names
-    return dict(zip(names, DRAWN_SIZES, strict=False))
-
-
-def _generalised(samples: Sequence[Program]) -> Program:
-    """The program whose stated dims fit those of the samples."""
-
-    def fit(shapes: Sequence[Sequence[Dim]]) -> tuple[Dim, ...]:
-        return tuple(fitted(*dims) for dims in zip(*shapes, strict=True))
-
-    params = [
-        replace(alike[0], shape=fit([param.shape for param in alike]))
-        for alike in zip(*(sample.params for sample in samples), strict=True)
-    ]
-    calls = [
-        replace(call, attrs={**call.attrs, "shape": fit([c.attrs["shape"] for c in alike])})
-        if isinstance((call := alike[0]).attrs.get("shape"), tuple)
-        else call
-        for alike in zip(*(sample.calls for sample in samples), strict=True)
-    ]
-    return replace(samples[0], params=tuple(params), calls=tuple(calls))
-
-
-def _is_same(first: Program, second: Program) -> bool:
-    pairs = zip(first.constants, second.constants, strict=True)
-    return (first.params, first.calls) == (second.params, second.calls) and all(
-        a.value.tobytes() == b.value.tobytes() for a, b in pairs
-    )
-
-
-def read(module: Any) -> Program:
-    """The program that `main` computes, with its parameters in order. Raises `Unreadable`."""
-    Reader(module)["main"]
-    symbols = _symbols(module["main"])
-
-    def sizes(more_n: int, more_m: int) -> dict[str, int]:
-        return {"n": DRAWN_SIZES["n"] + more_n, "m": DRAWN_SIZES["m"] + more_m}
-
-    def sample(*more: int) -> Program:
-        return _read_at(module, {key: sizes(*more)[name] for key, name in symbols.items()})
-
-    try:
-        if symbols:
-            program = _generalised([sample(*more) for more in itertools.product((0, 1), repeat=2)])
-            if not _is_same(specialise(program, sizes(6, 6)), sample(6, 6)):
-                raise Unreadable("a use of symbolic dims other than in sums of their products")
-        else:
-            program = sample(0, 0)
-        used = edits.used_names(program)
-        program = replace(program, constants=tuple(c for c in program.constants if c.name in used))
-        program = edits.with_canonical_names(program)
-        infer(program)
-    except IllTyped as error:
-        raise Unreadable(f"a form outside the grammar: {error}") from None
-    return program

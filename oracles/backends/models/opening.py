@@ -17,7 +17,7 @@ from oracles.backends.models import loading
 from oracles.backends.models.draft import Draft
 from oracles.backends.reading import Unreadable
 from oracles.backends.recipe import backend
-from oracles.backends.relax_reader import _generalised, _is_same
+from oracles.backends.relax_symbols import generalised, is_same
 from oracles.config import Config
 from oracles.model import BadModel, Model, ModelFile
 from oracles.outcome import Outcome
@@ -95,11 +95,11 @@ def _symbolic(at: Callable[[Mapping[str, int]], Draft], sizes: Mapping[str, int]
         ).program
 
     try:
-        program = _generalised([sample(n, m) for n in (0, 1) for m in (0, 1)])
+        program = generalised([sample(n, m) for n in (0, 1) for m in (0, 1)])
         symbolic_shapes(program)
         back = specialise(program, {ours[name]: sizes[name] for name in ours})
         further = specialise(program, {name: size + 6 for name, size in DRAWN_SIZES.items()})
-        same = _is_same(back, at(sizes).program) and _is_same(further, sample(6, 6))
+        same = is_same(back, at(sizes).program) and is_same(further, sample(6, 6))
     except (BadModel, IllTyped, Unreadable, ValueError):
         return None
     return program if same and program.symbols else None
