@@ -122,7 +122,7 @@ def _run(worker: Worker, examiner: Examiner, oracle: str, programs: int, start: 
             # No two oracles get the same programs, or the later would find its kernels compiled.
             number = done * len(_ORACLES) + _ORACLES.index(oracle)
             count = min(_BATCH_PROGRAMS, programs - done)
-            worker.run(Batch(examiner.plan, number, oracle, count, (), {}))
+            worker.run(Batch(examiner.plan, number, oracle, count, ()))
     return clock.seconds
 
 

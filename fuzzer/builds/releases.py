@@ -56,8 +56,8 @@ RELEASES = {
             hashes=Path(__file__).with_name("pins") / "0.19.txt",
         ),
         Release("0.25", _OFFICIAL, ("apache-tvm==0.25.0.post1", "apache-tvm-ffi==0.1.12")),
-        Release("0.26", _OFFICIAL, ("apache-tvm==0.26.0", "apache-tvm-ffi==0.1.16")),
-        Release("0.27", _OFFICIAL, ("apache-tvm==0.27.0.post1", "apache-tvm-ffi==0.1.16")),
+        Release("0.26", _OFFICIAL, ("apache-tvm==0.26.0", "apache-tvm-ffi==0.1.14.post1")),
+        Release("0.27", _OFFICIAL, ("apache-tvm==0.27.0.post1", "apache-tvm-ffi==0.1.14.post1")),
     )
 }
 

@@ -13,15 +13,25 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from fuzzer.campaign.intake import Intake
-from fuzzer.campaign.messages import Batch, Broken, Covered, Event, Finished, Plan, Preparing, Ready
+from fuzzer.campaign.messages import (
+    Batch,
+    Broken,
+    Covered,
+    Event,
+    Finished,
+    Paused,
+    Plan,
+    Preparing,
+    Ready,
+)
 from fuzzer.campaign.pool import Pool
 from fuzzer.campaign.progress import Progress
+from fuzzer.campaign.turns import Turns
 from fuzzer.feedback.learned import A_BATCH, Learned
 from fuzzer.feedback.shares import Shares
-from fuzzer.feedback.spotting import MAX_CALLS, Seed
+from fuzzer.feedback.spotting import Seed
 from fuzzer.store.log import Log
 from fuzzer.store.store import Store
-from oracles.judging.bench import Trial
 from oracles.outcome import Build
 from oracles.sandbox.runner import Installation, SetupError
 
@@ -35,6 +45,8 @@ _BATCH_SECONDS = 4.0
 _NEW_CODE = "new code in"
 # The same build may give a few new blocks by chance, as a table grows or a cache is missed.
 _LEAST_NEW_BLOCKS = 12
+# Blocks run out long before bugs do, and then findings must say which arms still yield.
+_BLOCKS_A_FINDING = 200
 _TICK_SECONDS = 0.25
 _SAVE_SECONDS = 2.0
 _HITS_SECONDS = 60.0
@@ -114,7 +126,7 @@ class Campaign:
         self.log = Log(store.work / "campaign.log")
         self.progress = Progress(store, start, budget.seconds, budget.programs, self.log.path)
         self._running: dict[int, Batch] = {}
-        self._batches = self._programs = 0
+        self._batches = self._resumptions = self._programs = 0
         # The blocks and branches that each running batch was the first to reach.
         self._yields: Counter[int] = Counter()
 
@@ -163,7 +175,7 @@ class Campaign:
 
     def _fuzz(self, show: Callable[[Progress], None]) -> None:
         self._intake = intake = Intake(self.progress, self.log, self.installation.plugin)
-        waiting = intake.left_to_reduce()
+        self._turns = Turns(Paused(*item) for item in intake.left_to_reduce().items())
         self._rng = rng = random.Random(self.progress.plans[0].seed)
         self._around = {
             p.scope.ir: list(filter(p.admits, self._feedback.around)) for p in self.progress.plans
@@ -173,7 +185,7 @@ class Campaign:
         self._learned = Learned(self.store.crashes.parent, rng, self._wants, self.log.write)
         try:
             try:
-                self._hand_out(waiting, show)
+                self._hand_out(show)
             finally:
                 intake.close()
         except OSError as error:
@@ -181,10 +193,10 @@ class Campaign:
         except SetupError as error:
             self.progress.error = str(error)
 
-    def _hand_out(self, waiting: dict[str, Trial], show: Callable[[Progress], None]) -> None:
+    def _hand_out(self, show: Callable[[Progress], None]) -> None:
         saved = hits_saved = time.monotonic()
         while not self._is_over():
-            while self.pool.idle() and (batch := self._next_batch(waiting)):
+            while self.pool.idle() and (batch := self._resumption() or self._next_batch()):
                 self.pool.submit(batch)
             if not self._running and self._programs == self.budget.programs:
                 break
@@ -200,7 +212,36 @@ class Campaign:
         for event in self.pool.events(0):
             self._handle(event)
 
-    def _next_batch(self, waiting: dict[str, Trial]) -> Batch | None:
+    def _batch(self, plan: Plan, number: int, oracle: str, count: int) -> Batch:
+        return Batch(
+            plan,
+            number,
+            oracle,
+            count,
+            self._intake.known,
+            takes_turns=self._takes_turns(),
+            live=frozenset(self.progress.sightings),
+            preparation=self._preparation,
+        )
+
+    def _takes_turns(self) -> bool:
+        return self.budget.programs is None and self._turns.has_time(self.progress.seconds_left)
+
+    def _resumption(self) -> Batch | None:
+        if not (paused := self._turns.take(at_once=not self._takes_turns())):
+            return None
+        plan = max(self.progress.plans, key=lambda one: one.scope.ir == paused.trial.subject.ir)
+        oracle = paused.trial.oracle if paused.trial.oracle in plan.oracles else plan.oracles[0]
+        if not self.pool.takes(plan, oracle):
+            self._turns.add(paused)
+            return None
+        # With a number of its own, so that the programs of a seed stay the same.
+        self._resumptions += 1
+        batch = replace(self._batch(plan, -self._resumptions, oracle, 0), resumed=paused)
+        self._running[batch.number] = batch
+        return batch
+
+    def _next_batch(self) -> Batch | None:
         plans = {
             (plan.scope.ir, name): plan for plan in self.progress.plans for name in plan.oracles
         }
@@ -208,17 +249,14 @@ class Campaign:
         if (most := self.budget.programs) is not None:
             count = min(count, max(1, most // len(plans)), most - self._programs)
         able = [arm for arm, plan in plans.items() if self.pool.takes(plan, arm[1])]
-        if not able or not (count or waiting):
+        if not able or not count:
             return None
         ir, oracle = arm = self._shares.take(able)
         plan = plans[arm]
         self._batches += 1
         self._programs += count
-        resumed = dict([waiting.popitem()] if waiting else [])
-        live = frozenset(self.progress.sightings)
-        batch = Batch(plan, self._batches, oracle, count, self._intake.known, resumed, live=live)
         seeds = tuple(self._rng.sample(self._around[ir], min(len(self._around[ir]), A_BATCH)))
-        batch = replace(batch, preparation=self._preparation, seeds=seeds)
+        batch = replace(self._batch(plan, self._batches, oracle, count), seeds=seeds)
         # Counted programs depend on nothing that was learned, or a seed would not repeat them.
         if most is None:
             batch = replace(batch, seconds=_BATCH_SECONDS)
@@ -232,7 +270,7 @@ class Campaign:
     def _covered(self, event: Covered) -> None:
         new = self.progress.coverage.add(event.news, self.progress.elapsed)
         self._yields[event.batch] += new
-        if new >= _LEAST_NEW_BLOCKS and event.program and len(event.program.operators) <= MAX_CALLS:
+        if new >= _LEAST_NEW_BLOCKS and event.program:
             batch = self._running[event.batch]
             program = batch.plan.language.grammar.canonical(event.program)[0]
             self._learned.add(Seed(batch.plan.scope.ir, _new_code(batch.oracle), program))
@@ -242,17 +280,27 @@ class Campaign:
         is_allowed = follows_coverage or not seed.signal.startswith(_NEW_CODE)
         return is_allowed and bool(seed.program.operators) and is_wanted(self.progress.plans, seed)
 
+    def _finished(self, event: Finished) -> None:
+        batch, yielded = self._running.pop(event.batch), self._yields.pop(event.batch, 0)
+        on_failures = event.seconds_on_new, event.seconds_on_known
+        self._turns.charge(event.seconds + sum(on_failures), bool(batch.resumed))
+        if batch.resumed:
+            return
+        arm = batch.plan.scope.ir, batch.oracle
+        if self.budget.programs is None:
+            yielded += _BLOCKS_A_FINDING * event.first_met
+            self._shares.finish(arm, event.seconds, yielded, *on_failures)
+        else:
+            # Counting programs must not depend on the clock, or a seed would not repeat them.
+            self._shares.finish(arm, 1.0, 0)
+        if batch.seeds:
+            self._learned.charge(batch.seeds[0], event.seconds)
+
     def _handle(self, event: Event) -> None:
         if isinstance(event, Finished):
-            batch = self._running.pop(event.batch)
-            # Counting programs must not depend on the clock, or a seed would not repeat them.
-            seconds = event.seconds if self.budget.programs is None else 1.0
-            yielded = self._yields.pop(event.batch, 0)
-            self._shares.finish(
-                (batch.plan.scope.ir, batch.oracle), seconds, yielded, event.seconds_on_new
-            )
-            if batch.seeds:
-                self._learned.charge(batch.seeds[0], event.seconds)
+            self._finished(event)
+        elif isinstance(event, Paused):
+            self._turns.add(event)
         elif isinstance(event, Covered):
             self._covered(event)
         elif isinstance(event, Preparing):

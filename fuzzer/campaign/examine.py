@@ -27,6 +27,8 @@ class Examiner:
         self.follow_up, self.spotter = FollowUp(runner, plan, emit), Spotter()
         # Whether to avoid what is known to fail. A user who asks about one model wants it all.
         self.steers = True
+        # Or else nothing that is tested may depend on the clock.
+        self.is_timed = False
         self._failures: list[tuple[Trial, Failure, Callable[[], bool]]] = []
         self._usable: dict[Config, bool] = {}
         # Of the present program.
@@ -88,7 +90,7 @@ class Examiner:
         known, language, compared = self.follow_up.known, self.plan.language, []
         held = known.held_by(self.plan.scope.ir, bench.program) if self.steers else []
         for baseline, subject in pairs:
-            if not known.avoids(held, subject, rng):
+            if not (known.avoids(held, subject, rng) or self._must_wait(subject)):
                 self._compare(oracle, bench, baseline, subject, rng)
                 compared.append((baseline, subject))
             if not self._usable.get(self.plan.scope.plain, True):
@@ -98,6 +100,12 @@ class Examiner:
         for signal in language.signals(bench, compared):
             if seed := self.spotter.seed(language.grammar, bench.program, signal):
                 self.emit(seed)
+
+    def _must_wait(self, subject: Config) -> bool:
+        """The passes that the user came to test may take all the time."""
+        names = [step.name for step in subject.passes]
+        is_spent = self.is_timed and self.follow_up.allowances.are_spent(names)
+        return is_spent and not self.plan.is_asked_for(names)
 
     def _compare(
         self, oracle: str, bench: Bench[Any], baseline: Config, subject: Config, rng: random.Random

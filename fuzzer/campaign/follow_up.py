@@ -6,23 +6,27 @@ import json
 import re
 import time
 import uuid
-from collections import Counter
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from fuzzer.campaign.messages import Event, Found, Logged, Plan, Reducing, Rerun
+from fuzzer.campaign.allowances import Allowances
+from fuzzer.campaign.messages import Event, Found, Logged, Paused, Plan, Reducing, Rerun
 from fuzzer.campaign.tally import Tally
 from fuzzer.triage.finding import Finding
 from fuzzer.triage.known import Known
 from fuzzer.triage.locating.driver import located
 from fuzzer.triage.script_check import with_checked_script
-from fuzzer.triage.triage import NotConfirmed, Triage
+from fuzzer.triage.triage import NotConfirmed, OutOfTime, Repeats, Triage
 from oracles.checks.oracle import REFERENCE
 from oracles.config import WITNESS
 from oracles.judging.bench import Trial
-from oracles.languages.trials import as_written, language_of, trial_to_json
+from oracles.languages.trials import as_written, judge, language_of, trial_to_json
 from oracles.outcome import REFUSAL, Failure
 from oracles.sandbox.runner import Runner
+
+# The seconds of each turn of a reduction. After the last it is stored as it is.
+TURNS = (6.0, 12.0, 24.0, 48.0)
 
 
 class Audits:
@@ -51,13 +55,21 @@ class FollowUp:
         self.runner, self.plan, self.emit = runner, plan, emit
         self.known = Known(runner, lambda id_, state: emit(Rerun(id_, state)))
         self.tally = Tally()
-        self.seconds_on_new = 0.0
+        self.takes_turns = False
+        # Since the batch began, on "new" and on "known" failures.
+        self.seconds: dict[str, float] = defaultdict(float)
+        # The ids of the findings that it has met since then.
+        self.met: set[str] = set()
+        self.allowances = Allowances()
         self._audits = Audits()
+        # The key of the last reduction that was put off.
+        self._paused = ""
 
     def flush(self) -> None:
         tally, self.tally = self.tally, Tally()
         tally.fast_paths, self.runner.fast_counts = self.runner.fast_counts, Counter()
         tally.disagreements, self.runner.disagreements = self.runner.disagreements, Counter()
+        self.met.update(tally.hits)
         ir = self.plan.scope.ir
         tally.languages[ir, "programs"] = tally.events["programs"]
         tally.languages[ir, "verdicts"] = tally.verdicts
@@ -72,7 +84,7 @@ class FollowUp:
         self,
         trial: Trial,
         failure: Failure,
-        key: str = "",
+        resumed: Paused | None = None,
         is_subjects: Callable[[], bool] = lambda: True,
     ) -> None:
         """`is_subjects` says whether the baseline is sound. It is dear, so it is asked last."""
@@ -82,7 +94,10 @@ class FollowUp:
                 return
             trial, failure = underlying
         if failure.is_finding:
-            self._sort_out(trial, failure, key, is_subjects)
+            start = time.monotonic()
+            self._sort_out(trial, failure, resumed, is_subjects)
+            for step in trial.subject.passes[-1:]:
+                self.allowances.charge(failure.culprit or step.name, time.monotonic() - start)
         elif not is_subjects():
             return
         elif failure.kind == REFUSAL:
@@ -91,23 +106,39 @@ class FollowUp:
             self.tally.events["invalid"] += 1
             self.log(f"invalid: {failure.detail or failure.message}", trial)
 
+    def resume(self, paused: Paused) -> None:
+        self._paused = ""
+        try:
+            if failure := paused.failure or judge(self.runner, paused.trial).failure:
+                self.handle(paused.trial, failure, paused)
+        finally:
+            if self._paused != paused.key:
+                self.emit(Reducing(paused.key, None))
+
+    def _charge(self, what: str, start: float) -> None:
+        self.tally.seconds[what] += (seconds := time.monotonic() - start)
+        self.seconds[what] += seconds
+
     def _sort_out(
-        self, trial: Trial, failure: Failure, key: str, is_subjects: Callable[[], bool]
+        self,
+        trial: Trial,
+        failure: Failure,
+        resumed: Paused | None,
+        is_subjects: Callable[[], bool],
     ) -> None:
         start, known = time.monotonic(), self.known
         # One that was stored unreduced is its own explanation.
-        explained = (trial, failure) if key in known.findings else known.explain(trial, failure)
-        self.tally.seconds["known"] += time.monotonic() - start
+        is_stored = resumed and resumed.key in known.findings
+        explained = (trial, failure) if is_stored else known.explain(trial, failure)
+        self._charge("known", start)
         recognised = explained if isinstance(explained, str) else ""
-        if recognised and not (self._audits.is_due(recognised) and is_subjects()):
+        if recognised and (resumed or not (self._audits.is_due(recognised) and is_subjects())):
             self.tally.hits[recognised] += 1
         elif recognised or is_subjects():
             start = time.monotonic()
             case = (trial, failure) if isinstance(explained, str) else explained
-            new = self._reduce(*case, key, recognised)
-            seconds = time.monotonic() - start
-            self.tally.seconds["new" if new else "known"] += seconds
-            self.seconds_on_new += seconds * new
+            is_new = self._reduce(*case, resumed, recognised)
+            self._charge("new" if is_new else "known", start)
 
     def _is_the_plain_builds(self, trial: Trial, finding: Finding) -> bool:
         """Only the reference oracle reports what goes wrong with no pass, target or the like."""
@@ -119,10 +150,12 @@ class FollowUp:
         plain, subject = self.plan.scope.plain, finding.trial.subject
         return replace(subject, level=subject.level or 0, guarded=False) == plain
 
-    def _reduce(self, trial: Trial, failure: Failure, key: str, recognised: str) -> bool:
-        """Whether it gave a new finding. One that was `recognised` is being audited."""
+    def _reduce(
+        self, trial: Trial, failure: Failure, resumed: Paused | None, recognised: str
+    ) -> bool:
+        """Whether it gave a new finding, or may yet. One that was `recognised` is being audited."""
         steps, start = [trial], time.monotonic()
-        resumed, key = bool(key), key or uuid.uuid4().hex
+        key, turn = (resumed.key, resumed.turns_had) if resumed else (uuid.uuid4().hex, 0)
 
         def keep(smaller: Trial) -> None:
             steps.append(smaller)
@@ -134,41 +167,62 @@ class FollowUp:
 
         self.flush()
         keep(steps.pop())
-        triage = Triage(self.runner, self.plan.seed, on_progress=keep)
+        on_confirmed = None if recognised else hold
+        triage = Triage(self.runner, self.plan.seed, on_progress=keep, on_confirmed=on_confirmed)
+        if key not in self.known.findings:
+            triage = replace(triage, twin_of=self.known.twin_of)
+        # An audit that waited would be taken for a hit when its turn came.
+        if self.takes_turns and not recognised:
+            triage = replace(triage, seconds=TURNS[turn], pauses=turn + 1 < len(TURNS))
         try:
-            finding = replace(triage, on_confirmed=None if recognised else hold).finding(
-                trial, failure
-            )
+            finding = triage.finding(trial, failure)
+        except OutOfTime as pause:
+            self._paused = key
+            self.emit(Paused(key, pause.args[0], pause.args[1], turn + 1))
+            return True
+        except Repeats as repeats:
+            twins = {str(repeats): True}
+            self.tally.hits[str(repeats)] += 1
         except NotConfirmed as reason:
             self.emit(Reducing(key, None))
             self.tally.events["unconfirmed"] += 1
             self.log(f"unconfirmed {failure.kind}, because {reason}: {failure.message}", steps[-1])
             return False
-        if not resumed and self._is_the_plain_builds(trial, finding):
-            self.emit(Reducing(key, None))
-            self.tally.events["blocked"] += 1
-            return False
-        twins = self.known.twins(finding)
-        if not (twin := next((id_ for id_, fails in twins.items() if fails), "")):
+        else:
+            is_inherited = resumed and not resumed.failure
+            if not is_inherited and self._is_the_plain_builds(trial, finding):
+                self.emit(Reducing(key, None))
+                self.tally.events["blocked"] += 1
+                return False
+            twins = self.known.twins(finding)
+            self._report(key, finding, twins)
+        self.emit(Reducing(key, None))
+        twin = next((id_ for id_, fails in twins.items() if fails), "")
+        took = f"in {time.monotonic() - start:.1f} s"
+        if recognised:
+            overturned = recognised not in twins
+            self.tally.events.update(["audited", *["overturned"] * overturned])
+            outcome = f"overturned by {twin or finding.id}" if overturned else "upheld"
+            self.log(f"audit of a hit on {recognised}: {outcome}, {took}", trial)
+        elif twin:
+            self.log(f"reduced again: {twin}, {took}", trial)
+            # The calls as they were drawn, before their operators and dtypes were made plain.
+            stored = self.known.findings[twin]
+            own = [step for step in steps if step.subject.ir == stored.ir] or [stored.trial]
+            drawn = next(
+                s for s in own if len(s.program.operators) <= len(own[-1].program.operators)
+            )
+            self.known.learn_variant(twin, as_written(drawn))
+        return not twin
+
+    def _report(self, key: str, finding: Finding, twins: Mapping[str, bool]) -> None:
+        if is_new := not any(twins.values()):
             finding = located(self.runner, with_checked_script(self.runner, finding))
         if finding.script_fault:
             self.tally.events["invalid"] += 1
             self.log(f"invalid: the script of {finding.id}: {finding.script_fault}", finding.trial)
         self.emit(Found(key, finding, twins))
-        self.emit(Reducing(key, None))
-        took = f"in {time.monotonic() - start:.1f} s"
-        if recognised:
-            overturned = recognised not in twins
-            self.tally.events.update(["audited", *["overturned"] * overturned])
-            outcome = f"overturned by {finding.identity.keys[0]}" if overturned else "upheld"
-            self.log(f"audit of a hit on {recognised}: {outcome}, {took}", trial)
-        elif twin:
-            self.log(f"reduced again: {twin}, {took}", trial)
-            # The calls as they were drawn, before their operators and dtypes were made plain.
-            small = (s for s in steps if len(s.program.operators) <= finding.calls)
-            drawn = next((s for s in small if s.subject.ir == finding.ir), finding.trial)
-            self.known.learn_variant(twin, as_written(drawn))
-        if not twin:
+        if is_new:
             own = replace(finding, id=key) if key in self.known.findings else finding
             self.known.learn([own], [own.id])
-        return not twin
+            self.met.add(own.id)

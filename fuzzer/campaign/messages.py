@@ -15,7 +15,7 @@ from oracles.checks.oracle import Oracle, Scope
 from oracles.judging.bench import Trial
 from oracles.languages import LANGUAGES
 from oracles.languages.language import Language
-from oracles.outcome import Build
+from oracles.outcome import Build, Failure
 from oracles.sandbox.coverage.meter import Reached
 
 
@@ -60,6 +60,17 @@ class Plan:
 
 
 @dataclass(frozen=True)
+class Paused:
+    """A reduction that waits for its next turn."""
+
+    key: str
+    trial: Trial
+    # None if an earlier campaign left it.
+    failure: Failure | None = None
+    turns_had: int = 0
+
+
+@dataclass(frozen=True)
 class Batch:
     """Programs for one oracle, from one varied profile. The plan and `number` decide them."""
 
@@ -69,9 +80,11 @@ class Batch:
     count: int
     # The stored findings. A pool leaves out those that the worker has been sent already.
     known: tuple[Finding, ...]
-    # Failures that an earlier campaign had not finished reducing, by key.
-    unfinished: Mapping[str, Trial]
-    # No further program is begun after this long. Time on new findings does not count.
+    # To go on with, before any program.
+    resumed: Paused | None = None
+    # Whether a slow reduction is `Paused`.
+    takes_turns: bool = False
+    # No further program is begun after this long. Time on failures does not count.
     seconds: float = float("inf")
     # If there are any, they raised one signal, and the programs are their neighbours.
     seeds: tuple[Seed, ...] = ()
@@ -149,9 +162,12 @@ class Covered:
 @dataclass(frozen=True)
 class Finished:
     batch: int
-    # Without the time that went on new findings: an oracle is not held back for finding them.
+    # Without the time that went on failures: an oracle is not held back for finding them.
     seconds: float
     seconds_on_new: float = 0.0
+    seconds_on_known: float = 0.0
+    # The findings that nothing had met before in this campaign.
+    first_met: int = 0
 
 
 Event: TypeAlias = (
@@ -159,6 +175,7 @@ Event: TypeAlias = (
     | Broken
     | Tally
     | Reducing
+    | Paused
     | Found
     | Rerun
     | Seed

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import random
 import time
 import traceback
@@ -20,16 +21,15 @@ from fuzzer.campaign.messages import (
     Logged,
     Plan,
     Preparing,
-    Reducing,
 )
 from fuzzer.campaign.novelty import Novelty
 from fuzzer.feedback.depth import deepened
+from fuzzer.feedback.spotting import MAX_CALLS
 from generators.core.choices import Chooser
 from generators.core.interest import Interest
 from generators.core.strategies import drawer
 from oracles.checks.oracle import Oracle, Scope
-from oracles.judging.bench import Trial
-from oracles.languages.trials import judge, trial_to_json
+from oracles.languages.trials import trial_to_json
 from oracles.sandbox.runner import Installation, Runner, SetupError
 from oracles.sandbox.watch import cpu_seconds_with_children
 
@@ -60,11 +60,12 @@ class Worker:
         follow_up = examiner.follow_up
         follow_up.plan = plan
         follow_up.known.learn(batch.known, batch.live)
-        follow_up.seconds_on_new = 0.0
-        for key, trial in batch.unfinished.items():
-            with self._own_faults(examiner, partial(trial_to_json, trial)):
-                self._resume(examiner, key, trial)
-            self.emit(Reducing(key, None))
+        examiner.is_timed, follow_up.takes_turns = math.isfinite(batch.seconds), batch.takes_turns
+        follow_up.seconds.clear()
+        follow_up.met.clear()
+        if batch.resumed:
+            with self._own_faults(examiner, partial(trial_to_json, batch.resumed.trial)):
+                follow_up.resume(batch.resumed)
         rng = random.Random(f"{plan.seed} {batch.number}")
         choose = Chooser(rng.randint)
         profile = grammar.vary(plan.profile, choose)
@@ -96,19 +97,21 @@ class Worker:
                     if profile.interest:
                         self._deepen(examiner, scope, program)
             if news := self.runner.meter.take():
-                self.emit(Covered(batch.number, news, program))
+                is_small = program and len(program.operators) <= MAX_CALLS
+                self.emit(Covered(batch.number, news, program if is_small else None))
             self.runner.tidy()
             if time.monotonic() - flushed > _FLUSH_SECONDS:
                 follow_up.flush()
                 flushed = time.monotonic()
-            if time.monotonic() - start - follow_up.seconds_on_new > batch.seconds:
+            if time.monotonic() - start - sum(follow_up.seconds.values()) > batch.seconds:
                 break
         before, self._cpu_seconds = self._cpu_seconds, cpu_seconds_with_children()
         spent = round(1000 * max(0.0, self._cpu_seconds - before))
         examiner.tally.languages[plan.scope.ir, "cpu_milliseconds"] += spent
         follow_up.flush()
-        on_new = follow_up.seconds_on_new
-        self.emit(Finished(batch.number, time.monotonic() - start - on_new, on_new))
+        on_failures = follow_up.seconds["new"], follow_up.seconds["known"]
+        testing, met = time.monotonic() - start - sum(on_failures), follow_up.met - batch.live
+        self.emit(Finished(batch.number, testing, *on_failures, len(met)))
 
     def _informed(self, plan: Plan, oracle: Oracle) -> Scope:
         scope = plan.scope
@@ -148,10 +151,6 @@ class Worker:
             self._novelty.offer(scope.ir, sites, partial(examiner.examine_as_users_build, bench))
         for evaluation in bench.references:
             examiner.tally.elements.update(language.grammar.unjudged(program, evaluation))
-
-    def _resume(self, examiner: Examiner, key: str, trial: Trial) -> None:
-        if failure := judge(self.runner, trial).failure:
-            examiner.follow_up.handle(trial, failure, key)
 
     @contextmanager
     def _own_faults(self, examiner: Examiner, shown: Callable[[], object]) -> Iterator[None]:

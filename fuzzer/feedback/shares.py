@@ -69,10 +69,12 @@ class Shares:
         accounts[arm].running += 1
         return arm
 
-    def finish(self, arm: Arm, seconds: float, yielded: float, on_new: float = 0.0) -> None:
-        """Seconds `on_new` findings hold no arm back, but none is taken from those asked for."""
+    def finish(
+        self, arm: Arm, seconds: float, yielded: float, on_new: float = 0.0, on_known: float = 0.0
+    ) -> None:
+        """Seconds on failures take nothing from an arm's floor, nor from the arms asked for."""
         one = self._accounts[arm]
-        self._elsewhere += on_new * (arm not in self._asked)
+        self._elsewhere += (on_new + on_known) * (arm not in self._asked)
         kept = 0.5 ** (seconds / max(_LEAST_MEMORY_SECONDS, _MEMORY * one.seconds))
         one.running, one.finished, one.seconds = (
             one.running - 1,
@@ -82,5 +84,5 @@ class Shares:
         # A first batch reaches what any would, so it says nothing.
         if one.finished > 1:
             one.recent_yield = kept * one.recent_yield + yielded
-            one.recent_seconds = kept * one.recent_seconds + seconds
+            one.recent_seconds = kept * one.recent_seconds + seconds + on_known
         one.charged += seconds / self.share(arm)

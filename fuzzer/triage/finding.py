@@ -199,9 +199,11 @@ class Finding:
     @property
     def size(self) -> tuple[float, ...]:
         """Of two reproducers of one bug, the better one is less."""
-        trial = self.trial
-        sizes = size_of_config(trial.subject), *self.language.grammar.size(trial.program)
-        return not self.reduced, self.is_flaky, *sizes
+        return not self.reduced, self.is_flaky, *size_of(self.trial)
+
+
+def size_of(trial: Trial) -> tuple[float, ...]:
+    return size_of_config(trial.subject), *language_of(trial).grammar.size(trial.program)
 
 
 def with_id(finding: Finding) -> Finding:

@@ -15,8 +15,8 @@ from functools import partial
 from typing import Any
 
 from fuzzer.triage import evidence
-from fuzzer.triage.finding import Finding
-from fuzzer.triage.identity import marks_of
+from fuzzer.triage.finding import Finding, size_of
+from fuzzer.triage.identity import identify, marks_of
 from fuzzer.triage.replay import FAILS, rerun, shows_as_recorded
 from fuzzer.triage.symptom import Symptom
 from fuzzer.triage.triage import CANDIDATE_HANG_SECONDS
@@ -28,7 +28,7 @@ from oracles.config import Config
 from oracles.judging.bench import Trial
 from oracles.languages import LANGUAGES
 from oracles.languages.trials import as_written, judge, language_of, last_run
-from oracles.outcome import Failure
+from oracles.outcome import Culprit, Failure
 from oracles.sandbox.runner import Runner
 
 # Even of the programs that always fail by a trigger this share is let through, so that the
@@ -117,6 +117,17 @@ class Known:
         key = finding.identity.keys[0]
         alike = (one for one in self.findings.values() if one.identity.keys[0] == key)
         return {one.id: self.still_fails(one) for one in alike}
+
+    def twin_of(self, trial: Trial, failure: Failure) -> str:
+        """A stored finding that still fails, with this reduced trial's first key, and no larger."""
+        if trial.subject.rewrites or trial.baseline.rewrites:
+            return ""
+        sites = language_of(trial).grammar.sites(trial.program, trial.inputs[-1])
+        plugin = self._runner.installation.plugin or ""
+        key = identify(failure, trial.subject, sites, Culprit(""), plugin).keys[0]
+        alike = (one for one in self.findings.values() if one.identity.keys[0] == key)
+        smaller = (one for one in alike if one.size <= (False, False, *size_of(trial)))
+        return next((one.id for one in smaller if self.still_fails(one)), "")
 
     def _is_held(self, trigger: Trigger, sites: Sequence[Site], failure: Failure) -> bool:
         finding = trigger.finding

@@ -14,7 +14,7 @@ _CONDITION = re.compile(
 _PRINTED_CODE = re.compile(r"# from tvm\.script|\bfn \(|\bdef @")
 _BRACKETED = re.compile(r"\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}|\"[^\"]*\"|`[^`]*`|(?<!\w)'[^']*'")
 # Words that are names: of a dtype, or of variables.
-_NAMES = ("bool", "lv", "gv", "n", "m")
+_NAMES = ("bool", "lv", "gv", "n", "m", "p")
 # An error raised here is about whatever code some lowering produced, and does not name it.
 _SHARED_PLACE = re.compile(r"^(tirx?|te|ir|arith|ffi|runtime|script|node|cython)/\S*$|^\S*tvm_ffi")
 # These check types and scopes. They notice a fault that was made earlier, each in its own words.

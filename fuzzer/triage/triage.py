@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 
@@ -38,6 +39,14 @@ class NotConfirmed(Exception):
     """The failure is not reported. The message says why."""
 
 
+class OutOfTime(Exception):
+    """The reduction is to go on later. Its arguments are the best trial, and its failure."""
+
+
+class Repeats(Exception):
+    """It was reduced to the stored finding with this id."""
+
+
 @dataclass(frozen=True)
 class Triage:
     runner: Runner
@@ -47,6 +56,10 @@ class Triage:
     on_progress: Callable[[Trial], None] = lambda _trial: None
     # Given the failure once it is confirmed, as a finding that is not reduced.
     on_confirmed: Callable[[Finding], None] | None = None
+    # When `seconds` are spent it raises `OutOfTime`, and does not settle for what it has.
+    pauses: bool = False
+    # The id of a stored finding that makes this reduced failure needless, if there is one.
+    twin_of: Callable[[Trial, Failure], str] = lambda _trial, _failure: ""
 
     def afresh(self, trial: Trial, repeats: int = 1) -> Verdict:
         """In a new process, through TVM's stock build."""
@@ -54,27 +67,40 @@ class Triage:
             return judge(self.runner, replace(trial, inputs=trial.inputs * repeats), stock=True)
 
     def finding(self, trial: Trial, failure: Failure) -> Finding:
-        """Raises `NotConfirmed`."""
+        """Raises `NotConfirmed`, `OutOfTime` and `Repeats`."""
         language = language_of(trial)
+        if failure.kind == "hang" and (quick := self._quick_hang(trial, failure)):
+            return quick
         trial, verdict, repeats = self._confirm(language.hardened(trial, failure))
         assert verdict.failure
         failure = verdict.failure
         if self.on_confirmed and not last_run(self.runner, trial).evaluation.undefined:
             self.on_confirmed(self._describe(trial, [verdict], repeats, reduced=False))
-        if failure.kind == "hang":
-            # A candidate may be only slow, so one that is left must hang for the full time too.
-            with self.runner.waiting(CANDIDATE_HANG_SECONDS):
-                quick, _ = self.reduce(trial, failure)
-            if verdicts := self._count_failures(quick, failure, 1):
-                return self._describe(quick, verdicts, 1)
         # Whatever depends on the state of a process can only be reduced in new ones.
         for stock in (False, True):
             reduced, reduced_failure = self.reduce(trial, failure, repeats, stock)
             if upstream := language.upstream(self.runner, reduced, reduced_failure):
                 return self.finding(*upstream)
-            if verdicts := self._count_failures(reduced, reduced_failure, repeats):
-                return self._describe(reduced, verdicts, repeats)
+            if finding := self._confirmed(reduced, reduced_failure, repeats):
+                return finding
         raise NotConfirmed("once reduced, it did not fail again in a new process")
+
+    def _quick_hang(self, trial: Trial, failure: Failure) -> Finding | None:
+        """To wait the full time is dear, so a hang is reduced before it is confirmed.
+
+        None if what is left is only slow.
+        """
+        with suppress(NotConfirmed):
+            with self.runner.waiting(CANDIDATE_HANG_SECONDS):
+                reduced, _ = self.reduce(replace(trial, inputs=trial.inputs[-1:]), failure)
+            return self._confirmed(reduced, failure, 1)
+        return None
+
+    def _confirmed(self, reduced: Trial, failure: Failure, repeats: int) -> Finding | None:
+        if twin := self.twin_of(reduced, failure):
+            raise Repeats(twin)
+        verdicts = self._count_failures(reduced, failure, repeats)
+        return self._describe(reduced, verdicts, repeats) if verdicts else None
 
     def _confirm(self, trial: Trial) -> tuple[Trial, Verdict, int]:
         alone = replace(trial, inputs=trial.inputs[-1:])
@@ -93,12 +119,18 @@ class Triage:
     def reduce(
         self, trial: Trial, failure: Failure, repeats: int = 1, stock: bool = False
     ) -> tuple[Trial, Failure]:
-        """Raises `NotConfirmed`."""
-        settings = Settings(time.monotonic() + self.seconds, repeats, stock, self.on_progress)
+        """Raises `NotConfirmed` and `OutOfTime`."""
+        # What fails only sometimes might not be confirmed a second time.
+        pauses = self.pauses and repeats == 1 and not stock
+        seconds = self.seconds if pauses == self.pauses else REDUCTION_SECONDS
+        settings = Settings(time.monotonic() + seconds, repeats, stock, self.on_progress)
         reducer = Reducer(self.runner, trial, failure, settings)
         reduced = reducer.run()
+        if pauses and reducer.is_cut_short:
+            raise OutOfTime(reducer.best, reducer.failure)
         if has_slipped(self.runner, trial, reduced, reducer.failure):
-            reducer = Reducer(self.runner, trial, failure, replace(settings, fillers=False))
+            settings = replace(settings, deadline=time.monotonic() + seconds, fillers=False)
+            reducer = Reducer(self.runner, trial, failure, settings)
             reduced = reducer.run()
         if reducer.undefined:
             raise NotConfirmed("it could not be separated from undefined behaviour")
@@ -173,7 +205,7 @@ class Triage:
         if not (trial.subject.rewrites or trial.baseline.rewrites):
             return None
         alone = replace(as_written(trial), baseline=WITNESS)
-        triage = Triage(self.runner, seconds=self.seconds)
+        triage = Triage(self.runner, seconds=REDUCTION_SECONDS if self.pauses else self.seconds)
         return triage.reduce(alone, failure, repeats)[0] if reduced else alone
 
     def script(self, trial: Trial, failure: Failure, sometimes: bool) -> Script:

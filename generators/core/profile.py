@@ -22,6 +22,8 @@ class Profile:
     max_size: int = 1 << 13
     # How often a dim is long, when the feature is on.
     long_rate: float = 0.12
+    # How often a long dim is longer than a block of GPU threads.
+    huge_rate: float = 0.2
     # The motifs to draw, by name, in nearly every program. By default any, in about half of them.
     motifs: tuple[str, ...] = ()
     # How many of them a program holds at least, if there is room.

@@ -44,7 +44,9 @@ class Builder(Chooser):
         self._names = 0
         self._leaf_kind = ""
         self.symbols = (
-            self.sample(list(DRAWN_SIZES), self.choice((1, 1, 2))) if self.has("symbolic") else []
+            self.sample(list(DRAWN_SIZES), self.choice((1, 1, 2, 3)))
+            if self.has("symbolic")
+            else []
         )
         self._dims = [DRAWN_SIZES[symbol] for symbol in self.symbols]
 
@@ -68,7 +70,7 @@ class Builder(Chooser):
             size = self.choice(self._dims)
         elif self.has("long") and self.chance(self.profile.long_rate):
             size = self.choice((self.choice(_LONG_DIMS), self.integer(31, 70)))
-            size = self.choice(_HUGE_DIMS) if self.chance(0.2) else size
+            size = self.choice(_HUGE_DIMS) if self.chance(self.profile.huge_rate) else size
             while any(size % DRAWN_SIZES[symbol] == 0 for symbol in self.symbols):
                 size += 1
         else:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import re
 from collections.abc import Sequence
 from functools import lru_cache
@@ -27,7 +26,7 @@ from generators.graph.program import (
     Dim,
     Program,
 )
-from generators.graph.symbols import DRAWN_SIZES, Sizes, fitted, size_of, specialise
+from generators.graph.symbols import DRAWN_SIZES, Sizes, fitted, size_of, specialise, subsets
 
 Types: TypeAlias = dict[str, TensorType]
 SymbolicShapes: TypeAlias = dict[str, tuple[Dim, ...]]
@@ -83,11 +82,11 @@ def infer(program: Program, sizes: Sizes | None = None) -> Types:
 
 
 # A program is typed many times on its way through a campaign.
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=32)
 def _infer(program: Program, sizes: tuple[tuple[str, int], ...]) -> Types:
     require(len(program.calls) <= MAX_CALLS, f"there are more than {MAX_CALLS} calls")
     if symbols := program.symbols:
-        require(set(symbols) <= set(DRAWN_SIZES), "the symbols are n and m")
+        require(set(symbols) <= set(DRAWN_SIZES), f"the symbols are {', '.join(DRAWN_SIZES)}")
         program = specialise(program, dict(sizes) or {name: DRAWN_SIZES[name] for name in symbols})
     types: Types = {}
 
@@ -129,18 +128,16 @@ def symbolic_shapes(program: Program) -> SymbolicShapes:
     symbols = program.symbols
     if not symbols:
         return {name: tensor.shape for name, tensor in infer(program).items()}
-    n, m = DRAWN_SIZES["n"], DRAWN_SIZES["m"]
-    at: dict[tuple[int, int], Types] = {}
-    for i, j in itertools.product((0, 1), repeat=2):
-        key = (i * ("n" in symbols), j * ("m" in symbols))
-        sizes = {"n": n + i, "m": m + j}
-        at[i, j] = at.get(key) or infer(program, {name: sizes[name] for name in symbols})
-
+    at = {
+        larger: infer(program, {name: DRAWN_SIZES[name] + (name in larger) for name in symbols})
+        for larger in subsets(symbols)
+    }
     shapes = {}
-    for name in at[0, 0]:
+    for name in at[()]:
         samples = [types[name].shape for types in at.values()]
         require(len(set(map(len, samples))) == 1, "a rank depends on a symbol")
-        shapes[name] = tuple(itertools.starmap(fitted, zip(*samples, strict=True)))
+        dims = (dict(zip(at, sizes, strict=True)) for sizes in zip(*samples, strict=True))
+        shapes[name] = tuple(map(fitted, dims))
     return shapes
 
 

@@ -1,10 +1,11 @@
-"""Symbolic dims: sums of products of the symbols `n` and `m`, written like "n*4+1"."""
+"""Symbolic dims: sums of products of the symbols `n`, `m` and `p`, written like "n*4+1"."""
 
 from __future__ import annotations
 
+import itertools
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -15,10 +16,12 @@ Sizes: TypeAlias = Mapping[str, int]
 
 # A program is drawn at these sizes, and then they are replaced by the symbols. They are primes
 # that the generator otherwise avoids in such a program, so a multiple of one is no coincidence.
-DRAWN_SIZES = {"n": 7, "m": 11}
+DRAWN_SIZES = {"n": 7, "m": 11, "p": 13}
 
-_TERM = r"(?:[nm]|[1-9]\d{0,8})(?:\*(?:[nm]|[1-9]\d{0,8})){0,2}"
-_EXPRESSION = re.compile(rf"-?{_TERM}(?:[+-]{_TERM}){{0,3}}", re.ASCII)
+_SYMBOL = f"[{''.join(DRAWN_SIZES)}]"
+_FACTOR = rf"(?:{_SYMBOL}|[1-9]\d{{0,8}})"
+_TERM = rf"{_FACTOR}(?:\*{_FACTOR}){{0,{len(DRAWN_SIZES)}}}"
+_EXPRESSION = re.compile(rf"-?{_TERM}(?:[+-]{_TERM}){{0,{2 ** len(DRAWN_SIZES) - 1}}}", re.ASCII)
 
 
 def size_of(dim: Dim, sizes: Sizes) -> int:
@@ -43,16 +46,25 @@ def expression(coefficients: Mapping[str, int]) -> Dim:
         if factor
     ]
     text = "".join(terms).lstrip("+")
-    return text if re.search("[nm]", text) else int(text or 0)
+    return text if re.search(_SYMBOL, text) else int(text or 0)
 
 
-def fitted(base: int, more_m: int, more_n: int, more_both: int) -> Dim:
-    """The dim that has these values at the drawn sizes, and with either or both one larger."""
-    n, m = DRAWN_SIZES["n"], DRAWN_SIZES["m"]
-    nm = more_both - more_n - more_m + base
-    per_n, per_m = more_n - base - nm * m, more_m - base - nm * n
-    rest = base - nm * n * m - per_n * n - per_m * m
-    return expression({"n*m": nm, "n": per_n, "m": per_m, "": rest})
+def subsets(symbols: Collection[str]) -> list[tuple[str, ...]]:
+    """The largest first, as the terms of a dim are written."""
+    ordered = [name for name in DRAWN_SIZES if name in symbols]
+    counts = range(len(ordered), -1, -1)
+    return [subset for count in counts for subset in itertools.combinations(ordered, count)]
+
+
+def fitted(values: Mapping[tuple[str, ...], int]) -> Dim:
+    """The dim that has these values, where each of the `subsets` is one larger than it is drawn."""
+    factors = dict(values)
+    for symbol in max(values, key=len):
+        for term in (term for term in values if symbol in term):
+            rest = tuple(other for other in term if other != symbol)
+            factors[term] -= factors[rest]
+            factors[rest] -= factors[term] * DRAWN_SIZES[symbol]
+    return expression({"*".join(term): factor for term, factor in factors.items()})
 
 
 def map_dims(program: Program, change: Callable[[Dim], Dim]) -> Program:
@@ -78,9 +90,14 @@ def generalise(program: Program, symbol: str, size: int) -> Program:
 
     def change(dim: Dim) -> Dim:
         if isinstance(dim, str):
-            head, _, factor = dim.partition("*")
-            if head.isalpha() and factor.isdigit() and int(factor) % size == 0:
-                return expression({"n*m": int(factor) // size})
+            *names, factor = dim.split("*")
+            if (
+                names
+                and all(map(str.isalpha, names))
+                and factor.isdigit()
+                and not int(factor) % size
+            ):
+                return expression({"*".join(subsets({*names, symbol})[0]): int(factor) // size})
             return dim
         return expression({symbol: dim // size}) if dim > 0 and dim % size == 0 else dim
 

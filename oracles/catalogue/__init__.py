@@ -8,13 +8,15 @@ from oracles.catalogue.entry import (
     CLEANUPS,
     LEFT_OUT,
     PASSES,
-    ROUND_TRIP,
+    ROUND_TRIPS,
     Pass,
     admits,
+    deciding_call,
     entry_for,
     in_effect,
     is_cheap,
     is_legal,
+    is_scheduled,
     skipped_by_build,
 )
 

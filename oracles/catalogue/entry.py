@@ -53,6 +53,12 @@ class Pass:
     # Source for the pass. It may use `{args}`, each argument by name, and `{weights}`, a dict of
     # the weights' values. By default `<ir>.transform.<name>({args})`.
     source: str = ""
+    # What the source calls, if that is not TVM's alone.
+    definitions: str = ""
+    # A name under `tvm` that it needs.
+    requires: str = ""
+    # If it is no pass of TVM's, but is run, judged and blamed as one: where TVM has that code.
+    code: str = ""
     # The values to draw for each argument. A stored finding may name no others.
     choices: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     # Source for a context that it must run under.
@@ -60,8 +66,14 @@ class Pass:
     # If the function is called differently afterwards: a line that adapts the list `args`, whose
     # first `{inputs}` items are not weights.
     convention: str = ""
-    # If another function is to be called afterwards: the line from `args` to `result`.
+    # Lines that must have run before the VM is made.
+    before_run: str = ""
+    # If another function is to be called afterwards: the lines from `args` to `result`.
     call: str = ""
+    # `main` no longer returns its results.
+    hands_over: bool = False
+    # It fuses the kernels, and schedules them for the target that its argument `target` names.
+    schedules: bool = False
     # It changes types in the module that it is given, so it gets a copy.
     spoils_input: bool = False
     order: Order = Order()
@@ -92,12 +104,45 @@ LEFT_OUT: dict[str, dict[str, str]] = {ir: {} for ir in IRS}
 # The passes that only remove what is dead, repeated or renamed. Many others end by running them.
 CLEANUPS: dict[str, tuple[str, ...]] = {}
 
-# No pass of TVM's, but it is run, judged and blamed as one.
-ROUND_TRIP = Pass(
-    "PrintThenParse",
-    source="(lambda mod: tvm.script.from_source(mod.script(show_meta=True)))",
-    broad=True,
-)
+_REBUILT = '''\
+@relax.expr_functor.mutator
+class Rebuilder(relax.PyExprMutator):
+    """Takes each call apart and makes it again, as a pass that is written in Python does."""
+
+    def visit_call_(self, call):
+        call = self.visit_expr_post_order(call)
+        stated = call.ty_args if hasattr(call, "ty_args") else call.sinfo_args
+        return relax.Call(call.op, call.args, call.attrs, stated)
+
+
+def rebuilt(mod):
+    mod["main"] = Rebuilder(mod).visit_expr(relax.utils.copy_with_new_vars(mod["main"]))
+    return mod
+'''
+# Ways to copy a module. They are no passes of TVM's, but are run, judged and blamed as such.
+ROUND_TRIPS = {
+    entry.name: entry
+    for entry in (
+        Pass(
+            "PrintThenParse",
+            source="(lambda mod: tvm.script.from_source(mod.script(show_meta=True)))",
+            broad=True,
+        ),
+        Pass(
+            "SaveThenLoad",
+            source="(lambda mod: tvm.ir.load_json(tvm.ir.save_json(mod)))",
+            code="src/ir/",
+            broad=True,
+        ),
+        Pass(
+            "RebuildInPython",
+            definitions=_REBUILT,
+            source="rebuilt",
+            code="src/relax/ir/py_expr_functor.cc",
+            broad=True,
+        ),
+    )
+}
 
 # A plugin's pass may simplify algebra as TVM's own do, so it gets what they get.
 _PLUGIN_ACCURACY = Accuracy(rounding=4, regroups=True, finite_only=True)
@@ -115,9 +160,8 @@ def leave_out(ir: str, reasons: Mapping[str, Sequence[str]]) -> None:
 
 def entry_for(ir: str, name: str) -> Pass:
     """A pass of the catalogue. Any other name stands for a pass of the plugin."""
-    if name == ROUND_TRIP.name:
-        return ROUND_TRIP
-    return PASSES[ir].get(name) or Pass(name, ir, accuracy=_PLUGIN_ACCURACY)
+    known = PASSES[ir].get(name) or ROUND_TRIPS.get(name)
+    return known or Pass(name, ir, accuracy=_PLUGIN_ACCURACY)
 
 
 def is_cheap(entry: Pass) -> bool:
@@ -155,7 +199,23 @@ def is_legal(program: Program, config: Config) -> bool:
         if not ordered or not entry.only_if.holds(program):
             return False
         before.append(entry.name)
-    return sum(bool(entry.convention) for entry in entries) <= 1
+    for step, entry in zip(config.passes, entries, strict=True):
+        if entry.schedules and dict(step.args).get("target", "llvm") != config.target:
+            return False
+    return sum(bool(entry.convention or entry.hands_over) for entry in deciding_call(config)) <= 1
+
+
+def deciding_call(config: Config) -> list[Pass]:
+    """The configuration's passes, but for those whose convention a later one has taken over."""
+    entries = [entry_for(config.ir, step.name) for step in config.passes]
+    taken_over = {name for entry in entries if entry.convention for name in entry.order.needs}
+    return [entry for entry in entries if entry.name not in taken_over]
+
+
+def is_scheduled(config: Config) -> bool:
+    """Whether the kernels have been fused and scheduled before the build."""
+    by_pass = any(entry_for(config.ir, step.name).schedules for step in config.passes)
+    return by_pass or bool(config.schedule)
 
 
 def admits(program: Program, config: Config, inputs: Inputs) -> bool:

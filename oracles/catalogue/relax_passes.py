@@ -22,6 +22,7 @@ RESTRUCTURING = (
     *CLEANUPS["relax"],
     *("Normalize", "NormalizeGlobalVar", "RealizeVDevice"),
     *("ConvertToDataflow", "ToNonDataflow", "TopologicalSort"),
+    *("UpdateParamType", "UpdateVDevice", "LazyTransformParams"),
 )
 
 
@@ -232,6 +233,45 @@ for _name, _source, _rate, _convention in (
 
 declare(
     Pass(
+        "LazySetOutput",
+        # What a callback is given may be written over as soon as it returns.
+        call="""\
+def copied(x):
+    return x.copyto(device) if hasattr(x, "copyto") else [copied(field) for field in x]
+found = {{}}
+vm["main"](*args[:{inputs}], lambda at, x: found.update({{at: copied(x)}}), *args[{inputs}:])
+result = found if len(found) > 1 else found[0]""",
+        hands_over=True,
+        # It adds calls of the callback, which no dataflow block may hold.
+        order=Order(("ToNonDataflow",), final=True),
+        screened=False,
+        rate=0.1,
+    )
+)
+declare(
+    Pass(
+        "LazyTransformParams",
+        source="tvm.transform.Sequential([relax.transform.ToNonDataflow(), "
+        "relax.transform.RemovePurityChecking(), relax.transform.LazyTransformParams()])",
+        before_run="""\
+given, lifted = [], {}
+tvm.register_global_func("get_item", lambda at: given[at], True)
+tvm.register_global_func("set_item", lambda at, x: lifted.update({at: x.copyto(device)}), True)""",
+        convention="""\
+given[:] = args[{inputs}:]
+vm["main_transform_params"]()
+args = [*args[:{inputs}], *(lifted[at] for at in sorted(lifted))]""",
+        requires="register_global_func",
+        order=Order(("LiftTransformParams",), final=True, not_after=("RemovePurityChecking",)),
+        only_if=Condition("there are weights", _has_weights),
+        screened=False,
+        rate=0.1,
+        features=("weights",),
+    )
+)
+
+declare(
+    Pass(
         "Gradient",
         source='relax.transform.Gradient("main", mod["main"].params[0])',
         call='_loss, (result,) = vm["main_adjoint"](*args)',
@@ -250,32 +290,22 @@ leave_out(
         "serves code generators outside TVM": (
             "AllocateWorkspace",
             "AttachExternModules",
-            "MergeCompositeFunctions",
             "RunCodegen",
         ),
-        "does what kernels written by its caller say": ("AlterOpImpl", "SplitCallTIRByPattern"),
-        "does what a function written by its caller says": (
-            "UpdateParamStructInfo",
-            "UpdateParamType",
-        ),
-        "needs a tuning run or its records": (
+        "does what kernels written by its caller say": ("SplitCallTIRByPattern",),
+        "is the old name of UpdateParamType": ("UpdateParamStructInfo",),
+        "times its candidates, in other processes": (
             "FewShotTuning",
-            "MetaScheduleApplyDatabase",
             "MetaScheduleTuneIRMod",
             "MetaScheduleTuneTIR",
-            "SplitLayoutRewritePreproc",
         ),
+        "runs as part of MetaSchedule": ("MetaScheduleApplyDatabase", "SplitLayoutRewritePreproc"),
         "needs several GPUs in a distributed session": (
             "IPCAllReduceRewrite",
             "LowerGPUIPCAllocStorage",
         ),
         "needs a CUDA device that captures graphs": ("RewriteCUDAGraph",),
-        "needs virtual devices, which the grammar does not declare": ("UpdateVDevice",),
-        "hands results to callbacks, and leaves none to compare": (
-            "LazySetOutput",
-            "LazyTransformParams",
-        ),
-        "rewrites only random sampling, which has no one right result": ("DispatchSampling",),
+        "rewrites only sampling operators, which are not drawn": ("DispatchSampling",),
         "is the old name of LowerRuntimeBuiltin": ("VMBuiltinLower",),
     },
 )

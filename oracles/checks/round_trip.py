@@ -1,4 +1,4 @@
-"""A module against what is parsed from its own printed TVMScript."""
+"""A module against its copy: parsed from its printed TVMScript, loaded from JSON, or rebuilt."""
 
 from __future__ import annotations
 
@@ -18,22 +18,23 @@ from oracles.outcome import Failure
 _PASSES_TRIED = 6
 
 
-def _printed(config: Config) -> Config:
-    return replace(config, passes=(*config.passes, Step(catalogue.ROUND_TRIP.name)))
+def _copied(config: Config, way: str) -> Config:
+    return replace(config, passes=(*config.passes, Step(way)))
 
 
 def _propose(scope: Scope, bench: GraphBench, choose: Chooser) -> Iterator[Pair]:
-    yield scope.plain, _printed(scope.plain)
-    if isinstance(bench.changes(_printed(scope.plain)), Failure):
-        return
+    ways = []
+    for way in catalogue.ROUND_TRIPS:
+        yield scope.plain, (copy := _copied(scope.plain, way))
+        ways += [] if isinstance(bench.changes(copy), Failure) else [way]
     # Passes write forms that the grammar does not, kernels among them.
     entries = [catalogue.entry_for(scope.ir, name) for name in passes.available(scope)]
-    for entry in choose.sample(entries, min(len(entries), _PASSES_TRIED)):
+    for entry in choose.sample(entries, min(len(entries), _PASSES_TRIED) * bool(ways)):
         config = passes.extended(scope.plain, entry, choose)
-        if not entry.slow and catalogue.is_legal(bench.program, _printed(config)):
+        if not entry.slow and catalogue.is_legal(bench.program, _copied(config, ways[0])):
             changes = bench.changes(config)
             if not isinstance(changes, Failure) and changes[-1]:
-                yield config, _printed(config)
+                yield from ((config, _copied(config, way)) for way in ways)
 
 
 def _obstacle(scope: Scope) -> str | None:
@@ -41,7 +42,7 @@ def _obstacle(scope: Scope) -> str | None:
 
 
 ORACLE = Oracle(
-    "a module against what is parsed from its printed text",
+    "a module against its copy, made through text, JSON or a Python mutator",
     _propose,
     share=0.5,
     obstacle=_obstacle,

@@ -10,10 +10,11 @@ from generators.core.choices import Chooser
 from generators.core.profile import Profile
 from generators.graph.inference import infer
 from generators.graph.program import IRS
-from generators.kernel.schedules.drawing import MAX_COPIES, MAX_LAUNCHES, Drawer
+from generators.kernel.schedules.drawing import MAX_COPIES, MAX_LAUNCHES, Drawer, replay
 from generators.kernel.schedules.nest import Nest
 from generators.kernel.schedules.primitives import Move
 from oracles.backends.traits import traits
+from oracles.catalogue.schedules import moves_of, with_moves
 from oracles.catalogue.target_kinds import GPU_KINDS, KINDS, Device, kind_of
 from oracles.checks import cpus, targets
 from oracles.checks.oracle import InCheck, Oracle, Pair, Scope
@@ -83,7 +84,10 @@ def _scheduled(
         if not failed.failure.is_finding:
             raise
         return session.config
-    return config if gpu and not session.nest.is_bound else session.config
+    if session.config == config or (gpu and not session.nest.is_bound):
+        return config
+    last = () if te else replay(session.nest, choose)
+    return with_moves(config, [*moves_of(session.config), *last])
 
 
 def _gpu_target(scope: Scope, bench: GraphBench, choose: Chooser) -> str | None:

@@ -35,6 +35,14 @@ _CHECKERS = {"opencl": ("oclgrind", 0.3), "cuda": ("nvcc", 0.1)}
 # Each kernel is compiled twice over, so short programs find most for their time.
 _MAX_CALLS = 6
 _START_SECONDS = 60.0
+# On a GPU these have kernels or rules of their own, in which threads share work along an axis.
+# Every other operator gets one thread an element.
+_COOPERATIVE = (
+    *("sum", "prod", "max", "min", "mean", "variance", "argmax", "argmin", "matmul"),
+    *("cumsum", "cumprod", "sort", "argsort", "topk"),
+    *("nn.softmax", "nn.log_softmax", "nn.layer_norm", "nn.rms_norm"),
+)
+_COOPERATIVE_SHARE = 0.5
 
 
 @lru_cache(maxsize=64)
@@ -185,6 +193,18 @@ def _bias(scope: Scope, profile: Profile, choose: Chooser) -> Profile:
     dtypes = tuple(dtype for dtype in profile.dtypes if dtype in has)
     if operators := tuple(name for name in profile.operators if usable(name, profile.ir, dtypes)):
         profile = replace(profile, dtypes=dtypes or profile.dtypes, operators=operators)
+    shared = [name for name in _COOPERATIVE if name in profile.permitted]
+    shared = [name for name in shared if usable(name, profile.ir, profile.dtypes)]
+    if shared and choose.chance(_COOPERATIVE_SHARE):
+        return replace(
+            profile,
+            operators=tuple(shared),
+            features=profile.features & {"symbolic", "constants"} | {"long"},
+            long_rate=0.7,
+            huge_rate=0.6,
+            min_calls=max(1, profile.min_calls),
+            max_calls=max(2, profile.min_calls),
+        )
     return replace(
         profile,
         features=profile.features | {"long"},
@@ -202,7 +222,7 @@ def _obstacle(scope: Scope) -> str | None:
 ORACLE = Oracle(
     "llvm against GPU targets",
     _propose,
-    share=2,
+    share=3,
     obstacle=_obstacle,
     bias=_bias,
     targets=chosen,

@@ -48,6 +48,7 @@ class Reducer:
         self._settings = settings
         self._tried: set[str] = set()
         self._times = 0
+        self.is_cut_short = False
         self._early: dict[Config, bool] = {}
         self._language = language_of(trial)
         self._grammar, self._witness = self._language.grammar, self._language.witness(runner)
@@ -111,6 +112,7 @@ class Reducer:
 
     def _check_time(self) -> None:
         if time.monotonic() > self._settings.deadline:
+            self.is_cut_short = True
             raise TimeoutError
 
     def _try_smaller(self, candidate: Trial) -> bool:

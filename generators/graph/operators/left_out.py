@@ -31,16 +31,7 @@ _REASONS = {
         "inspect.tensor_shape_i",
         "inspect.tensor_stride_i",
     ),
-    "selects boxes, so how much of its result is valid depends on the data": (
-        "vision.all_class_non_max_suppression",
-        "vision.get_valid_counts",
-        "vision.non_max_suppression",
-    ),
-    "takes box coordinates, for which the grammar has no inputs and no reference yet": (
-        "vision.multibox_transform_loc",
-        "vision.roi_align",
-        "vision.roi_pool",
-    ),
+    "gives a result whose shape depends on the data": ("vision.all_class_non_max_suppression",),
 }
 
 for _reason, _names in _REASONS.items():

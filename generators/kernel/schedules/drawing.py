@@ -11,7 +11,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from generators.core.choices import Chooser
 from generators.kernel.schedules.nest import Block, Loop, Nest
-from generators.kernel.schedules.primitives import PRIMITIVES, TE, Move
+from generators.kernel.schedules.primitives import PRIMITIVES, REPLAY, TE, Move
 
 T = TypeVar("T")
 Drawn: TypeAlias = dict[str, Any]
@@ -26,6 +26,7 @@ _MAX_LOCAL = 1 << 14
 _RECKLESS = 0.12
 _FACTORS = (2, 2, 3, 3, 4, 4, 5, 7, 8, 16, 1)
 _ATTEMPTS = 30
+_REPLAYED = 0.25
 
 
 class _NothingSuits(Exception):
@@ -206,8 +207,45 @@ class _Site:
         return self.any_loop()
 
     def rolling_buffer(self) -> Drawn:
-        self.need(self.block.selects and len(self.own) < len(self.serial))
+        self.need(self.block.consumers and len(self.own) < len(self.serial))
         return {}
+
+    def tensorize(self) -> Drawn:
+        is_dot = self.block.form == "update" and self.block.paddable
+        self.need(self.own and (is_dot or self.block.form == "copy"))
+        self.need((loop := self.own[-1]).extent and (loop.reduces == bool(is_dot) or self.reckless))
+        return {"loop": loop.name, "form": "dot" if is_dot else "copy"}
+
+    def merge(self) -> Drawn:
+        """Blocks that depend on each other may be merged only if TVM accepts that."""
+        outer = self.pick(self.own[:1])
+        others = (b for b in self.nest.blocks if b.loops and b.loops[0].key != outer.key)
+        other = self.pick([b for b in others if b.loops[0].extent == outer.extent])
+        return {"at": other.label, "loop": other.loops[0].name}
+
+    def turn(self) -> Drawn:
+        return {"turn": self.pick(range(self.block.iterators))}
+
+    def reindex_cache_read(self) -> Drawn:
+        return {**self.cache_read(), **self.turn()}
+
+    def reindex_cache_write(self) -> Drawn:
+        return {**self.scope(), **self.turn()}
+
+    def cache_inplace(self) -> Drawn:
+        self.need(self.block.form == "update")
+        return self.scope()
+
+    def cache_index(self) -> Drawn:
+        return {"index": self.pick((0, 0, 2))}
+
+    def fuse_reduction_epilogue(self) -> Drawn:
+        self.need(self.block.reduces)
+        sums = [other for other in self.nest.named(self.block.consumers) if other.form == "sum"]
+        return {"at": self.pick(sums).label}
+
+    def annotate(self) -> Drawn:
+        return {**self.any_loop(), "factor": self.pick((4, 16, MAX_COPIES))}
 
 
 # How each is drawn, and how often where it has a place.
@@ -234,9 +272,19 @@ _DRAWS: dict[str, tuple[Callable[[_Site], Drawn], float]] = {
     "storage_align": (_Site.storage_align, 0.6),
     "set_scope": (_Site.set_scope, 0.3),
     "pad_einsum": (_Site.pad_einsum, 1.5),
-    "decompose_padding": (_Site.decompose_padding, 2),
-    "rolling_buffer": (_Site.rolling_buffer, 1),
+    "decompose_padding": (_Site.decompose_padding, 4),
+    "rolling_buffer": (_Site.rolling_buffer, 3),
     "blockize": (_Site.any_loop, 0.3),
+    "tensorize": (_Site.tensorize, 2),
+    "merge": (_Site.merge, 1),
+    "reorder_block_iter_var": (_Site.turn, 0.3),
+    "reindex_cache_read": (_Site.reindex_cache_read, 0.5),
+    "reindex_cache_write": (_Site.reindex_cache_write, 0.5),
+    "cache_inplace": (_Site.cache_inplace, 2),
+    "cache_index": (_Site.cache_index, 0.5),
+    "fuse_reduction_epilogue": (_Site.fuse_reduction_epilogue, 8),
+    "annotate_buffer_access": (_Site.cache_read, 0.3),
+    "annotate": (_Site.annotate, 0.3),
 }
 
 # On a GPU, whether memory is visible where it is read is the writer's care, and TVM makes no check.
@@ -255,6 +303,12 @@ _BEFORE_BINDING = (
 _MOVING = ("compute_at", "reverse_compute_at")
 _STAGING = ("cache_read", "cache_write", *_MOVING)
 _MARKING = ("parallel", "vectorize", "unroll")
+
+
+def replay(nest: Nest, choose: Chooser) -> Iterator[Move]:
+    """Now and then, the step that ends a schedule of TensorIR. It is not to be tried first."""
+    if nest.blocks and choose.chance(_REPLAYED):
+        yield REPLAY, {"block": nest.blocks[0].label, "as_json": choose.chance(0.8)}
 
 
 class Drawer:

@@ -52,6 +52,8 @@ class Block:
     runs: int = 1
     # The iterators along which it is an einsum, so that zeros add nothing.
     paddable: tuple[int, ...] = ()
+    # What it stores: "copy" of an element, "sum" of two, a reduction's "update" with no init.
+    form: str = ""
 
     @property
     def work(self) -> int:

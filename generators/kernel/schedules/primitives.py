@@ -18,7 +18,9 @@ SCOPES = ("global", "local")
 THREADS = ("blockIdx.x", "threadIdx.x")
 # These put blocks under one loop, and those add a block that copies a buffer.
 PLACING = ("compute_at", "reverse_compute_at", "decompose_reduction")
-COPYING = ("cache_read", "cache_write", "reindex")
+COPYING = ("cache_read", "cache_write", "reindex", "reindex_cache_read", "reindex_cache_write")
+# It makes the schedule anew from its trace, so it comes last, and TVM has no cause to refuse it.
+REPLAY = "apply_to_schedule"
 _LABEL = re.compile(r"[\w.']{1,400}", re.ASCII)
 _MAX_NUMBER = 1 << 16
 
@@ -55,6 +57,8 @@ _FITS: dict[str, Callable[[Any], bool]] = {
     "scope": lambda value: value in SCOPES,
     "thread": lambda value: value in THREADS,
     "side": lambda value: value in ("read", "write"),
+    "form": lambda value: value in ("copy", "dot"),
+    "as_json": lambda value: isinstance(value, bool),
     "keep_unit_loops": lambda value: isinstance(value, bool),
     "pad_value": lambda value: value is None or _is_index(value),
 }
@@ -96,6 +100,19 @@ PRIMITIVES = {
     "decompose_padding": Primitive(_LOOP),
     "rolling_buffer": Primitive(),
     "blockize": Primitive(_LOOP),
+    "tensorize": Primitive(("loop", "form")),
+    # Its `loop` is merged with the one at the same depth around `block`.
+    "merge": Primitive(("at", "loop")),
+    "reorder_block_iter_var": Primitive(("turn",)),
+    "reindex_cache_read": Primitive(("index", "scope", "turn")),
+    "reindex_cache_write": Primitive(("scope", "turn")),
+    "cache_inplace": Primitive(("scope",)),
+    "cache_index": Primitive(("index",)),
+    "fuse_reduction_epilogue": Primitive(("at",)),
+    "annotate_buffer_access": Primitive(("index",)),
+    # It asks for inner loops of up to `factor` steps to be unrolled.
+    "annotate": Primitive(("loop", "factor")),
+    REPLAY: Primitive(("as_json",)),
     # The default schedule, through the lowering of `te`. Never drawn: the reducer tries it.
     "te.create_schedule": Primitive(),
     "te.split": Primitive(("loop", "factors"), prepares=True),

@@ -30,10 +30,15 @@ def results_unchanged(paths: list[str]) -> list[str]:
 
 def exported_and_loaded(name: str) -> list[str]:
     """Replace the variable's library by the one that is loaded from its file."""
+    return exported(name, f'{name} = tvm.runtime.load_module(f"{{folder}}/library.so")')
+
+
+def exported(name: str, then: str) -> list[str]:
+    """Write the variable's library to a file, for as long as one more line takes."""
     if not any(map(shutil.which, ("g++", "gcc", "clang++", "clang", "c++", "cc"))):
         raise Unsupported("export_library needs a C compiler to link with")
     return [
         "with tempfile.TemporaryDirectory() as folder:",
         f'    {name}.export_library(f"{{folder}}/library.so")',
-        f'    {name} = tvm.runtime.load_module(f"{{folder}}/library.so")',
+        f"    {then}",
     ]

@@ -13,6 +13,7 @@ import tvm
 
 from generators.graph.inference import infer
 from generators.graph.program import Program
+from oracles import catalogue
 from oracles.backends.common import plugin, versions
 from oracles.backends.common.errors import SCRIPT_NAME, failure_of
 from oracles.backends.common.reading import leaves
@@ -79,7 +80,8 @@ def check_inference(program: Program, theirs: Sequence[tuple[str, Any]]) -> None
 def check_pass(ir: str, name: str, before: Any, after: Any) -> None:
     try:
         backend(ir).assert_well_formed(after)
-        if versions.is_equal(*map(backend(ir).result_type, (before, after))):
+        types = map(backend(ir).result_type, (before, after))
+        if catalogue.entry_for(ir, name).hands_over or versions.is_equal(*types):
             return
         old, new = result_types(ir, before), result_types(ir, after)
     except Exception as error:

@@ -71,10 +71,9 @@ def backend(ir: str) -> Backend:
 def pass_line(program: Program, ir: str, step: Step) -> str:
     if step.name in plugin.PASSES:
         return f"mod = PASSES[{literal(step.name)}]()(mod)"
-    if step == Step(catalogue.ROUND_TRIP.name):
-        return f"mod = {catalogue.ROUND_TRIP.source}(mod)"
-    entry = catalogue.PASSES[ir].get(step.name)
-    if entry is None or step.name not in backend(ir).passes():
+    entry = catalogue.entry_for(ir, step.name)
+    is_present = step.name in catalogue.PASSES[ir] and step.name in backend(ir).passes()
+    if not (is_present or step.name in catalogue.ROUND_TRIPS):
         raise Unsupported(f"neither this TVM nor the plugin has the pass {step.name}")
     for name, value in step.args:
         if value not in entry.choices.get(name, ()):
@@ -86,12 +85,13 @@ def pass_line(program: Program, ir: str, step: Step) -> str:
         **{name: literal(values[0]) for name, values in entry.choices.items()} | args,
     )
     under = f"with {entry.under}:\n    " if entry.under else ""
-    return f"{under}mod = {source}(mod)"
+    head = f"\n{entry.definitions}\n\n" if entry.definitions else ""
+    return f"{head}{under}mod = {source}(mod)"
 
 
 def convention_lines(program: Program, config: Config) -> list[str]:
     count = len(program.params) - len(program.weights)
-    entries = (catalogue.entry_for(config.ir, step.name) for step in config.passes)
+    entries = catalogue.deciding_call(config)
     return [entry.convention.format(inputs=count) for entry in entries if entry.convention]
 
 

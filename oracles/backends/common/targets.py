@@ -10,6 +10,7 @@ from types import ModuleType
 
 from generators.core.source import literal
 from generators.graph.program import Program
+from oracles import catalogue
 from oracles.backends.common import versions
 from oracles.backends.common.recipe import Recipe, backend
 from oracles.backends.devices import host, nvcc, qemu, sharing, survey
@@ -69,7 +70,7 @@ def gpu_pipeline(config: Config) -> str:
     """Source for the Relax pipeline of a GPU target."""
     if config.gpu_rules not in _RULES:
         raise Unsupported(f"there are no GPU rules called {config.gpu_rules!r}")
-    if config.schedule:
+    if catalogue.is_scheduled(config):
         # Scheduled kernels have been fused already, and dlight leaves them alone.
         rest = "dlight.ApplyDefaultSchedule(dlight.gpu.Fallback())"
         return f'tvm.transform.Sequential([{rest}, relax.get_pipeline("default_build")])'

@@ -78,9 +78,14 @@ def printer_of(ir: str) -> str:
     return f"src/script/printer/{package}/" if TIR == "tir" else f"src/{package}/script/printer/"
 
 
+def buffer_in(region: Any) -> Any:
+    """Of a block's read or write."""
+    return region.source if hasattr(region, "source") else region.buffer
+
+
 def is_parameter(region: Any, kernel: Any) -> bool:
     """Whether a block's read or write is of one of the kernel's own arguments."""
-    buffer = region.source if hasattr(region, "source") else region.buffer
+    buffer = buffer_in(region)
     parameters = kernel.buffer_map.values() if hasattr(kernel, "buffer_map") else kernel.params
     return any(buffer.same_as(parameter) for parameter in parameters)
 

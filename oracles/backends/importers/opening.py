@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 from generators.core.tensors import IllTyped, any_size
 from generators.graph.inference import symbolic_shapes
 from generators.graph.program import Dim, Program
-from generators.graph.symbols import DRAWN_SIZES, fitted, specialise
+from generators.graph.symbols import DRAWN_SIZES, fitted, specialise, subsets
 from oracles.backends.common.errors import message_of
 from oracles.backends.common.reading import Unreadable
 from oracles.backends.importers import loading
@@ -80,11 +80,13 @@ def _best_draft(
     return min(drafts, key=lambda pair: pair[0].left_out.total())
 
 
-def _generalised(samples: Sequence[Program]) -> Program:
-    """The program whose stated dims fit those of the samples."""
+def _generalised(by_larger: Mapping[tuple[str, ...], Program]) -> Program:
+    """The program whose stated dims fit those of the samples: see `fitted`."""
+    samples = list(by_larger.values())
 
     def fit(shapes: Sequence[Sequence[Dim]]) -> tuple[Dim, ...]:
-        return tuple(fitted(*dims) for dims in zip(*shapes, strict=True))
+        sizes = (map(int, dims) for dims in zip(*shapes, strict=True))
+        return tuple(fitted(dict(zip(by_larger, each, strict=True))) for each in sizes)
 
     params = [
         replace(alike[0], shape=fit([param.shape for param in alike]))
@@ -110,18 +112,18 @@ def _symbolic(at: Callable[[Mapping[str, int]], Draft], sizes: Mapping[str, int]
     """The program with its first symbols as ours, fitted to what is read at several sizes."""
     ours = dict(zip(sizes, DRAWN_SIZES, strict=False))
 
-    def sample(more_n: int, more_m: int) -> Program:
-        moved = {"n": DRAWN_SIZES["n"] + more_n, "m": DRAWN_SIZES["m"] + more_m}
+    def sample(larger: Collection[str], by: int = 1) -> Program:
+        moved = {name: size + by * (name in larger) for name, size in DRAWN_SIZES.items()}
         return at(
             {name: moved[ours[name]] if name in ours else sizes[name] for name in sizes}
         ).program
 
     try:
-        program = _generalised([sample(n, m) for n in (0, 1) for m in (0, 1)])
+        program = _generalised({each: sample(each) for each in subsets(ours.values())})
         symbolic_shapes(program)
         back = specialise(program, {ours[name]: sizes[name] for name in ours})
         further = specialise(program, {name: size + 6 for name, size in DRAWN_SIZES.items()})
-        same = _is_same(back, at(sizes).program) and _is_same(further, sample(6, 6))
+        same = _is_same(back, at(sizes).program) and _is_same(further, sample(DRAWN_SIZES, 6))
     except (BadModel, IllTyped, Unreadable, ValueError):
         return None
     return program if same and program.symbols else None

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import inspect
+import pkgutil
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -66,10 +68,10 @@ def assert_well_formed(module: Any) -> None:
 
 
 def is_rewrite(name: str, before: Any, after: Any, by_itself: Callable[[], bool]) -> bool:
-    if name == catalogue.ROUND_TRIP.name or catalogue.entry_for("relax", name).call:
+    if name in catalogue.ROUND_TRIPS or (entry := catalogue.entry_for("relax", name)).call:
         return True
     if name in catalogue.PASSES["relax"]:
-        restructures = name in RESTRUCTURING or catalogue.PASSES["relax"][name].order.supersedes
+        restructures = name in RESTRUCTURING or entry.order.supersedes
         return by_itself() if restructures else value_number(before) != value_number(after)
     if value_number(before) != value_number(after):
         return True
@@ -96,22 +98,25 @@ def recipe(program: Program, config: Config) -> Recipe:
     if is_gpu(config):
         words.append(f"{versions.PIPELINE_KEYWORD}={gpu_pipeline(config)}")
     # Scheduled kernels have been fused already.
-    elif config.level and not config.schedule:
+    elif config.level and not catalogue.is_scheduled(config):
         words.append(f"{versions.PIPELINE_KEYWORD}={versions.FUSING_PIPELINE}")
     # TVM asks for this before it builds a local function.
     nested = any(call.region.kind in ("local", "closure") for call in program.calls)
+    entries = [catalogue.entry_for(config.ir, step.name) for step in config.passes]
     build = [
         *(["mod = relax.transform.LambdaLift()(mod)"] if nested else []),
         *target_lines(config),
         *scheduling,
         *in_context(config, [f"executable = relax.build({', '.join(words)})"]),
         *executor.after_build,
-        *virtual_machine_lines(config),
+        *(entry.before_run for entry in entries if entry.before_run),
+        *(executor.machine or virtual_machine_lines(config)),
     ]
-    entries = (catalogue.entry_for(config.ir, step.name) for step in config.passes)
-    other_calls = [entry.call for entry in entries if entry.call]
+    inputs = len(program.params) - len(program.weights)
+    other_calls = [entry.call.format(inputs=inputs) for entry in entries if entry.call]
     call = [
         f"args = [{executor.tensor} for array in inputs]",
+        *executor.before_call,
         *convention_lines(program, config),
         *(other_calls or executor.invoke),
         outputs_line(program),
@@ -130,7 +135,17 @@ def passes() -> tuple[str, ...]:
         return name[0].isupper() and inspect.isfunction(member)
 
     members = {**vars(relax.transform), **vars(relax.backend)}
-    return tuple(sorted(name for name, member in members.items() if is_pass(name, member)))
+    names = {name for name, member in members.items() if is_pass(name, member)}
+    entries = catalogue.PASSES["relax"].values()
+    names |= {entry.name for entry in entries if entry.code}
+    lacking = {entry.name for entry in entries if entry.requires and not _has(entry.requires)}
+    return tuple(sorted(names - lacking))
+
+
+def _has(name: str) -> bool:
+    with suppress(ImportError, AttributeError):
+        return pkgutil.resolve_name(f"tvm.{name}") is not None
+    return False
 
 
 def lacking_operators() -> tuple[str, ...]:

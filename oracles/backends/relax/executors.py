@@ -12,7 +12,7 @@ from oracles.config import Config
 from oracles.outcome import Unsupported
 
 # These need the kernels inside the executable.
-EMBEDDING = ("compiled-mode", "export_library")
+EMBEDDING = ("compiled-mode", "export_library", "rpc")
 _ALIGNED = '''\
 def aligned(array):
     """A copy at a multiple of 64 bytes, as TVM requires of shared memory."""
@@ -23,6 +23,26 @@ def aligned(array):
     copy[...] = array
     return copy'''
 
+_STATEFUL = (
+    'vm.set_input("main", *args)',
+    'vm.invoke_stateful("main")',
+    'result = vm.get_outputs("main")',
+)
+# A local session speaks the protocol of a remote one, and opens no port.
+_REMOTE = (
+    "device = session.cpu()",
+    'vm = relax.VirtualMachine(session.load_module("library.so"), device)',
+)
+# As the weights of a language model are shipped and loaded.
+_THROUGH_CACHE = (
+    "with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(None):",
+    '    named = {f"param_{at}": tensor for at, tensor in enumerate(args)}',
+    '    tvmjs.dump_tensor_cache(named, folder, "raw", show_progress=False)',
+    '    tvm.get_global_func("vm.builtin.tensor_cache.load")(folder, 1, 0)  # On the CPU.',
+    'args = list(tvm.get_global_func("vm.builtin.param_array_from_cache")("param", len(args)))',
+    'tvm.get_global_func("vm.builtin.tensor_cache.clear")()',
+)
+
 
 @dataclass(frozen=True)
 class Executor:
@@ -31,8 +51,12 @@ class Executor:
     preamble: tuple[str, ...] = ()
     # Between the build and the making of `vm`.
     after_build: Sequence[str] = ()
+    # In place of the usual lines that make `vm`.
+    machine: Sequence[str] = ()
     # An argument, from `array`.
     tensor: str = f"{versions.TENSOR}(array, device)"
+    # They may make `args` anew.
+    before_call: Sequence[str] = ()
     # From `args` to `result`.
     invoke: Sequence[str] = ('result = vm["main"](*args)',)
     # After `outputs` is made.
@@ -52,12 +76,27 @@ def executor_of(program: Program, config: Config) -> Executor:
                 checks=[*executors.inputs_unchanged("args"), *kept],
             )
         case "invoke_stateful":
-            invoke = [
-                'vm.set_input("main", *args)',
-                'vm.invoke_stateful("main")',
-                'result = vm.get_outputs("main")',
-            ]
-            return Executor(invoke=invoke)
+            return Executor(invoke=_STATEFUL)
+        case "save_function":
+            saved = ['name = f"saved{next(calls)}"', 'vm.save_function("main", name, *args)']
+            return Executor(
+                preamble=("import itertools", "", "calls = itertools.count()"),
+                invoke=[*saved, "result = vm[name]()"],
+            )
+        case "rpc" if versions.HAS_NARROW_FLOATS:
+            upload = 'session.upload(f"{folder}/library.so")'
+            return Executor(
+                preamble=("import tempfile", "from tvm import rpc"),
+                after_build=[
+                    "session = rpc.LocalSession()",
+                    *executors.exported("executable", upload),
+                ],
+                machine=_REMOTE,
+                invoke=_STATEFUL,
+            )
+        case "tensor_cache" if versions.HAS_NARROW_FLOATS:
+            imports = ("import contextlib", "import tempfile", "from tvm.contrib import tvmjs")
+            return Executor(preamble=imports, before_call=_THROUGH_CACHE)
         case "dlpack":
             return Executor(preamble=(_ALIGNED,), tensor=f"{versions.FROM_DLPACK}(aligned(array))")
         case "compiled-mode":

@@ -72,7 +72,7 @@ class State(ABC):
 
     @abstractmethod
     def call(self, name: str, key: Any, args: Args, sources: dict[str, str]) -> str:
-        """The line for one step, given the source of each of its arguments."""
+        """The lines for one step, given the source of each of its arguments."""
 
     @abstractmethod
     def nest(self) -> Nest:
@@ -102,7 +102,7 @@ class State(ABC):
             variables = ", ".join(map(_variable, labels)) if labels[1:] else f"({sources['loop']},)"
             if (binding := f"{variables} = {owner.loops_source}") != self._bound:
                 lines.append(binding)
-        return [*lines, self.call(name.removeprefix(TE), key, args, sources)]
+        return [*lines, *self.call(name.removeprefix(TE), key, args, sources).split("\n")]
 
     def apply(self, name: str, args: Args) -> None:
         """Raises whatever TVM refuses it with, and is then of no more use."""

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import tvm
 
 from generators.core.source import literal
 from generators.kernel.schedules.nest import Block, Loop, Nest
-from generators.kernel.schedules.primitives import Args
+from generators.kernel.schedules.primitives import REPLAY, Args
 from oracles.backends.common import versions
+from oracles.backends.tir import intrinsics
 from oracles.backends.tir.einsum import REDUCING_ITERATOR, paddable_axes
 from oracles.backends.tir.state import DoesNotApply, Place, State, loop_labels
+
+T = TypeVar("T")
 
 _LOOP_KINDS = ("serial", "parallel", "vectorize", "unroll", "bind")
 _ATTACH = "{block}, {loop}, preserve_unit_loops={keep_unit_loops}"
@@ -44,6 +47,16 @@ _ARGUMENTS = {
     "decompose_padding": "{block}, {loop}",
     "rolling_buffer": "{block}, 0",
     "blockize": "{loop}",
+    "tensorize": "{loop}, {form}",
+    "merge": "{loop}, sch.get_loops({block})[{depth}]",
+    "reorder_block_iter_var": "{handle}, {order}",
+    "reindex_cache_read": "{block}, {index}, {scope}, {index_map}",
+    "reindex_cache_write": "{block}, 0, {scope}, {index_map}",
+    "cache_inplace": "{block}, {index}, {scope}",
+    "cache_index": '{block}, "global", {index}',
+    "fuse_reduction_epilogue": "{block}, {at}",
+    "annotate_buffer_access": '{handle}, {index}, "read", lambda *_: {whole}',
+    "annotate": '{loop}, "pragma_auto_unroll_max_step", {factor}',
 }
 
 
@@ -56,6 +69,46 @@ def _index_map(rank: int, args: Args) -> str:
     new = [f"{x} // {factor}" if at == axis and factor > 1 else x for at, x in enumerate(old)]
     new = new[turn:] + new[:turn] + [f"i{axis} % {factor}"] * (factor > 1)
     return f"lambda {', '.join(old)}: [{', '.join(new)}]"
+
+
+def _turned(items: list[T], turn: int) -> list[T]:
+    return items[turn:] + items[:turn]
+
+
+def _accessed(regions: Any, index: int) -> Any:
+    if index >= len(regions):
+        raise DoesNotApply(f"the block has no access {index}")
+    return regions[index]
+
+
+def _reindexing(block: Any, access: Any, turn: int) -> str:
+    """From a block's iterators to those that an access uses, rotated."""
+    undefined = getattr(tvm, versions.TIR).analysis.undefined_vars
+    used = [var for dim in access.region for var in undefined(dim.min)]
+    names = {f"i{at}": any(map(x.var.same_as, used)) for at, x in enumerate(block.iter_vars)}
+    if not (kept := [name for name in names if names[name]]):
+        raise DoesNotApply("the access has no iterator")
+    return f"lambda {', '.join(names)}: [{', '.join(_turned(kept, turn))}]"
+
+
+def _form(block: Any) -> str:
+    value: Any = getattr(block.body, "value", None)
+    if hasattr(value, "indices"):
+        return "copy"
+    if any(int(x.iter_type) == REDUCING_ITERATOR for x in block.iter_vars):
+        return "update" * (block.init is None)
+    is_sum = type(value).__name__ == "Add" and all(
+        hasattr(x, "indices") for x in (value.a, value.b)
+    )
+    return "sum" * is_sum
+
+
+def _replay(as_json: bool) -> str:
+    package = f"tvm.{versions.SCHEDULING}"
+    again = f"trace, sch = sch.trace, {package}.Schedule(kernel)"
+    if as_json:
+        return f"{again}\n{package}.schedule.Trace.apply_json_to_schedule(trace.as_json(), sch)"
+    return f"{again}\ntrace.apply_to_schedule(sch, remove_postproc=False)"
 
 
 class TensorIR(State):
@@ -91,23 +144,71 @@ class TensorIR(State):
     def _is_output(self, block: Any) -> bool:
         return any(versions.is_parameter(write, self._sch.mod["main"]) for write in block.writes)
 
-    def call(self, name: str, key: Any, args: Args, sources: dict[str, str]) -> str:
+    def _derived(self, name: str, key: Any, args: Args) -> dict[str, str]:
+        """The source of the arguments that depend on the block."""
         block = self._sch.get(self._handle(key))
-        if name in ("transform_layout", "storage_align", "set_scope"):
-            if not block.writes or self._is_output(block):
+        places = list(range(len(block.iter_vars)))
+        match name:
+            case "transform_layout" | "storage_align" | "set_scope" if (
+                not block.writes or self._is_output(block)
+            ):
                 raise DoesNotApply("the layout of a parameter is the caller's")
-            if name == "transform_layout":
-                sources["index_map"] = _index_map(len(block.writes[0].region), args)
-        elif name == "transform_block_layout":
-            sources["index_map"] = _index_map(len(block.iter_vars), args)
-        elif name == "pad_einsum":
-            if args["axis"] not in paddable_axes(block):
+            case "transform_layout":
+                return {"index_map": _index_map(len(block.writes[0].region), args)}
+            case "transform_block_layout":
+                return {"index_map": _index_map(len(places), args)}
+            case "pad_einsum" if args["axis"] not in paddable_axes(block):
                 raise DoesNotApply("the block is no einsum along that axis")
-            places = range(len(block.iter_vars))
-            sources["padding"] = literal(
-                [args["factor"] if x == args["axis"] else 1 for x in places]
-            )
-        return f"sch.{name}({_ARGUMENTS[name].format(**sources)})"
+            case "pad_einsum":
+                padding = [args["factor"] if at == args["axis"] else 1 for at in places]
+                return {"padding": literal(padding)}
+            case "merge":
+                depth = loop_labels(self.place(self._key(args["at"])).loops).index(args["loop"])
+                if depth >= len(self.place(key).loops):
+                    raise DoesNotApply("the block has no loop at that depth")
+                return {"depth": str(depth)}
+            case "reorder_block_iter_var":
+                return {"order": literal(_turned(places, args["turn"]))}
+            case "reindex_cache_read" | "reindex_cache_write":
+                regions = block.reads if "index" in args else block.writes
+                access = _accessed(regions, args.get("index", 0))
+                return {"index_map": _reindexing(block, access, args["turn"])}
+            case "cache_inplace":
+                written = versions.buffer_in(_accessed(block.writes, 0))
+                read = [versions.buffer_in(region).same_as(written) for region in block.reads]
+                if not any(read):
+                    raise DoesNotApply("the block does not work in place")
+                return {"index": str(read.index(True))}
+            case "annotate_buffer_access":
+                shape = versions.buffer_in(_accessed(block.reads, args["index"])).shape
+                if not (hasattr(self._sch, name) and all(hasattr(x, "value") for x in shape)):
+                    raise DoesNotApply("the buffer has no static shape")
+                # To state that it reads all of the buffer is never wrong.
+                return {"whole": literal(tuple((0, int(dim)) for dim in shape))}
+            # TVM documents that any other epilogue changes the result.
+            case "fuse_reduction_epilogue" if not (
+                hasattr(self._sch, name)
+                and _form(self._sch.get(self._handle(self._key(args["at"])))) == "sum"
+            ):
+                raise DoesNotApply("the epilogue adds no bias")
+        return {}
+
+    def _intrinsic(self, key: Any, args: Args) -> list[str]:
+        handle = self._handle(key)
+        at = loop_labels(self.place(key).loops).index(args["loop"])
+        extent = getattr(self._sch.get(self._sch.get_loops(handle)[at]).extent, "value", None)
+        if not isinstance(extent, int):
+            raise DoesNotApply("the loop has no static extent")
+        written = versions.buffer_in(_accessed(self._sch.get(handle).writes, 0))
+        return intrinsics.registration(args["form"], extent, versions.dtype_of(written))
+
+    def call(self, name: str, key: Any, args: Args, sources: dict[str, str]) -> str:
+        if name == REPLAY:
+            return _replay(args["as_json"])
+        sources |= self._derived(name, key, args)
+        sources["handle"] = f"sch.{versions.GET_BLOCK}({sources['block']})"
+        before = self._intrinsic(key, args) if name == "tensorize" else []
+        return "\n".join([*before, f"sch.{name}({_ARGUMENTS[name].format(**sources)})"])
 
     def nest(self) -> Nest:
         sch, keys = self._sch, dict[Any, int]()
@@ -144,6 +245,7 @@ class TensorIR(State):
                 labels(sch.get_consumers(handle)),
                 "if_then_else" in str(getattr(getattr(value, "op", None), "name", "")),
                 paddable=paddable_axes(block),
+                form=_form(block),
             )
 
         return Nest(tuple(map(block_of, self.blocks())))

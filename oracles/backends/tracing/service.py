@@ -10,11 +10,13 @@ from functools import cache
 
 import tvm
 
+from oracles import catalogue
 from oracles.backends.common import versions
 from oracles.backends.tracing import native
 from oracles.backends.tracing.recorder import Recorder, hook_of
 from oracles.catalogue.analysers import ANALYSERS
 from oracles.catalogue.tir_passes import ROUND_TRIP
+from oracles.config import Config
 from oracles.trace import Place
 
 # Where passes are registered, by the prefix of their names.
@@ -53,6 +55,8 @@ def place_of_pass(name: str, ir: str) -> Place | None:
     if name == ROUND_TRIP:
         # Each kind of node has its own file there.
         return Place(versions.printer_of(ir))
+    if code := catalogue.entry_for(Config().ir, name).code:
+        return Place(code)
     prefix, _, bare = name.rpartition(".")
     graph = sorted(_PASS_PACKAGES, key=lambda package: not package.startswith(ir))
     packages = [f"{prefix}.transform", *_LOOP_PACKAGES] if prefix else [*graph, *_LOOP_PACKAGES]

@@ -49,7 +49,7 @@ _OWN_KERNEL_SHARE = 0.04
 # Each is the `ORACLE` of the module of that name in `oracles.checks`.
 _ORACLES = (
     *(REFERENCE, "opt-level", "passes", "targets", "cpus"),
-    *("executor", "equivalence", "schedule", "round-trip", "gradient"),
+    *("executor", "equivalence", "schedule", "tuning", "round-trip", "gradient"),
 )
 
 

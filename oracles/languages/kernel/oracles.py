@@ -11,10 +11,11 @@ from generators.core.profile import Profile
 from generators.kernel import shrink
 from generators.kernel.drawing.kernels import REGULAR
 from generators.kernel.drawing.tables import TABLES
-from generators.kernel.schedules.drawing import MAX_COPIES, Drawer
+from generators.kernel.schedules.drawing import MAX_COPIES, Drawer, replay
 from generators.kernel.validity import is_regular
 from oracles.catalogue import tir_passes
 from oracles.catalogue.analysers import ANALYSERS
+from oracles.catalogue.schedules import moves_of, with_moves
 from oracles.catalogue.target_kinds import GPU_KINDS, KINDS, kind_of
 from oracles.catalogue.tir_passes import META_SCHEDULE, OPTIONS, PASSES, ROUND_TRIP
 from oracles.checks import cpus
@@ -173,7 +174,8 @@ def _scheduled(bench: KernelBench, config: Config, choose: Chooser) -> Config:
                     nests.append(nest)
     except Failed:
         return tried
-    return config
+    last = replay(nests[-1], choose) if config.schedule else ()
+    return with_moves(config, [*moves_of(config), *last])
 
 
 def _schedules(scope: Scope, bench: KernelBench, choose: Chooser) -> Iterator[Pair]:
