@@ -40,7 +40,10 @@ def trial(inputs, *calls, subject=None, baseline=WITNESS, outputs=None, constant
     return Trial("reference", program, (inputs,), baseline, subject or Config())
 
 
-def profile_of(ir="relax", operators=tuple(OPERATORS), dtypes=STANDARD, **named):
+IN_RELAX = tuple(name for name, operator in OPERATORS.items() if not operator.only_in_relay)
+
+
+def profile_of(ir="relax", operators=IN_RELAX, dtypes=STANDARD, **named):
     """Of graphs. By default with every operator, dtype and feature."""
     usual = {"permitted": frozenset(OPERATORS), "features": frozenset(FEATURES)}
     return Profile(ir, operators, dtypes, **usual | named)

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 # The failures of one pass may take this long, and this share of a worker's time on top.
-_FIRST_SECONDS, _SHARE = 15.0, 0.04
+_FIRST_SECONDS, _SHARE = 15.0, 0.02
 
 
 class Allowances:

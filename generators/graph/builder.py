@@ -129,7 +129,7 @@ class Builder(Chooser):
         operator = OPERATORS[call.op]
         spelling = operator.relay if self.ir == "relay" else operator.relax or ""
         if not callable(spelling):
-            return spelling is not None
+            return spelling is not None and (self.ir == "relay" or not operator.only_in_relay)
         types = tuple(TensorType(x.shape, x.dtype) for x in map(self.value, call.args))
         sources = {name: literal(value) for name, value in call.attrs.items()}
         return spelling(Use(call.args, types, call.attrs, sources)) is not None

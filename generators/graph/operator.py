@@ -91,6 +91,7 @@ class Operator:
     relax: Spelling | None = None
     # None if Relay has no such operator.
     relay: Spelling | None = None
+    only_in_relay: bool = False
     # The operands go in one tuple.
     variadic: bool = False
     # TVM cannot infer the result's shape, so the source states it with `match_cast`.

@@ -31,7 +31,7 @@ _NARROW_RATE = 0.08
 
 def usable(name: str, ir: str, allowed_dtypes: tuple[str, ...]) -> bool:
     operator = OPERATORS[name]
-    spelled = ir == "relax" or operator.relay is not None
+    spelled = not operator.only_in_relay if ir == "relax" else operator.relay is not None
     first = operator.first
     return spelled and (first is None or not set(first.dtypes).isdisjoint(allowed_dtypes))
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from generators.core import dtypes
 from generators.core.tensors import MAX_RANK, IllTyped, require
-from generators.kernel import ir, scalars
+from generators.kernel import ir, reals, scalars
 from generators.kernel.ir import Buffer, Expr, Kernel
 from generators.kernel.scalars import Unjudgeable, is_real
 
@@ -247,6 +247,8 @@ def _is_typed(x: Expr) -> bool:
     except Unjudgeable:
         return False
     if op == "fabs" and x.dtype in dtypes.FLOAT8:
+        return False
+    if op in reals.FUNCTIONS and not is_real(x.dtype):
         return False
     if op == "pow" and (x.dtype in dtypes.NARROW or not is_real(x.dtype)):
         return False

@@ -46,7 +46,8 @@ declare(
 declare(
     Pass(
         "UpdateVDevice",
-        source='relax.transform.UpdateVDevice(relax.VDevice("llvm", 0, "global"), 0)',
+        source="relax.transform.UpdateVDevice("
+        'relax.VDevice({{"kind": "llvm", "opt-level": 1}}), 0)',
         requires="relax.transform.UpdateParamType",
         order=Order(("UpdateParamType", "RealizeVDevice")),
         spoils_input=True,

@@ -181,3 +181,27 @@ def padded_window(g: Builder) -> None:
                     )
                     del g.calls[-2], g.values[-2]
             return
+
+
+@motif(
+    "nn.space_to_batch_nd",
+    "nn.conv2d",
+    "nn.batch_to_space_nd",
+    feeds=("FlattenAtrousConv",),
+    dtypes=("float32",),
+    weight=0.5,
+)
+def convolution_of_blocks(g: Builder) -> None:
+    """A dilated convolution as TensorFlow writes it, mostly padded to keep its size."""
+    x = g.operand((g.integer(1, 2), g.integer(3, 6), g.integer(3, 6), g.dim(3)), "float32")
+    block, window = (g.integer(1, 3), g.integer(1, 3)), (g.integer(1, 3), g.integer(1, 3))
+    widths: list[int] = []
+    crops: list[int] = []
+    for size, step_, taps in zip(x.shape[1:3], block, window, strict=True):
+        total = (taps - 1) * step_ if g.chance(0.8) else g.integer(0, 4)
+        extra = -(size + total) % step_
+        widths, crops = [*widths, total // 2, total - total // 2 + extra], [*crops, 0, extra]
+    y = g.call("nn.space_to_batch_nd", x, block=block, widths=tuple(widths))
+    weight = g.fresh((*window, x.shape[3], g.dim(3)), x.dtype)
+    y = g.call("nn.conv2d", y, weight, data_layout="NHWC", kernel_layout="HWIO")
+    g.call("nn.batch_to_space_nd", y, block=block, widths=tuple(crops))

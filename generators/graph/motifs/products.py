@@ -195,6 +195,7 @@ def parallel_products(g: Builder) -> None:
     x = _matrix(g)
     shape, out_dtype = _right_shape(g, x.shape), draw_out_dtype(g, x)
     dense = x.rank == 2 and g.permits("nn.dense") and g.chance(0.7 if g.ir == "relay" else 0.1)
+    batched = x.rank == 3 and g.ir == "relay" and g.permits("nn.batch_matmul") and g.chance(0.8)
     biased, activation = g.chance(0.5), g.choice(ACTIVATIONS[:5]) if g.chance(0.5) else ""
     forms = ["permute_dims"] if g.chance(0.15) else []
     branches = []
@@ -205,6 +206,8 @@ def parallel_products(g: Builder) -> None:
             shape = (*shape[:-1], g.dim(_MAX_DIM))
         if dense and x.size and len(shape) == 2 and all(shape):
             y = g.call("nn.dense", x, shaped(g, shape[::-1], x.dtype), out_dtype=out_dtype)
+        elif batched and x.size and len(shape) == 3 and all(shape):
+            y = g.call("nn.batch_matmul", x, shaped(g, (shape[0], shape[2], shape[1]), x.dtype))
         else:
             y = g.call("matmul", x, shaped(g, shape, x.dtype, forms), out_dtype=out_dtype)
         if biased != g.chance(0.05) and suited(g, ["add"], y):

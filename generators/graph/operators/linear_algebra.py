@@ -88,6 +88,32 @@ declare(
 )
 
 
+def _infer_batched(x: TensorType, y: TensorType) -> TensorType:
+    require(y.rank == 3, "the right factor is no batch of matrices")
+    return _infer_matmul(x, TensorType((y.shape[0], y.shape[2], y.shape[1]), y.dtype), None)
+
+
+def _draw_batched(g: Builder, x: Value) -> Drawn:
+    return [x, g.operand((x.shape[0], g.dim(g.room(*x.shape)), x.shape[2]), x.dtype)], {}
+
+
+# Its right factor is transposed, which is the form that Relay's passes look for.
+declare(
+    Operator(
+        "nn.batch_matmul",
+        _infer_batched,
+        lambda x, y: _matmul(x, moved(lambda a: a.swapaxes(1, 2), y), None),
+        Need(dtypes.NUMBERS, 3, 3, nonempty=True),
+        _draw_batched,
+        relax="R.matmul({0}, R.permute_dims({1}, [0, 2, 1]))",
+        relay="relay.nn.batch_matmul({args})",
+        family="matmul",
+        composite=True,
+        weight=0.3,
+    )
+)
+
+
 def _draw_linear(g: Builder, x: Value) -> Drawn:
     if g.ir == "relay" and x.rank != 2:
         x = g.pick(Need(dtypes.NUMBERS, min_rank=2, max_rank=2))

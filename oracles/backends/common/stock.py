@@ -10,7 +10,9 @@ from typing import Any
 
 import tvm
 
+from generators.core.dtypes import FLOAT8
 from generators.core.tensors import Array, Inputs
+from generators.graph.inference import infer
 from generators.graph.program import Program
 from generators.graph.symbols import DRAWN_SIZES, specialise
 from oracles import catalogue
@@ -49,9 +51,14 @@ class Stock:
         try:
             return self.backend.load(source, dict(imported(self.ir)))
         except Exception as error:
-            if self._lacks_rejected():
+            if self._lacks_rejected() or self._lacks_float8(error):
                 raise Unsupported(f"this TVM rejects it: {message_of(error)}") from None
             raise
+
+    def _lacks_float8(self, error: Exception) -> bool:
+        """To some typing rules, a float of eight bits is no float."""
+        held = {type_.dtype for type_ in infer(self.program).values()}
+        return "float dtype" in str(error) and not held.isdisjoint(FLOAT8)
 
     def _lacks_rejected(self) -> bool:
         """Whether TVM's rejecting the program is a gap of that TVM, and no fault of ours."""

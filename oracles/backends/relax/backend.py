@@ -149,5 +149,5 @@ def _has(name: str) -> bool:
 
 
 def lacking_operators() -> tuple[str, ...]:
-    named = (name for name, op in OPERATORS.items() if not (op.construct or op.composite))
-    return tuple(name for name in named if keywords_of(name) is None)
+    own = (op for op in OPERATORS.values() if not (op.construct or op.composite))
+    return tuple(op.name for op in own if not op.only_in_relay and keywords_of(op.name) is None)

@@ -16,11 +16,10 @@ from generators.graph.builder import Builder
 from generators.graph.drawing import draw_program
 from generators.graph.inference import infer
 from generators.graph.inputs import input_sets
-from generators.graph.operator import OPERATORS
 from oracles.config import WITNESS, Config
 from oracles.judging.bench import Trial
 from oracles.languages.trials import judge
-from tests.support import inferred, profile_of
+from tests.support import IN_RELAX, inferred, profile_of
 
 PLAIN = Config(level=0)
 
@@ -134,7 +133,7 @@ def disagreements(runner, name):
                 yield case, verdict
 
 
-@pytest.mark.parametrize("name", OPERATORS)
+@pytest.mark.parametrize("name", IN_RELAX)
 def test_types_and_values_are_tvms_but_for_its_listed_bugs(runner, name):
     for case, verdict in disagreements(runner, name):
         assert is_expected(case.program, verdict.failure), (verdict.failure.message, case.program)

@@ -31,7 +31,7 @@ from oracles.judging.graph.bench import GraphBench
 from oracles.judging.graph.screening import is_cleared, lies_within
 from oracles.outcome import Unsupported
 from oracles.sandbox.runner import Installation, Runner
-from tests.support import PLUGINS, call, profile_of, trial
+from tests.support import IN_RELAX, PLUGINS, call, profile_of, trial
 
 PLAIN = Config(level=0)
 ALL = frozenset(FAST_PATHS)
@@ -91,7 +91,7 @@ def reads_back(program):
     return True
 
 
-@pytest.mark.parametrize("name", OPERATORS)
+@pytest.mark.parametrize("name", IN_RELAX)
 def test_every_operator_is_read_back_with_its_meaning(name):
     profile = {"operators": (name,), "min_calls": 1, "max_calls": 2, "motifs": ()}
     features = frozenset({"constants", "weights", "symbolic", "functions"})
