@@ -127,7 +127,8 @@ class Worker:
         if not (interest.sketches or interest.has_fired):
             path_of = partial(language.path_through, self.runner, scope.focus)
             interest = deepened(interest, language.grammar, program, path_of)
-        known[scope.focus] = replace(interest, has_fired=fired)
+        failed = examiner.follow_up.known.is_blamed(scope.focus)
+        known[scope.focus] = replace(interest, has_fired=fired, has_failed=failed)
 
     def _test(self, examiner: Examiner, oracle: str, scope: Scope, program: Any, seed: int) -> None:
         steering = random.Random(-seed)

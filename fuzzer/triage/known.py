@@ -112,6 +112,11 @@ class Known:
                 return shows_as_recorded(self._runner, finding, judge(self._runner, finding.trial))
         return False
 
+    def is_blamed(self, name: str) -> bool:
+        """Whether a finding that has been seen to fail has this culprit."""
+        live = (one for id_, one in self.findings.items() if self._live.get(id_))
+        return any(one.culprit.name == name for one in live)
+
     def twins(self, finding: Finding) -> dict[str, bool]:
         """The stored findings with its first key, and whether each still fails."""
         key = finding.identity.keys[0]

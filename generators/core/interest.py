@@ -24,12 +24,15 @@ class Interest:
     operators: tuple[tuple[str, ...], ...] = ()
     numbers: tuple[float, ...] = ()
     dtypes: tuple[str, ...] = ()
+    # What it may only share a table with: the patterns and functions in the containers it names.
+    remote: Interest | None = None
     # The programs that got furthest into its code, the best last; and where any has been there.
     near_misses: tuple[Sketch, ...] = ()
     visited: frozenset[int] = frozenset()
     has_fired: bool = False
+    has_failed: bool = False
     # How many batches have been given to it.
     batches: int = 0
 
     def __bool__(self) -> bool:
-        return bool(self.sketches or self.operators)
+        return bool(self.sketches or self.operators or self.remote)

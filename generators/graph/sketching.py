@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import inspect
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -22,6 +23,7 @@ from generators.graph.program import Attrs, Program
 _MOST_CALLS = 8
 _ATTEMPTS = 4
 _MAX_RANK = 5
+_REMOTE_RATE = 0.15
 
 
 @cache
@@ -102,18 +104,32 @@ def _mutant(g: Builder, interest: Interest, sketch: Sketch) -> Sketch:
     parts, new = _parts(sketch), dict[Sketch, Sketch]()
     uses = Counter(operand for part in parts for operand in part.operands)
     earlier = list(inputs := [part for part in parts if part.kind == ANYTHING] or [Sketch()])
+    added: list[Sketch] = []
     boldness = g.choice((0.3, 0.6, 0.9))
-    named = [name for name in map(g.choice, interest.operators) if g.permits(name)]
+    groups = (each if g.chance(0.4) else [g.choice(each)] for each in interest.operators)
+    named = [name for group in groups for name in group if g.permits(name)]
+    constants = [part for part in parts if part.kind == CONSTANT] or [Sketch(CONSTANT)]
     unused = list((Counter(named) - Counter(part.kind for part in parts)).elements())
 
     def simple() -> Sketch:
-        others = Sketch(CONSTANT), Sketch(), g.choice(inputs), g.choice(earlier)
-        return g.weighted(others, (2, 1, 3, 1))
+        shared = g.choice(inputs), g.choice(earlier), g.choice(constants)
+        return g.weighted((Sketch(CONSTANT), Sketch(), *shared), (1.5, 1, 3, 1, 1))
+
+    def like_an_earlier_call(name: str) -> Sketch | None:
+        """Identities are about calls on the same operands."""
+        calls = [x for x in (*earlier, *added) if len(x.operands) == _arity(name) > 1]
+        if not (calls and g.chance(0.3)):
+            return None
+        return Sketch(name, g.choice(calls).operands[:: g.choice((1, -1))])
 
     def call_on(first: Sketch) -> Sketch:
         name = g.choice(g.choice((unused[:1], unused[:1], unused, named)) or named or ["add"])
+        if name in unused:
+            unused.remove(name)
         others = [first if g.chance(0.3) else simple() for _ in range(_arity(name) - 1)]
-        return Sketch(name, (*others, first) if g.chance(0.2) else (first, *others))
+        operands = (*others, first) if g.chance(0.2) else (first, *others)
+        added.append(like_an_earlier_call(name) or Sketch(name, operands))
+        return added[-1]
 
     def changed(old: Sketch) -> Sketch:
         free = old.kind == ANYTHING and uses[old] == 1
@@ -128,7 +144,8 @@ def _mutant(g: Builder, interest: Interest, sketch: Sketch) -> Sketch:
     for part in parts:
         if part.operands:
             operands = tuple(map(changed, part.operands))
-            new[part] = Sketch(part.kind, operands[::-1] if g.chance(0.04) else operands)
+            alike = like_an_earlier_call(part.kind) if g.chance(0.3) else None
+            new[part] = alike or Sketch(part.kind, operands[::-1] if g.chance(0.04) else operands)
             earlier.append(new[part])
     return call_on(new[sketch]) if g.chance(0.1) else new[sketch]
 
@@ -147,6 +164,8 @@ class _Painter:
         self.values: dict[Sketch, Value] = {}
         # Calls of one pattern mostly agree on an axis, say.
         self.attrs: dict[str, object] = {}
+        # And two of their constants may have to be equal.
+        self.number = 0.0
         needs = [
             n
             for s in sketches
@@ -183,6 +202,7 @@ class _Painter:
             number = g.choice(
                 self.interest.numbers if self.interest.numbers and g.chance(0.5) else usual
             )
+            number = self.number = self.number if self.number and g.chance(0.25) else number
             whole = number == int(number) and (dtype not in dtypes.UNSIGNED) * -128 <= number < 128
             inside = not domain or (domain.low <= number <= domain.high and number)
             if inside and (whole or dtypes.is_float(dtype)):
@@ -206,6 +226,12 @@ class _Painter:
             squared,
         ]
 
+    def _siblings(self, values: Iterable[Value]) -> list[Value]:
+        """All the results of a call that made one of these and has several."""
+        names = {value.name for value in values}
+        calls = (c for c in self.g.calls if len(c.results) > 1 and not names.isdisjoint(c.results))
+        return next((list(map(self.g.value, call.results)) for call in calls), [])
+
     def _call(self, sketch: Sketch) -> Value:
         g, name, operator = self.g, sketch.kind, OPERATORS[sketch.kind]
         require(g.permits(name), f"{name} is not permitted")
@@ -215,6 +241,9 @@ class _Painter:
         if not given and operator.first and sketch.operands:
             at = next((at for at, x in enumerate(sketch.operands) if x.kind != CONSTANT), 0)
             given[at] = self.value(sketch.operands[at])
+        if operator.variadic and (parts := self._siblings(given.values())) and g.chance(0.5):
+            given = dict(enumerate(parts if g.chance(0.4) else g.sample(parts, len(parts))))
+            sketch = Sketch(name, tuple(Sketch() for _ in parts))
         beside = next(iter(given.values()), None)
         for _ in range(_ATTEMPTS):
             mark = g.mark()
@@ -273,15 +302,20 @@ class _Painter:
 
 def add_sketched(g: Builder, interest: Interest) -> None:
     """With inputs of its own. Raises `IllTyped`."""
+    is_bare = not (interest.sketches or interest.operators)
+    if (remote := interest.remote) and (is_bare or g.chance(_REMOTE_RATE)):
+        operators = interest.operators + remote.operators
+        sketches = remote.sketches * (is_bare or g.chance(0.5))
+        interest = replace(interest, sketches=sketches, operators=operators)
     if interest.sketches and not (interest.operators and g.chance(0.1)):
         # Patterns of a whole graph have several ends, which share operands.
         count = g.integer(1, min(3, len(interest.sketches)))
-        sketches = g.sample(interest.sketches, count if g.chance(0.4) else 1)
+        chosen = g.sample(interest.sketches, count if g.chance(0.4) else 1)
     elif interest.near_misses and g.chance(0.75):
         miss = g.weighted(interest.near_misses, [3**at for at in range(len(interest.near_misses))])
-        sketches = [_mutant(g, interest, miss)]
+        chosen = [_mutant(g, interest, miss)]
     else:
-        sketches = [_guess(g, interest)]
-    painter = _Painter(g, interest, sketches)
-    for sketch in sketches:
+        chosen = [_guess(g, interest)]
+    painter = _Painter(g, interest, chosen)
+    for sketch in chosen:
         painter.value(sketch)

@@ -181,8 +181,12 @@ def _narrow(scope: Scope, choose: Chooser) -> Scope:
     """Often to one pass that waits for a pattern. Its programs are screened, and few are built."""
     fed = [each for each in _entries(scope) if motifs.feeding(each.name)]
     tested = scope.passes or scope.build.plugin_passes
-    # One that has fired has seeds, which get time of their own.
-    had = {n: i.batches * (1 + i.has_fired) for n in tested if (i := scope.interests.get(n))}
+    # One that has fired has seeds, which get time of their own. One that has failed has a finding.
+    had = {
+        name: interest.batches * (1 + interest.has_fired) * (1 + 3 * interest.has_failed)
+        for name in tested
+        if (interest := scope.interests.get(name))
+    }
     if had and (0 in had.values() or choose.chance(_INTEREST_RATE * len(had) / len(tested))):
         return replace(scope, focus=min(had, key=had.__getitem__), alone=True)
     if scope.passes or not fed or not choose.chance(_FOCUS_RATE):

@@ -35,8 +35,15 @@ def drawn(profile, count):
     return [draw_program(Builder(random.Random(seed).randint, profile)) for seed in range(count)]
 
 
-@pytest.mark.parametrize("ir", ["relax", "relay"])
-@pytest.mark.parametrize("name", MOTIFS)
+@pytest.mark.parametrize(
+    ("name", "ir"),
+    [
+        (name, ir)
+        for name, motif in MOTIFS.items()
+        for ir in ("relax", "relay")
+        if all(usable(operator, ir, dtypes.STANDARD) for operator in motif.operators)
+    ],
+)
 def test_a_motif_is_nearly_always_whole_and_takes_many_forms(name, ir):
     # The grammar drops a motif that goes wrong, so only this test would notice.
     motif, forms = MOTIFS[name], []

@@ -12,6 +12,7 @@ import math
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from types import CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -54,7 +55,9 @@ def _within(sketch: Sketch) -> Iterator[Sketch]:
 
 
 class _Reader:
-    def __init__(self) -> None:
+    def __init__(self, remote: _Reader | None = None) -> None:
+        """`remote` reads the functions and patterns that are met in containers."""
+        self._remote = remote or self
         self.operators: list[tuple[str, ...]] = []
         self.numbers: dict[float, None] = {}
         self.dtypes: dict[str, None] = {}
@@ -114,7 +117,8 @@ class _Reader:
         elif isinstance(value, MethodType | staticmethod | classmethod):
             self.value(value.__func__, depth + 1)
         elif isinstance(value, functools.partial):
-            self.value([value.func, *value.args, *value.keywords.values()], depth + 1)
+            for part in (value.func, *value.args, *value.keywords.values()):
+                self.value(part, depth + 1)
         elif value is not None and self._is_new(value):
             self._members(value, depth)
 
@@ -128,8 +132,9 @@ class _Reader:
         if self._is_new(container):
             items += islice(container.values(), _MOST) if isinstance(container, dict) else []
             for item in items:
+                is_listed = callable(item) or type(item).__name__.endswith("Pattern")
                 if not _operator(item) or isinstance(container, dict):
-                    self.value(item, depth + 1)
+                    (self._remote if is_listed else self).value(item, depth + 1)
 
     def _members(self, value: Any, depth: int) -> None:
         """Of one of the user's classes, or of an instance."""
@@ -198,7 +203,8 @@ class _Reader:
             if one not in inner and any(x.kind in OPERATORS for x in (one, *_within(one)))
         ]
         kept = (roots, self.operators, self.numbers, self.dtypes)
-        return Interest(*(tuple(islice(each, _MOST)) for each in kept))  # type: ignore[arg-type]
+        own = Interest(*(tuple(islice(each, _MOST)) for each in kept))  # type: ignore[arg-type]
+        return own if self._remote is self else replace(own, remote=self._remote.interest() or None)
 
 
 def path_through(name: str, ir: str, program: Program, paths: FastPaths) -> frozenset[int]:
@@ -233,7 +239,7 @@ def path_through(name: str, ir: str, program: Program, paths: FastPaths) -> froz
 
 
 def interest_of(name: str, ir: str) -> Interest:
-    reader = _Reader()
+    reader = _Reader(_Reader())
 
     def on_event(frame: FrameType, event: str, argument: object) -> None:
         with suppress(Exception):

@@ -91,7 +91,8 @@ def reads_back(program):
     return True
 
 
-@pytest.mark.parametrize("name", IN_RELAX)
+# Screens do not read what the VM does itself, so those programs are compiled.
+@pytest.mark.parametrize("name", sorted({*IN_RELAX} - {"flat_view", "through_shape"}))
 def test_every_operator_is_read_back_with_its_meaning(name):
     profile = {"operators": (name,), "min_calls": 1, "max_calls": 2, "motifs": ()}
     features = frozenset({"constants", "weights", "symbolic", "functions"})
