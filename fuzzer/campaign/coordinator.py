@@ -42,6 +42,8 @@ _NEIGHBOUR_PROGRAMS = 24
 _PLUGIN_WEIGHT = 6
 # Without it, the few profiles whose programs are slow to build would take most of the time.
 _BATCH_SECONDS = 4.0
+# To start a driver or to meet a hang would otherwise cost an arm its share for minutes.
+_MOST_CHARGED_SECONDS = 5.0
 _NEW_CODE = "new code in"
 # The same build may give a few new blocks by chance, as a table grows or a cache is missed.
 _LEAST_NEW_BLOCKS = 12
@@ -289,7 +291,8 @@ class Campaign:
         arm = batch.plan.scope.ir, batch.oracle
         if self.budget.programs is None:
             yielded += _BLOCKS_A_FINDING * event.first_met
-            self._shares.finish(arm, event.seconds, yielded, *on_failures)
+            seconds = min(event.seconds, _MOST_CHARGED_SECONDS)
+            self._shares.finish(arm, seconds, yielded, *on_failures)
         else:
             # Counting programs must not depend on the clock, or a seed would not repeat them.
             self._shares.finish(arm, 1.0, 0)

@@ -6,6 +6,7 @@ Whether it is free of undefined behaviour is for the interpreter to say.
 from __future__ import annotations
 
 import keyword
+import math
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -79,7 +80,7 @@ class _Checker:
         if op == "const":
             low, high = (0, 0) if is_real(x.dtype) else scalars.limits(x.dtype)
             whole = type(x.value) in (int, bool) and low <= x.value <= high
-            fits = type(x.value) is float if is_real(x.dtype) else whole
+            fits = _is_float_of(x.dtype, x.value) if is_real(x.dtype) else whole
             return require(fits and not args and x.lanes == 1, f"a constant is no {x.dtype}")
         if op == "load":
             return self.access(place, x.value, args, x)
@@ -258,6 +259,12 @@ def _is_typed(x: Expr) -> bool:
         return len(set(types)) == 1 and own == ("bool", args[0].lanes)
     logical = op in ("and", "or", "not", "likely")
     return set(types) == {own} and (logical == (x.dtype == "bool") or op.startswith("bitwise"))
+
+
+def _is_float_of(dtype: str, value: object) -> bool:
+    """TVM rejects a number that would overflow."""
+    largest = float(dtypes.finfo(dtype).max)
+    return isinstance(value, float) and not largest < abs(value) < math.inf
 
 
 def check(kernel: Kernel) -> None:

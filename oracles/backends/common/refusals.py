@@ -8,7 +8,7 @@ _REFUSES = re.compile(
     r"\b(not|n't|cannot|only)( \w+){0,2} (support|implement)|\bunimplement|only applies"
     # Python itself speaks of unsupported operand types, when a value is not what some code expects.
     r"|\bunsupport(?!ed operand type\(s\))"
-    r"|schedule not registered"
+    r"|schedule not registered|Cannot convert type \w+x\d+ to C type"
     r"|Failed to vectorize loop with extent|Cannot unroll non-constant loop"
     r"|\bsupports? only\b|cannot (handle this intrinsic|emit this Relax operator)",
     re.I,
