@@ -64,5 +64,5 @@ class Suite:
 
 SUITES = {
     "kernels": Suite("kernel_faults.py", "tir", "Rewrite", 15, 5),
-    "fusions": Suite("fusion_faults.py", "relax", "Fusion", 20, 3),
+    "fusions": Suite("fusion_faults.py", "relax", "Fusion", 30, 3),
 }

@@ -69,13 +69,16 @@ class Triage:
     def finding(self, trial: Trial, failure: Failure) -> Finding:
         """Raises `NotConfirmed`, `OutOfTime` and `Repeats`."""
         language = language_of(trial)
-        if failure.kind == "hang" and (quick := self._quick_hang(trial, failure)):
+        # To wait the full time is dear. Where there is time to finish, only the reduced hang must.
+        if self.pauses and (quick := self._quick_hang(trial, failure)):
             return quick
         trial, verdict, repeats = self._confirm(language.hardened(trial, failure))
         assert verdict.failure
         failure = verdict.failure
         if self.on_confirmed and not last_run(self.runner, trial).evaluation.undefined:
             self.on_confirmed(self._describe(trial, [verdict], repeats, reduced=False))
+        if not self.pauses and (quick := self._quick_hang(trial, failure)):
+            return quick
         # Whatever depends on the state of a process can only be reduced in new ones.
         for stock in (False, True):
             reduced, reduced_failure = self.reduce(trial, failure, repeats, stock)
@@ -86,10 +89,9 @@ class Triage:
         raise NotConfirmed("once reduced, it did not fail again in a new process")
 
     def _quick_hang(self, trial: Trial, failure: Failure) -> Finding | None:
-        """To wait the full time is dear, so a hang is reduced before it is confirmed.
-
-        None if what is left is only slow.
-        """
+        """Each candidate gets little time. None if what is left is only slow, or it is no hang."""
+        if failure.kind != "hang":
+            return None
         with suppress(NotConfirmed):
             with self.runner.waiting(CANDIDATE_HANG_SECONDS):
                 reduced, _ = self.reduce(replace(trial, inputs=trial.inputs[-1:]), failure)

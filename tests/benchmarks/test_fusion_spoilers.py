@@ -11,54 +11,71 @@ import pytest
 
 from benchmarks.detection.plugin_passes import SUITES
 
-FLOATS = np.float32([[0.5, -1.5], [2, 1]]), np.float32([[-1, 3], [0.25, 2]])
-INTEGERS = np.int32([[-7, 7], [2**30, 1]]), np.int32([[2, -2], [3, 1]])
+FLOATS = np.float32([[0.5, -1.5], [2, 1]]), np.float32([[-1.75, 3], [0.25, 2.5]])
+INTEGERS = np.int32([[-7, 7], [3, 1]]), np.int32([[2, -2], [3, 4]])
 
 
 def image(R, x):
     return R.reshape(x, (1, 1, 2, 2))
 
 
-def swapped_halves(R, x):
-    parts = R.split(x, 2, axis=0)
-    return R.concat([parts[1], parts[0]], axis=0)
+def grouped_branches(R, x, y):
+    data = R.reshape(x, (1, 2, 2, 1))
+    kernels = R.reshape(x, (4, 1, 1, 1)), R.reshape(y, (4, 1, 1, 1))
+    return R.concat([R.nn.conv2d(data, kernel, groups=2) for kernel in kernels], axis=1)
+
+
+def cut(R, x, begin, end, step=1):
+    return R.strided_slice(x, [0], [begin], [end], [step])
 
 
 # Of Relax's operators, a maker of constants, and two inputs.
 UNSOUND = {
-    "matmul_taken_to_commute": lambda R, c, x, y: R.matmul(x, y) + R.matmul(y, x),
-    "factor_of_any_sign": lambda R, c, x, y: R.maximum(x * y, x * c(2)),
-    "swish_left_scaled": lambda R, c, x, y: x * R.sigmoid(x * c(2)),
-    "slope_over_one": lambda R, c, x, y: R.maximum(x, x * c(2)),
-    "bounds_crossed": lambda R, c, x, y: R.minimum(R.maximum(x, c(1)), c(0)),
-    "softmax_of_one_axis": lambda R, c, x, y: (e := R.exp(x)) / R.sum(e),
-    "keepdims_not_read": lambda R, c, x, y: x - R.log(R.sum(R.exp(x), 1)),
-    "epsilon_left_at_default": lambda R, c, x, y: x * R.rsqrt(R.mean(x * x, 1, True) + c(1)),
-    "column_scale_sunk": lambda R, c, x, y: R.matmul(x * c([2, 3]), y),
-    "shift_reaches_padding": lambda R, c, x, y: R.nn.conv2d(
-        image(R, x) + c(1), image(R, y), padding=1
+    "centred_along_other_axes": lambda R, c, x, y: R.mean(R.square(x - R.mean(x, 0, True)), 1),
+    "old_beta_left_unscaled": lambda R, c, x, y: (
+        R.nn.layer_norm(x, c([1, 2]), c([3, 4]), -1) * c(2) + c(1)
     ),
-    "inner_relu_dropped": lambda R, c, x, y: R.nn.relu(R.nn.relu(x) + c(1)),
-    "one_comparison_mislisted": lambda R, c, x, y: R.where(R.less_equal(x, y), x, y),
-    "remainder_truncates": lambda R, c, x, y: x - R.floor_divide(x, y) * y,
-    "square_permutation_dropped": lambda R, c, x, y: R.reshape(
-        R.permute_dims(image(R, x), (0, 1, 3, 2)), (4,)
+    "groups_not_read": lambda R, c, x, y: grouped_branches(R, x, y),
+    "blend_runs_backwards": lambda R, c, x, y: (c(1) - y) * x + y * c(3),
+    "knee_taken_to_be_zero": lambda R, c, x, y: R.where(R.greater(x, c(1)), x, x * c(0.25)),
+    "any_pool_goes_first": lambda R, c, x, y: R.nn.avg_pool2d(R.nn.relu(image(R, x) + c(0.5)), 2),
+    "offset_counted_over_all_axes": lambda R, c, x, y: R.sum(x * y + c(1), 1),
+    "truncation_put_off": lambda R, c, x, y: R.astype(x, "int32") * R.astype(y, "int32"),
+    "tighter_bound_for_either": lambda R, c, x, y: R.logical_or(R.less(x, y), R.less(x, c(1))),
+    "shared_numerator_taken_out": lambda R, c, x, y: x / y + x / c(2),
+    "diagonal_counted_once": lambda R, c, x, y: R.tril(x) + R.triu(x),
+    "inner_factor_not_checked": lambda R, c, x, y: x * (R.erf(x * c(2)) + c(1)),
+    "residual_folded_as_ones": lambda R, c, x, y: R.matmul(x, y) + c([1, 2]) + x,
+    "weight_stays_a_factor": lambda R, c, x, y: R.exp(R.log(R.abs(x)) * c(2) + R.log(R.abs(y))),
+    "subtraction_from_constant": lambda R, c, x, y: (c(1) - x * c(2)) * c(3),
+    "direction_set_not_toggled": lambda R, c, x, y: R.max(c(1) - R.exp(R.negative(x)), 1),
+    "windows_compared_by_size": lambda R, c, x, y: cut(R, x, 1, 2) - cut(R, x, 0, 1),
+    "own_term_left_out": lambda R, c, x, y: R.flip(R.cumsum(R.flip(x, 1), 1), 1),
+    "repeated_term_dropped": lambda R, c, x, y: x + y + c(1) + x,
+    "same_shape_taken_as_pointwise": lambda R, c, x, y: R.reshape(
+        R.nn.softmax(R.reshape(x, (4,))), (2, 2)
     ),
-    "deviation_keeps_sign": lambda R, c, x, y: R.std(x * c(-2)),
-    "attention_axis_not_read": lambda R, c, x, y: R.matmul(
-        R.nn.softmax(R.matmul(x, R.permute_dims(y)) * c(0.5), axis=0), y
+    "flips_of_any_axes_cancel": lambda R, c, x, y: R.flip(R.flip(x, 0), 1),
+    "axis_mapped_the_wrong_way": lambda R, c, x, y: R.nn.softmax(
+        R.permute_dims(image(R, x), (0, 2, 3, 1)), 1
     ),
-    "shifted_bits_return": lambda R, c, x, y: R.right_shift(R.left_shift(x, c(4)), c(4)),
-    "parts_in_any_order": lambda R, c, x, y: swapped_halves(R, x),
-    "even_function_taken_as_odd": lambda R, c, x, y: R.negative(R.cos(R.negative(x))),
-    "squares_in_order_of_sum": lambda R, c, x, y: (y + x) * (x - y),
+    "pad_value_not_read": lambda R, c, x, y: R.nn.max_pool2d(
+        R.nn.pad(image(R, x), [0, 0, 0, 0, 1, 1, 1, 1]), 2
+    ),
+    "negation_stays_strict": lambda R, c, x, y: R.logical_not(R.less(x, y)),
+    "divisors_multiplied": lambda R, c, x, y: x / (y / c(2)),
+    "root_undoes_square": lambda R, c, x, y: R.sqrt(R.square(x)),
+    "cast_taken_to_round_down": lambda R, c, x, y: R.astype(R.floor(x), "int32"),
+    "offset_not_scaled_by_step": lambda R, c, x, y: cut(R, cut(R, R.flatten(x), 0, 4, 2), 1, 2),
+    "sign_of_even_product": lambda R, c, x, y: R.prod(R.negative(x), 1),
+    "copies_interleaved": lambda R, c, x, y: R.concat([R.abs(x)] * 2, axis=1),
 }
 SOUND = {
-    "silu_recognised": lambda R, c, x, y: x * R.sigmoid(x),
-    "factor_taken_out": lambda R, c, x, y: x * y + x * c(3),
-    "negated_difference_reversed": lambda R, c, x, y: R.negative(x - y),
+    "arms_swapped_for_negation": lambda R, c, x, y: R.where(R.logical_not(R.less(x, y)), x, y),
+    "magnitude_taken_once": lambda R, c, x, y: R.abs(x) * R.abs(y),
+    "like_permutations_sunk": lambda R, c, x, y: R.permute_dims(x) - R.permute_dims(y),
 }
-ON_INTEGERS = ("remainder_truncates", "shifted_bits_return")
+ON_INTEGERS = ("negation_stays_strict",)
 
 
 def example(rule, arrays):

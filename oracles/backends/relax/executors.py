@@ -83,7 +83,7 @@ def executor_of(program: Program, config: Config) -> Executor:
                 preamble=("import itertools", "", "calls = itertools.count()"),
                 invoke=[*saved, "result = vm[name]()"],
             )
-        case "rpc" if versions.HAS_NARROW_FLOATS:
+        case "rpc":
             upload = 'session.upload(f"{folder}/library.so")'
             return Executor(
                 preamble=("import tempfile", "from tvm import rpc"),
@@ -94,7 +94,7 @@ def executor_of(program: Program, config: Config) -> Executor:
                 machine=_REMOTE,
                 invoke=_STATEFUL,
             )
-        case "tensor_cache" if versions.HAS_NARROW_FLOATS:
+        case "tensor_cache" if versions.HAS_TENSOR_CACHE:
             imports = ("import contextlib", "import tempfile", "from tvm.contrib import tvmjs")
             return Executor(preamble=imports, before_call=_THROUGH_CACHE)
         case "dlpack":

@@ -46,8 +46,8 @@ def test_a_seed_gives_the_same_campaign(tmp_path):
 
 def start_hanging(out):
     """A campaign whose worker has confirmed a hang, and is reducing it."""
-    arguments = ("--out", out, "--jobs", 1, "--seed", 1, "--json", "--hours", 1, "--ops", "minimum")
-    arguments += ("--oracles", "reference", "--plugin", PLUGINS / "hang.py")
+    arguments = ("--out", out, "--jobs", 1, "--seed", 1, "--json", "--minutes", 1.6)
+    arguments += ("--ops", "minimum", "--oracles", "reference", "--plugin", PLUGINS / "hang.py")
     process = subprocess.Popen(command(*arguments), env=ENVIRONMENT, stdout=subprocess.PIPE)
     wait_until(lambda: process.poll() or list(out.glob("crashes/.work/unfinished/*.json")))
     return process, psutil.Process(process.pid).children(recursive=True)

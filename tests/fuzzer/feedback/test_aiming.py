@@ -43,6 +43,14 @@ def test_each_pass_gives_away_its_own_pattern_or_operators(choosy):
     assert not found["ByHand"].sketches
 
 
+def test_a_pattern_that_only_shares_a_table_with_a_pass_is_not_taken_for_its_own():
+    with Runner(Installation(plugin=str(PLUGINS / "shared_table.py"))) as runner:
+        found = RELAX.interests(runner, Scope(runner.build))
+    assert list(map(shown, found["Waves"].sketches)) == ["sin(cos(*))"]
+    assert (found["Other"].sketches, found["Other"].operators) == ((), (("tanh",),))
+    assert list(map(shown, found["Other"].remote.sketches)) == ["sin(cos(*))"]
+
+
 def test_a_pattern_is_drawn_with_its_constants_and_its_shared_operand():
     x = Sketch()
     pattern = Sketch("add", (x, Sketch("matmul", (x, Sketch(CONSTANT)))))

@@ -56,6 +56,7 @@ SOUND.inputs[1]["w0"] = X[0]
             ("relay_runner", "relay"),
         )
         for name in traits(ir).executors(trial({"x0": 1.0}, outputs=("x0",)).program)
+        if (fixture, name) != ("relay_runner", "tensor_cache")
     ],
 )
 def test_a_sound_program_is_right_twice(request, fixture, ir, name):

@@ -167,3 +167,24 @@ def test_a_pattern_is_fused_only_where_its_inner_values_stay_inside(request, bui
     assert bench.changes(subject) == [True]
     verdict = bench.verdict(subject)
     assert verdict.executed and verdict.failure is None
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("LazySetOutput", "UpdateParamType", "UpdateVDevice"),
+        *("AlterOpImpl", "MergeCompositeFunctions", "RewriteByPattern"),
+    ],
+)
+def test_a_pass_that_its_caller_directs_changes_a_program_and_keeps_it_right(runner, name):
+    inputs = {"x0": np.arange(6, dtype="float32").reshape(2, 3)}
+    case = trial(inputs, call("v0", "multiply", "x0", "x0"), call("v1", "subtract", "v0", "x0"))
+    subject = passes.extended(config(), RELAX[name], Chooser(lambda low, _high: low))
+    bench = bench_of(runner, case.program)
+    assert catalogue.is_legal(case.program, subject) and bench.changes(subject)[-1]
+    assert bench.verdict(subject).is_right
+
+
+def test_a_dtype_that_a_typing_rule_declines_is_a_refusal(runner):
+    case = trial({"x0": np.ones(2, "float8_e5m2")}, call("v0", "tanh", "x0"))
+    assert GraphBench(runner, case.program, case.inputs).verdict(config()).failure.kind == "refusal"

@@ -211,3 +211,29 @@ def test_only_an_einsum_is_padded_with_zeros(request, fixture):
     for operator in ("max", "prod"):
         assert padded("red", 1, operator, "x0", axis=(1,)) == "refusal"
     assert padded("T_softmax_maxelem", 1, "nn.softmax", "x0") == "refusal"
+
+
+SPLIT_OFF = step("decompose_reduction", "matmul", loop="i0")
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        (
+            step("cache_read", "matmul", index=0, scope="global"),
+            step("tensorize", "matmul.cache_read", loop="ax1", form="copy"),
+        ),
+        (step("reorder_block_iter_var", "matmul", turn=1),),
+        (step("reindex_cache_read", "matmul", index=1, scope="global", turn=1),),
+        (step("reindex_cache_write", "matmul", scope="local", turn=1),),
+        (step("annotate_buffer_access", "matmul", index=0),),
+        (step("annotate", "matmul", loop="i0", factor=16),),
+        (SPLIT_OFF, step("apply_to_schedule", "matmul", as_json=True)),
+        (SPLIT_OFF, step("apply_to_schedule", "matmul", as_json=False)),
+    ],
+    ids=lambda steps: steps[-1].name,
+)
+def test_a_sound_step_is_accepted_and_right(runner, steps):
+    case = matmul(4, 8, *steps)
+    assert runner.tvm.nest_after(case.program, case.subject, "matmul", False)
+    assert judge(runner, case).is_right

@@ -1,0 +1,83 @@
+"""No one failure, and no one pass, takes a campaign's time."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from fuzzer.campaign import follow_up
+from fuzzer.campaign.allowances import Allowances
+from fuzzer.campaign.follow_up import FollowUp
+from fuzzer.campaign.messages import Found, Paused, Plan, Reducing
+from fuzzer.campaign.turns import SHARE, Turns
+from oracles.checks.oracle import Scope
+from oracles.languages.trials import judge
+from tests.support import call, profile_of, trial
+
+# TVM 0.27 cannot lower the sign of an unsigned number.
+FAILING = trial(
+    {"x0": np.ones((2, 3), "uint8")},
+    call("v0", "add", "x0", "x0"),
+    call("v1", "sign", "v0"),
+    call("v2", "maximum", "v1", "x0"),
+)
+
+
+@pytest.fixture
+def following(runner):
+    events = []
+    plan = Plan(1, Scope(runner.build), profile_of(), ("reference",))
+    return FollowUp(runner, plan, events.append), events
+
+
+def of_type(kind, events):
+    return [event for event in events if isinstance(event, kind)]
+
+
+def test_a_reduction_that_outlasts_its_turn_is_held_and_then_finished(following, monkeypatch):
+    monkeypatch.setattr(follow_up, "TURNS", (0.0, 60.0))
+    worker, events = following
+    worker.takes_turns = True
+    worker.handle(FAILING, judge(worker.runner, FAILING).failure)
+    (paused,), (held,) = of_type(Paused, events), of_type(Found, events)
+    assert (paused.turns_had, held.key, held.finding.reduced) == (1, paused.key, False)
+    assert Reducing(paused.key, None) not in events
+
+    worker.resume(paused)
+    found = of_type(Found, events)[-1]
+    assert (found.key, found.finding.trial.program.operators) == (paused.key, ["sign"])
+    assert found.finding.reduced and events[-1] == Reducing(paused.key, None)
+
+
+def test_what_reduces_to_a_stored_finding_is_a_hit_on_it(following):
+    worker, events = following
+    worker.handle(FAILING, failure := judge(worker.runner, FAILING).failure)
+    stored = of_type(Found, events)[-1].finding
+    assert worker.known.twin_of(stored.trial, stored.failure) == stored.id
+    assert not worker.known.twin_of(stored.trial, replace(failure, message="another error"))
+    worker.known.learn([replace(stored, failed_runs=(1, 2))])
+    assert not worker.known.twin_of(stored.trial, stored.failure)
+
+
+def test_waiting_reductions_get_their_share_and_the_least_tried_goes_first():
+    turns = Turns([Paused("old", FAILING, turns_had=2), Paused("new", FAILING, turns_had=1)])
+    assert turns.take(at_once=False).key == "new"
+    turns.charge(10, resumed=True)
+    assert turns.take(at_once=False) is None
+    turns.charge(10 / SHARE, resumed=False)
+    assert turns.take(at_once=False).key == "old"
+
+
+def test_nothing_is_put_off_that_the_campaign_would_not_finish():
+    turns = Turns(Paused(str(key), FAILING) for key in range(10))
+    assert turns.has_time(None) and turns.has_time(3600)
+    assert Turns([]).has_time(200) and not turns.has_time(200)
+
+
+def test_a_pass_whose_failures_took_long_waits_until_the_campaign_has_caught_up():
+    now = [0.0]
+    allowances = Allowances(lambda: now[0])
+    allowances.charge("Flooding", 30)
+    assert allowances.are_spent(["Other", "Flooding"]) and not allowances.are_spent(["Other"])
+    now[0] = 3600
+    assert not allowances.are_spent(["Flooding"])
