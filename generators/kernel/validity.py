@@ -249,6 +249,9 @@ def _is_typed(x: Expr) -> bool:
         return False
     if op == "fabs" and x.dtype in dtypes.FLOAT8:
         return False
+    # TVM rejects it at once, even where it would never run.
+    if op in ir.DIVISIONS and args[1].op == "const" and not args[1].value:
+        return False
     if op in reals.FUNCTIONS and not is_real(x.dtype):
         return False
     if op == "pow" and (x.dtype in dtypes.NARROW or not is_real(x.dtype)):

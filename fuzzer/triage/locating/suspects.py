@@ -112,11 +112,12 @@ def _passes(evidence: Evidence) -> Iterator[Weighed]:
         names = names[: names.index(finding.failure.culprit) + 1]
     for at, name in enumerate(reversed(names)):
         why = "the program is right before this pass, and not after it"
-        yield (
-            (92, evidence.place_of_pass(name), why)
-            if not at
-            else (64 - at, evidence.place_of_pass(name), f"{names[-1]} needs it to run first")
-        )
+        place = evidence.place_of_pass(name)
+        if at:
+            yield 64 - at, place, f"{names[-1]} needs it to run first"
+        else:
+            # A whole folder says less than a stack does.
+            yield 75 if place and place.file.endswith("/") else 92, place, why
     for at, (name, why) in enumerate(evidence.suspected):
         yield 102 - 4 * at, evidence.place_of_pass(name), why
     for name in trace.spoiled:

@@ -78,7 +78,7 @@ def bytes_at(address: int) -> Any:
     return np.asarray((ctypes.c_uint8 * size).from_address(address))
 
 
-def guarded(function: Callable[..., Any], *args: Any) -> Any:
+def on_the_device(function: Callable[..., Any], *args: Any) -> Any:
     try:
         return function(*args)
     except Complaint:
@@ -132,10 +132,12 @@ def emulate(kind: str, device: SoftwareDevice, longest_name: int = LONGEST_NAME)
         is_old = not hasattr(module, "inspect_source")
         source = module.get_source() if is_old else module.inspect_source()
         named = {str(one.attrs["global_symbol"]): one for one in kernels.functions.values()}
-        launch = guarded(compiled, device, source, [x for x in named if len(x) > longest_name])
+        launch = on_the_device(
+            compiled, device, source, [x for x in named if len(x) > longest_name]
+        )
         # Host code that finds no kernel in its imports looks among the global functions.
         for name, kernel in named.items():
-            register(name, functools.partial(guarded, call_kernel, launch, kernel))
+            register(name, functools.partial(on_the_device, call_kernel, launch, kernel))
         empty = tvm.get_global_func("runtime.CSourceModuleCreate", True)
         return empty("// No code.", "c", [], []) if is_old else None
 

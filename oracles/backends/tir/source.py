@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
+from generators.core import dtypes
 from generators.core.source import indented, literal, tuple_of
 from generators.kernel import ir, reals
 from generators.kernel.ir import Buffer, Expr, Kernel
@@ -64,6 +66,9 @@ def text(x: Expr, binding: int = 0, bare: bool = False) -> str:
         value = bool(x.value) if x.dtype == "bool" else x.value
         if x.dtype == "bfloat16" and not _NEW:
             return f'T.Cast("bfloat16", T.float32({literal(value)}))'
+        # `T.float64` takes its number through a float32.
+        if x.dtype == "float64" and float(dtypes.finfo("float32").max) < abs(value) < math.inf:
+            return f'T.FloatImm("float64", {literal(value)})'
         return str(value) if bare and _is_bare(x) else f"T.{x.dtype}({literal(value)})"
     if op == "var":
         return str(x.value)

@@ -65,7 +65,7 @@ def place_of_pass(name: str, ir: str) -> Place | None:
         return None
     best = max(files, key=lambda file: _likeness(bare, file))
     # Files are linked in alphabetical order. One with no check lies between those that are cited.
-    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", bare)
+    words = re.findall(r"VDevice|[A-Z]+(?![a-z])|[A-Z]?[a-z]+", bare)
     own = posixpath.join(posixpath.dirname(best), f"{'_'.join(words).lower()}.cc")
     if _likeness(bare, best) < _ALIKE and min(files) < own < max(files):
         best = own

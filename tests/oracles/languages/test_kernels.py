@@ -228,3 +228,14 @@ def test_a_kernels_neighbours_differ_from_it_and_are_defined():
     neighbours = list(islice(examples(strategy, 1), 40))
     assert len(set(neighbours) - set(seeds)) > 30
     assert all(map(is_worth_running, neighbours))
+
+
+def test_a_float64_beyond_the_range_of_float32_can_be_written(runner):
+    assert judge(runner, table(const(-1e300, "float64"))).is_right
+
+
+def test_a_guarded_kernel_runs_on_an_emulated_processor_through_the_stock_build(runner):
+    if runner.build.devices.get("neon", ("",))[0] != "qemu":
+        pytest.skip("it needs qemu-user and gcc-aarch64-linux-gnu")
+    case = replace(table(AT), subject=Config("tir", target="neon", guarded=True))
+    assert judge(runner, case, stock=True).is_right
