@@ -182,6 +182,8 @@ class Finding:
         causes = [f"{first.file} ignores {trait}" for trait in unread]
         if first.function and (text := self.identity.symptom.text) and self.failure.place:
             causes.append(f"{first} raises {text}")
+        if self.trial.subject.schedule and first.function:
+            causes.append(f"{first} | {self.identity.symptom.kind}")
         # A whole file or pass holds many bugs, so there the operators must agree too.
         trigger = traits if traits and first.file.endswith(".py") else self.identity.patterns
         return *keys, *causes, f"{self.ir} | {first} | {' + '.join(map(str, trigger))}"

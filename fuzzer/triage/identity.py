@@ -81,7 +81,8 @@ def _links(symptom: Symptom, culprit: Culprit, sites: Sequence[Site]) -> Iterato
     families = _joined(sorted({site.family for site in needed}), " + ")
     kinds = _joined(sorted({kind for site in sites for kind in site.kinds}), " + ")
     if symptom.names_cause:
-        yield [symptom.place, symptom.text]
+        # An importer's converters share a file, the names of their methods and Python's errors.
+        yield [symptom.place, symptom.text, sites[0].family if symptom.statement and sites else ""]
         # One file lacks one case, for operators that share its code.
         if kinds and not culprit.name:
             file = symptom.place.split(" in ")[0]
@@ -123,7 +124,13 @@ def identify(
     found = Identity(symptom, _needed_marks(config), _patterns(symptom, config, sites), ())
     own: list[object] = [failure.kind, symptom.place, symptom.text]
     own += _of_importer(symptom, sites) if symptom.statement else [found.trigger]
-    keys = (_joined([config.ir, *parts]) for parts in (own, *_links(symptom, culprit, sites)))
+    keys = [_joined([config.ir, *parts]) for parts in (own, *_links(symptom, culprit, sites))]
+    # Every language is compiled by the same C++.
+    if symptom.names_cause and symptom.place.endswith(".cc") and not symptom.statement:
+        keys.append(_joined([symptom.place, symptom.text]))
+    # A reduction over nothing is left unwritten, whichever operator asked for it.
+    if config.guarded and symptom.is_downstream and any("empty" in x.kinds for x in sites):
+        keys.append("unwritten beside an empty tensor")
     return replace(found, keys=tuple(dict.fromkeys(keys)))
 
 

@@ -37,8 +37,9 @@ def error_text(message: str) -> str:
     message = _PRINTED_CODE.split(message)[0]
     if check := _CONDITION.search(message):
         return f"{check[1]}: {_plain_words(check[2], 4)}"
-    # What LLVM's verifier complains of comes after a preamble that is always the same.
-    return _plain_words(message.split("verification failed with the following errors:")[-1], 8)
+    # What LLVM's verifier complains of lies between a preamble and the instruction that it quotes.
+    preamble, _, complaint = message.rpartition("verification failed with the following errors:")
+    return _plain_words(complaint.partition(" %")[0] if preamble else complaint, 8)
 
 
 @dataclass(frozen=True)

@@ -113,6 +113,13 @@ def header_beneath(trace: Trace, place: Place) -> Place | None:
     return _header(function) if function else None
 
 
+def walks_the_model(trace: Trace, place: Place) -> bool:
+    """Whether it is an importer's own loop, which only notices what a converter has returned."""
+    function = _merged(trace).get(place)
+    is_converting = function is None or any(each.is_handler for each in _chain(function))
+    return "/frontend/" in place.file and not is_converting
+
+
 def weighed(
     finding: Finding,
     config: Config,

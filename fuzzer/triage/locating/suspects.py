@@ -56,6 +56,7 @@ class Evidence:
 
 def _stack(evidence: Evidence) -> Iterator[Weighed]:
     trace, stage = evidence.failing, evidence.finding.failure.stage
+    symptom = evidence.finding.identity.symptom
     native = evidence.tvm.places_of_stack(trace.addresses) if trace.addresses else []
     # Further out, a nameless frame is mostly a template's, in whichever file used it first.
     native = [x for x in native if not is_checker(x.file)]
@@ -70,7 +71,10 @@ def _stack(evidence: Evidence) -> Iterator[Weighed]:
     for depth, frame in enumerate(list(dict.fromkeys(frames))[:3]):
         where = "here" if frame in (*native[:1], *trace.frames[-1:]) else "beneath this"
         what = "the process" if trace.addresses else "the error"
-        yield weight - 11 * depth, frame, f"{what} {verb} {where}"
+        # Type inference rejects whatever call a pass has got wrong.
+        rejects = stage == "pass" and "/op/" in frame.file and symptom.is_downstream
+        notices = (rejects and not trace.addresses) or python_code.walks_the_model(trace, frame)
+        yield weight - 11 * depth - 40 * notices, frame, f"{what} {verb} {where}"
         if not depth and (header := python_code.header_beneath(trace, frame)):
             yield weight + 1, header, f"{what} {verb} in or beneath this"
 

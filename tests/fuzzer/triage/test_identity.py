@@ -57,3 +57,9 @@ def test_a_shared_name_is_no_shared_cause():
     always = replace(overflow, trial=replace(overflow.trial, inputs=ordinary))
     assert always.identity.keys[0] != overflow.identity.keys[0]
     assert always.identity.trigger == "log_add_exp" != overflow.identity.trigger
+
+
+def test_the_instruction_that_llvms_verifier_quotes_is_no_part_of_a_symptom():
+    text = "verification failed with the following errors: Invalid operand types %4 = fcmp {} i1"
+    assert symptom(text.format("one")) == symptom(text.format("oeq"))
+    assert symptom(text.format("one")) != symptom(text.replace("operand", "result").format("one"))
