@@ -38,7 +38,7 @@ def error_text(message: str) -> str:
     if check := _CONDITION.search(message):
         return f"{check[1]}: {_plain_words(check[2], 4)}"
     # What LLVM's verifier complains of lies between a preamble and the instruction that it quotes.
-    preamble, _, complaint = message.rpartition("verification failed with the following errors:")
+    _, preamble, complaint = message.rpartition("verification failed with the following errors:")
     return _plain_words(complaint.partition(" %")[0] if preamble else complaint, 8)
 
 
