@@ -28,6 +28,7 @@ from fuzzer.campaign.pool import Pool
 from fuzzer.campaign.progress import Progress
 from fuzzer.campaign.turns import Turns
 from fuzzer.feedback.learned import A_BATCH, Learned
+from fuzzer.feedback.payoff import Payoff
 from fuzzer.feedback.shares import Shares
 from fuzzer.feedback.spotting import Seed
 from fuzzer.store.log import Log
@@ -96,10 +97,10 @@ def _new_code(oracle: str) -> str:
     return f"{_NEW_CODE} {oracle}"
 
 
-def _weight(plan: Plan, oracle: str, signal: str) -> float:
+def _weight(plan: Plan, oracle: str, signal: str, follows_code: bool = True) -> float:
     """How much time the oracle gives to the neighbours of a signal's seeds."""
     if signal == _new_code(oracle):
-        return plan.oracle(oracle).takes_neighbours
+        return follows_code and plan.oracle(oracle).takes_neighbours
     if not plan.oracle(oracle).follows(plan.scope, signal):
         return 0
     return _PLUGIN_WEIGHT if signal in plan.scope.build.plugin_passes else 1
@@ -127,6 +128,7 @@ class Campaign:
         self.pool, self.store, self.installation, self.budget = pool, store, installation, budget
         self.log = Log(store.work / "campaign.log")
         self.progress = Progress(store, start, budget.seconds, budget.programs, self.log.path)
+        self._payoff = Payoff()
         self._running: dict[int, Batch] = {}
         self._batches = self._resumptions = self._programs = 0
         # The blocks and branches that each running batch was the first to reach.
@@ -262,9 +264,8 @@ class Campaign:
         # Counted programs depend on nothing that was learned, or a seed would not repeat them.
         if most is None:
             batch = replace(batch, seconds=_BATCH_SECONDS)
-            if seeds := self._learned.due(
-                ir, self._shares.seconds(arm), partial(_weight, plan, oracle)
-            ):
+            weight = partial(_weight, plan, oracle, follows_code=self._payoff.favours_corpus(arm))
+            if seeds := self._learned.due(ir, self._shares.seconds(arm), weight):
                 batch = replace(batch, count=_NEIGHBOUR_PROGRAMS, seeds=seeds)
         self._running[batch.number] = batch
         return batch
@@ -293,6 +294,8 @@ class Campaign:
             yielded += _BLOCKS_A_FINDING * event.first_met
             seconds = min(event.seconds, _MOST_CHARGED_SECONDS)
             self._shares.finish(arm, seconds, yielded, *on_failures)
+            mutated = any(seed.signal == _new_code(batch.oracle) for seed in batch.seeds)
+            self._payoff.add(arm, mutated, seconds + event.seconds_on_known, yielded)
         else:
             # Counting programs must not depend on the clock, or a seed would not repeat them.
             self._shares.finish(arm, 1.0, 0)

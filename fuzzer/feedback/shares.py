@@ -3,18 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 # A language, and one of its oracles.
 Arm: TypeAlias = tuple[str, str]
 
 # An arm has this much of its usual share, whatever it yields.
-FLOOR = 0.4
+FLOOR = 0.6
 # Of the time, at least, for the passes that the user came to test, however little they reach.
 ASKED_SHARE = 0.5
-# What an arm yielded counts half after this share of the time that it has had, or a few batches.
-_MEMORY, _LEAST_MEMORY_SECONDS = 0.25, 4.0
+# What was yielded counts half after this share of the time so far, or after a few batches.
+_MEMORY, _LEAST_MEMORY_SECONDS = 0.25, 8.0
+
+
+@dataclass
+class Yield:
+    seconds: float = 0.0
+    _recent: float = 0.0
+    _recent_seconds: float = 0.0
+
+    def add(self, seconds: float, yielded: float) -> None:
+        kept = 0.5 ** (seconds / max(_LEAST_MEMORY_SECONDS, _MEMORY * self.seconds))
+        self.seconds += seconds
+        self._recent = kept * self._recent + yielded
+        self._recent_seconds = kept * self._recent_seconds + seconds
+
+    @property
+    def rate(self) -> float:
+        """Lately, in a second."""
+        return self._recent / self._recent_seconds if self._recent_seconds else 0.0
 
 
 @dataclass
@@ -25,8 +43,7 @@ class _Account:
     seconds: float = 0.0
     # Each second is divided by the share that it had at the time.
     charged: float = 0.0
-    recent_yield: float = 0.0
-    recent_seconds: float = 0.0
+    yielded: Yield = field(default_factory=Yield)
 
     @property
     def pending(self) -> float:
@@ -42,14 +59,14 @@ class Shares:
         self._elsewhere = 0.0
 
     def share(self, arm: Arm) -> float:
-        accounts, usual = self._accounts, self._accounts[arm].usual
-        rates = {
-            a: x.recent_yield / x.recent_seconds for a, x in accounts.items() if x.recent_seconds
-        }
-        if not (self._by_yield and arm in rates and (total := sum(rates.values()))):
-            return usual
-        pot = (1 - FLOOR) * sum(accounts[each].usual for each in rates)
-        return FLOOR * usual + pot * rates[arm] / total
+        """The part above the floor is in proportion to the usual one too, or a small arm's one
+        lucky batch would give it the campaign."""
+        own, known = self._accounts[arm], [x for x in self._accounts.values() if x.yielded.seconds]
+        total = sum(one.usual * one.yielded.rate for one in known)
+        if not (self._by_yield and own.yielded.seconds and total):
+            return own.usual
+        mean = total / sum(one.usual for one in known)
+        return own.usual * (FLOOR + (1 - FLOOR) * own.yielded.rate / mean)
 
     def seconds(self, arm: Arm) -> float:
         return self._accounts[arm].seconds
@@ -75,14 +92,9 @@ class Shares:
         """Seconds on failures take nothing from an arm's floor, nor from the arms asked for."""
         one = self._accounts[arm]
         self._elsewhere += (on_new + on_known) * (arm not in self._asked)
-        kept = 0.5 ** (seconds / max(_LEAST_MEMORY_SECONDS, _MEMORY * one.seconds))
-        one.running, one.finished, one.seconds = (
-            one.running - 1,
-            one.finished + 1,
-            one.seconds + seconds,
-        )
+        one.running, one.finished = one.running - 1, one.finished + 1
+        one.seconds += seconds
         # A first batch reaches what any would, so it says nothing.
         if one.finished > 1:
-            one.recent_yield = kept * one.recent_yield + yielded
-            one.recent_seconds = kept * one.recent_seconds + seconds + on_known
+            one.yielded.add(seconds + on_known, yielded)
         one.charged += seconds / self.share(arm)

@@ -2,6 +2,7 @@ from collections import Counter
 
 import pytest
 
+from fuzzer.feedback.payoff import PROBED_SHARE, Payoff
 from fuzzer.feedback.shares import ASKED_SHARE, FLOOR, Shares
 
 A, B, C = ("relax", "passes"), ("relax", "targets"), ("onnx", "reference")
@@ -34,3 +35,12 @@ def test_the_users_passes_have_their_share_from_the_start_though_they_yield_noth
     for batches in (6, 400):
         got = spent(Shares(USUAL, [A], True), {B: 100}, batches)
         assert ASKED_SHARE - 0.1 < got[A] < ASKED_SHARE + 0.1 and all(got.values())
+
+
+@pytest.mark.parametrize(("near", "least", "most"), [(1, 0.01, 2 * PROBED_SHARE), (20, 0.9, 1)])
+def test_the_corpus_is_only_probed_unless_it_yields_more_than_fresh_programs(near, least, most):
+    payoff, mutated = Payoff(), 0
+    for _ in range(1000):
+        mutated += (favoured := payoff.favours_corpus(A))
+        payoff.add(A, favoured, 1, near if favoured else 10)
+    assert least < mutated / 1000 < most

@@ -226,7 +226,10 @@ SPLIT_OFF = step("decompose_reduction", "matmul", loop="i0")
         (step("reorder_block_iter_var", "matmul", turn=1),),
         (step("reindex_cache_read", "matmul", index=1, scope="global", turn=1),),
         (step("reindex_cache_write", "matmul", scope="local", turn=1),),
-        (step("annotate_buffer_access", "matmul", index=0),),
+        (
+            step("cache_read", "matmul", index=0, scope="global"),
+            step("annotate_buffer_access", "matmul.cache_read", index=0),
+        ),
         (step("annotate", "matmul", loop="i0", factor=16),),
         (SPLIT_OFF, step("apply_to_schedule", "matmul", as_json=True)),
         (SPLIT_OFF, step("apply_to_schedule", "matmul", as_json=False)),
