@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import tvm
@@ -216,7 +217,12 @@ class TensorIR(State):
         iterator_type = tvm.get_global_func(f"{versions.SCHEDULING}.schedule.GetLoopIterType")
 
         def labels(handles: Any) -> tuple[str, ...]:
-            return tuple(label_of[name] for name in self._names(handles) if name in label_of)
+            names = []
+            for handle in handles:
+                # After `tensorize`, TVM still lists the block that it has replaced.
+                with suppress(ValueError):
+                    names += self._names([handle])
+            return tuple(label_of[name] for name in names if name in label_of)
 
         def loop_of(label: str, handle: Any) -> Loop:
             loop = sch.get(handle)
