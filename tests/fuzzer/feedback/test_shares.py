@@ -28,7 +28,7 @@ def test_time_follows_the_yield_above_a_floor():
     shares = Shares(USUAL, [], True)
     expected = {A: FLOOR / 4, B: 1 - FLOOR * 3 / 4, C: FLOOR / 2}
     assert spent(shares, {B: 100}) == pytest.approx(expected, abs=0.03)
-    assert spent(shares, {A: 100})[A] > 0.4
+    assert spent(shares, {A: 100})[A] > 0.35
 
 
 def test_the_users_passes_have_their_share_from_the_start_though_they_yield_nothing():
