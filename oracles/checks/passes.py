@@ -104,7 +104,7 @@ def _growing_sequence(
 ) -> Iterator[Config]:
     """Each pass changes what the one before it gave. One that fails ends the sequence."""
     config, length = scope.plain, choose.integer(2, _MAX_SEQUENCE)
-    left = list(entries)
+    left = [entry for entry in entries if entry.rate]
     for _ in range(min(_MAX_CANDIDATES, len(left))):
         entry = left.pop(choose.weighted(range(len(left)), [each.rate for each in left]))
         longer = extended(config, entry, choose)
