@@ -44,6 +44,14 @@ def _scopes(oracle: Oracle, scope: Scope, bench: GraphBench, case: Case) -> list
     return [replace(scope, targets=(name,)) for name in running] or [scope]
 
 
+def _is_about_the_model(plan: Plan, pair: Pair) -> bool:
+    """A pass that does what its caller says is given our caller, which no user has."""
+    names = [step.name for step in pair[1].passes]
+    entries = (catalogue.PASSES[plan.scope.ir].get(name) for name in names)
+    is_directed = any(entry and entry.definitions and not entry.schedules for entry in entries)
+    return not is_directed or plan.is_asked_for(names)
+
+
 def _fitted(pair: Pair, bench: GraphBench, case: Case) -> Iterator[Pair]:
     """The pair's last pass with each choice of its arguments that gives it work in this program."""
     baseline, subject = pair
@@ -73,6 +81,7 @@ def _pairs(name: str, plan: Plan, bench: GraphBench, case: Case) -> Iterator[Pai
     for each in _scopes(oracle, plan.scope, bench, case):
         for answer in answers:
             drawn = oracle.propose(each, bench, _Decided(rng, answer))
+            drawn = (pair for pair in drawn if _is_about_the_model(plan, pair))
             for pair in (other for one in drawn for other in _fitted(one, bench, case)):
                 # A switch rebuilds every kernel, and the whole model has tried it.
                 if pair not in seen and not (case.is_piece and pair[1].options):
