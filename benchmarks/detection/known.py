@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fuzzer.triage.finding import Finding
+from generators.core import dtypes
 from generators.core.tensors import Shape
 from generators.graph.inference import infer
 from generators.graph.program import Call
@@ -57,7 +58,8 @@ def _is_at_limit(finding: Finding) -> bool:
     """Whether an input holds only the least or the greatest value of its type."""
     for array in finding.trial.inputs[-1].values():
         if array.size and array.dtype != bool:
-            limits = np.finfo(array.dtype) if array.dtype.kind == "f" else np.iinfo(array.dtype)
+            is_float = dtypes.is_float(array.dtype.name)
+            limits = dtypes.finfo(array.dtype) if is_float else np.iinfo(array.dtype)
             if (array <= limits.min).all() or (array >= limits.max).all():
                 return True
     return False

@@ -6,6 +6,7 @@ import gc
 import multiprocessing
 import os
 import signal
+import tempfile
 import threading
 import time
 from contextlib import suppress
@@ -49,7 +50,10 @@ def _exit_when_orphaned(parent: int) -> None:
     os._exit(1)
 
 
-def serve(connection: Connection, installation: Installation, parent: int) -> None:
+def serve(
+    connection: Connection, installation: Installation, parent: int, scratch: str | None = None
+) -> None:
+    tempfile.tempdir = scratch
     # The terminal signals the whole group. The coordinator decides when we stop.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
@@ -83,6 +87,8 @@ class LocalPool:
         self._installation = installation
         self._members: dict[Connection, _Member] = {}
         self._deaths = 0
+        # Workers are killed at the end, and so cannot remove their own temporary files.
+        self._scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         for _ in range(jobs):
             self._start()
 
@@ -91,7 +97,8 @@ class LocalPool:
         context = multiprocessing.get_context("fork")
         ours, theirs = context.Pipe()
         with theirs:
-            process = context.Process(target=serve, args=(theirs, self._installation, os.getpid()))
+            arguments = theirs, self._installation, os.getpid(), self._scratch.name
+            process = context.Process(target=serve, args=arguments)
             process.start()
         self._members[ours] = _Member(process)
 
@@ -150,3 +157,4 @@ class LocalPool:
                         process.kill()
             member.process.join()
             connection.close()
+        self._scratch.cleanup()

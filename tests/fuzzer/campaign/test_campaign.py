@@ -146,3 +146,11 @@ def test_a_campaign_keeps_the_seeds_of_a_plugins_pass(tmp_path):
     campaign(tmp_path, *plugin, "--oracles", "passes", "--ops", "add,neg", "--programs", 8)
     seeds = [read_learned(path) for path in tmp_path.glob("corpus/learned/*.json")]
     assert ("relax", "SwapAdd", "add") in [seed.pattern for seed in seeds]
+
+
+def test_a_campaign_leaves_no_temporary_file(tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    arguments = ("--out", tmp_path, "--jobs", 2, "--programs", 2, "--ops", "add", "--no-coverage")
+    environment = {**ENVIRONMENT, "TMPDIR": str(scratch)}
+    done = subprocess.run(command(*arguments, "--oracles", "reference"), env=environment)
+    assert done.returncode in (0, 1) and not list(scratch.iterdir())
