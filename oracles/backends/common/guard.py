@@ -44,3 +44,12 @@ guard.run = lambda kernel, args: kernel(*args)
 PREAMBLE = [_GUARD.rstrip()]
 BUILD = ["overruns = guard(vm, mod)"]
 CHECK = ["assert not overruns, overruns[0]"]
+
+# For a module whose calls are not all kernels, as an importer's.
+POISONING = f'''\
+def poison(function, name, before, result, *args):
+    """Fill each new tensor, so that an element that no kernel writes is not right by chance."""
+    if name == "vm.builtin.alloc_tensor" and not before:
+        result.copyfrom(np.full(tuple(result.shape), {POISON}).astype(str(result.dtype)))
+    return relax.VMInstrumentReturnKind.NO_OP'''
+START_POISONING = "vm.set_instrument(poison)"

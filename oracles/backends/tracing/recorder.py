@@ -38,6 +38,8 @@ _PRIMITIVES = ("bind", "split", "fuse", "rfactor", "compute_at", "reverse_comput
 _HOOKS = ("FInferType", "FInferStructInfo", "FRelaxInferLayout", "FInferMixedPrecision")
 _ON_LOOPS = re.compile(r"(s_)?tirx?\.")
 _FATAL = (signal.SIGSEGV, signal.SIGFPE, signal.SIGBUS, signal.SIGILL, signal.SIGABRT)
+# A compiler's complaint names folders of this machine, and reports are posted in public.
+_FOLDER = re.compile(r"(?<![^\s\"'])(-I)?/(?:[\w.+-]+/)+")
 _MOST_FRAMES = 64
 _MOST_CHARACTERS = 12_000
 # A file, a line, a function and the line's text.
@@ -228,7 +230,8 @@ class Recorder:
         for file, line, name, source in frames:
             lines.append(f'  File "{file}", line {line}{f", in {name}" * bool(name)}')
             lines += [f"    {source}"] * bool(source)
-        lines += [*errors.diagnostics, f"{type(error).__name__}: {error}".strip().rstrip(":")]
+        message = _FOLDER.sub(r"\1", f"{type(error).__name__}: {error}")
+        lines += [*errors.diagnostics, message.strip().rstrip(":")]
         places = [(file, name) for file, _, name, _ in frames]
         self._write("error", "\n".join(lines)[-_MOST_CHARACTERS:], places)
         if self._passes:

@@ -11,7 +11,7 @@ from generators.model import edits
 from generators.model.program import Leaf
 from generators.onnx.schemas import newest_opset
 from oracles.languages.trials import bench_for, judge
-from oracles.outcome import IMPORT, REFUSAL
+from oracles.outcome import IMPORT, POISON, REFUSAL, Failure
 from oracles.sandbox.runner import Installation, Runner
 from tests.onnx_support import ONNX, floats, model_trial
 from tests.support import PLUGINS, campaign, fuzzer
@@ -129,3 +129,15 @@ def test_a_campaigns_finding_fails_until_the_fault_is_gone(tmp_path):
     assert "KeyError" in script.stderr
     (mended := tmp_path / "mended.py").touch()
     assert fuzzer("replay", folder, "--plugin", mended).returncode == 0
+
+
+def test_memory_that_a_kernel_leaves_unwritten_is_wrong_in_every_run(runner):
+    # A box with no area has no samples, so the loop that would clear the sum never runs.
+    arrays = {"x0": np.ones((1, 1, 2, 2), "float32"), "x1": np.ones((1, 4), "float32")}
+    trial = model_trial(runner, {**arrays, "x2": np.array([0])}, ("v0", "RoiAlign", "x0 x1 x2"))
+    hardened = ONNX.hardened(trial, Failure("wrong-result", "", "run"))
+    assert not ONNX.misuse(hardened.program, hardened.subject)
+    for stock in (False, True):
+        assert judge(runner, hardened, stock=stock).observed[0].item() == POISON
+    finding = found(runner, hardened)
+    assert finding.trial.subject.guarded and script_fault(runner, finding) == ""
