@@ -19,7 +19,7 @@ class Analyser:
     # Of `x`.
     takes_integers: bool = True
     takes_conditions: bool = False
-    # The passes that ask it about every index.
+    # The passes that ask it about every index, and the analysers that are built on it.
     asked_by: tuple[str, ...] = ()
 
     def uses(self, name: str) -> bool:
@@ -84,7 +84,7 @@ found = analyzer.int_set(x, sets)"""
     "iter_map_simplify": Analyser(
         "iter_affine_map",
         "return sym.iter_map_simplify([x], ranges, predicate)[0]",
-        asked_by=("FlattenBuffer",),
+        asked_by=("FlattenBuffer", "CompactBufferAllocation", "estimate_region_upper_bound"),
     ),
     "detect_linear_equation": Analyser(
         "detect_linear_equation",

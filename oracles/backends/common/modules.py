@@ -56,13 +56,18 @@ def patched(owner: Any, name: str, value: Any) -> Iterator[None]:
         setattr(owner, name, usual)
 
 
+def _static(dim: Any) -> int | None:
+    """A cast has a `value` too: its operand."""
+    return int(dim) if type(dim).__name__ == "IntImm" else None
+
+
 def result_types(ir: str, module: Any) -> list[tuple[str, tuple[int | None, ...] | None]]:
     """The dtype and shape of each output of `main`. What is not static is None."""
     found = []
     for leaf in leaves(backend(ir).result_type(module)):
         shape = getattr(leaf, "shape", None)
         dims: Any = getattr(shape, "values", shape if isinstance(shape, Sized) else None)
-        sizes = None if dims is None else tuple(getattr(dim, "value", None) for dim in dims)
+        sizes = None if dims is None else tuple(map(_static, dims))
         found.append((versions.dtype_of(leaf) if hasattr(leaf, "dtype") else "", sizes))
     return found
 

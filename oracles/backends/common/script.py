@@ -29,7 +29,7 @@ def states(tensor_type, shape, dtype):
     """Whether a type fits such a tensor. A dim that is not a number fits any size."""
     dims = getattr(tensor_type.shape, "values", tensor_type.shape)
     dims = shape if dims is None else dims
-    sizes = [getattr(dim, "value", size) for dim, size in zip(dims, shape)]
+    sizes = [x.value if type(x).__name__ == "IntImm" else size for x, size in zip(dims, shape)]
     stated = str(getattr(tensor_type.dtype, "dtype", tensor_type.dtype))
     return (len(dims), sizes, stated) == (len(shape), shape, dtype)'''
 

@@ -48,7 +48,13 @@ def sampled(mod, seed):
         context = meta_schedule.TuneContext(
             mod, target=cpu, space_generator=rules, rand_state=seed, num_threads=1
         )
-    spaces = context.generate_design_space()
+    try:
+        spaces = context.generate_design_space()
+    except tvm.{versions.SCHEDULING}.ScheduleError as error:
+        # It says that no schedule can take this kernel.
+        if "is not a stage pipeline" in str(error):
+            return mod
+        raise
     sch = spaces[seed % len(spaces)]
     sch.enter_postproc()
     return sch.mod if all(step.apply(sch) for step in context.space_generator.postprocs) else mod

@@ -167,6 +167,10 @@ class TensorIR(State):
                 depth = loop_labels(self.place(self._key(args["at"])).loops).index(args["loop"])
                 if depth >= len(self.place(key).loops):
                     raise DoesNotApply("the block has no loop at that depth")
+                keys = key, self._key(args["at"])
+                own, other = (self._sch.get_loops(self._handle(x))[depth] for x in keys)
+                if self._sch.get(own).same_as(self._sch.get(other)):
+                    raise DoesNotApply("a loop cannot be merged with itself")
                 return {"depth": str(depth)}
             case "reorder_block_iter_var":
                 return {"order": literal(_turned(places, args["turn"]))}
@@ -182,7 +186,8 @@ class TensorIR(State):
                 return {"index": str(read.index(True))}
             case "annotate_buffer_access":
                 shape = versions.buffer_in(_accessed(block.reads, args["index"])).shape
-                if not (hasattr(self._sch, name) and all(hasattr(x, "value") for x in shape)):
+                is_static = all(type(dim).__name__ == "IntImm" for dim in shape)
+                if not (hasattr(self._sch, name) and is_static):
                     raise DoesNotApply("the buffer has no static shape")
                 # To state that it reads all of the buffer is never wrong.
                 return {"whole": literal(tuple((0, int(dim)) for dim in shape))}

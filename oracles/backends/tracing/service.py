@@ -67,7 +67,8 @@ def place_of_pass(name: str, ir: str) -> Place | None:
     # Files are linked in alphabetical order. One with no check lies between those that are cited.
     words = re.findall(r"VDevice|[A-Z]+(?![a-z])|[A-Z]?[a-z]+", bare)
     own = posixpath.join(posixpath.dirname(best), f"{'_'.join(words).lower()}.cc")
-    if _likeness(bare, best) < _ALIKE and min(files) < own < max(files):
+    is_named_alike = posixpath.basename(best).startswith(f"{words[0].lower()}_")
+    if _likeness(bare, best) < _ALIKE and not is_named_alike and min(files) < own < max(files):
         best = own
     return Place(best, bare)
 
@@ -80,7 +81,13 @@ def _at(address: int) -> Place | None:
 def place_of_hook(operator: str, name: str) -> Place | None:
     """The file that declares the operator: a hook may be one that many operators share."""
     hook, maker = hook_of(operator, name), operator.replace("relax.", "relax.op.", 1)
-    return place_of_global(maker) or (None if hook is None else _at(native.code_of(hook)))
+    address = _code_of_global(maker) or (0 if hook is None else native.code_of(hook))
+    # A file with no check lies between those that are cited. A namespace is a folder.
+    folder = f"/{operator.split('.')[-2]}/"
+    files = native.files_around(address)
+    if files and folder not in files[0] and folder in files[-1]:
+        return Place(f"{posixpath.dirname(files[-1])}/")
+    return _at(address)
 
 
 def place_of_global(name: str) -> Place | None:

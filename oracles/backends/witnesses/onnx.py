@@ -135,8 +135,12 @@ class _Witnesses:
     def _branch(self, node: Node, values: Mapping[str, Bounded]) -> Sequence[Bounded]:
         if not (condition := values[node.args[0]]).exact or condition.value.size != 1:
             raise WouldTrap("the condition is not known")
-        body = node.bodies["then_branch" if condition.value.all() else "else_branch"]
-        return spread.evaluate(_grouped(body), {}, self.results, values).outputs
+        # An importer converts both, so the one that is not taken must be valid too.
+        outputs = {
+            name: spread.evaluate(_grouped(body), {}, self.results, values).outputs
+            for name, body in node.bodies.items()
+        }
+        return outputs["then_branch" if condition.value.all() else "else_branch"]
 
     def results(self, node: Node, values: Mapping[str, Bounded]) -> Sequence[Bounded]:
         if node.op == "If":

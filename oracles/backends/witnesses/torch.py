@@ -24,7 +24,7 @@ from generators.model.inputs import leaf_values
 from generators.model.program import INPUT, Model, Node
 from generators.model.spread import Rounding, bounded
 from generators.torch.operators import RULES
-from generators.torch.rule import INTEGERS, PLACES, REJECTED
+from generators.torch.rule import GATES, INTEGERS, PLACES, REJECTED
 from generators.torch.source import call_source
 
 # A process with threads cannot be forked.
@@ -82,6 +82,16 @@ def _check_writes(node: Node, tensors: Mapping[str, Any], held: set[int]) -> Non
         torch.ops.aten.index_put_(counts, places, torch.ones(()), True)
     if (counts > 1).any():
         raise WouldTrap("a place is written twice")
+
+
+def _check_gates(node: Node, tensors: Mapping[str, Any]) -> None:
+    """`torch.nn` gives a recurrent layer's weights their shapes. ATen broadcasts any."""
+    if gates := GATES.get(node.op):
+        pairs = [(slot, tensors[arg]) for slot, arg in zip(node.slots, node.args, strict=True)]
+        hidden = {x.shape[-1:] for slot, x in pairs if slot == "hx"}
+        rows = {x.shape[:1] for slot, x in pairs if slot == "params"}
+        if len(hidden) != 1 or rows != {tuple(gates * size for size in hidden.pop())}:
+            raise WouldTrap(f"{REJECTED}: the weights do not fit the hidden state")
 
 
 def _overflows(node: Node, values: Mapping[str, Bounded], result: Bounded) -> Any:
@@ -163,6 +173,7 @@ class _Run:
         data = (x for slot, x in zip(node.slots, node.args, strict=True) if slot not in PLACES)
         if not rule.mixes and len({before[x].dtype for x in data if x}) > 1:
             raise WouldTrap(f"{REJECTED}: {node.op} is not meant for mixed dtypes")
+        _check_gates(node, given)
         results = _call(code, given)
         if len(results) != len(node.results):
             raise WouldTrap(f"{REJECTED}: {node.op} gives {len(results)} results")

@@ -141,8 +141,14 @@ class KernelLanguage(Language[Kernel]):
     ) -> Iterator[tuple[str, str]]:
         if analyser := wrong_beneath(runner, trial, culprit.name):
             yield analyser, f"{culprit.name} asks it about an index, and it fails on that alone"
+        elif culprit.name.endswith("Simplify") and culprit.name in tir_passes.PASSES:
+            yield "Analyzer.simplify", f"{culprit.name} hands it every expression"
         if failure.kind in WRONG_VALUES and failure.stage == "pass":
             yield culprit.name, "it is the first pass after which the kernel means something else"
+        elif failure.kind in WRONG_VALUES:
+            bench = KernelBench(runner, trial.program, trial.inputs)
+            if name := bench.first_doubtful(trial.subject):
+                yield name, "it is the last to be given a kernel that is known to be right"
         elif failure.culprit == tir_passes.PACKED != culprit.name:
             yield culprit.name, "it is the first pass after which a variable is out of its scope"
 

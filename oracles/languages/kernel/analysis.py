@@ -22,10 +22,12 @@ _MOST_INDICES = 6
 
 
 def wrong_beneath(runner: Runner, trial: Trial, culprit: str) -> str:
-    """An analyser that the pass asks, and that fails on one of the kernel's indices."""
-    for name in (name for name, one in ANALYSERS.items() if culprit in one.asked_by):
+    """The deepest analyser that the culprit asks, and that fails on one of the kernel's indices."""
+    asked = [name for name, one in ANALYSERS.items() if culprit in one.asked_by]
+    for name in sorted(asked, key=lambda name: -len(ANALYSERS[name].asked_by)):
         asking = Config(trial.subject.ir, level=0, passes=(Step(name),))
-        for table in islice(tables.of_indices(trial.program), _MOST_INDICES):
+        own = [trial.program] if culprit in ANALYSERS else tables.of_indices(trial.program)
+        for table in islice(own, _MOST_INDICES):
             with suppress(WouldTrap, IllTyped):
                 given = inputs.drawn(table, np.random.default_rng(0), inputs.STYLES[0])
                 verdict = KernelBench(runner, table, [given]).screened(asking)

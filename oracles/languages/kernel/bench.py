@@ -190,6 +190,13 @@ class KernelBench(Bench[Kernel]):
         failure = replace(verdict.failure, culprit=culprit, stage="pass" if culprit else "run")
         return places[high], replace(verdict, failure=failure)
 
+    def first_doubtful(self, config: Config) -> str:
+        """If some pass spoils the kernel, the first after which it is not shown to be right."""
+        at, verdict = self.first_wrong(config, indices := self.safe_indices(config))
+        places = range(1, at + 1) if verdict and verdict.failure else ()
+        doubtful = (at for at in places if self.after(config, at, indices) is not _RIGHT)
+        return self.lowered(config)[0][next(doubtful, 0)]
+
     def screened(self, config: Config) -> Verdict | None:
         """On the passes alone. None if only the compiler can tell."""
         analyser = tir_passes.analyser_in(config)

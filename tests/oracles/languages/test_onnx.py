@@ -7,9 +7,13 @@ import pytest
 
 from fuzzer.triage.script_check import script_fault
 from fuzzer.triage.triage import Triage
-from generators.model import edits
-from generators.model.program import Leaf
+from generators.core.grammar import Run
+from generators.core.tensors import TensorType
+from generators.model import edits, shrink
+from generators.model.program import Leaf, Model, Node
 from generators.onnx.schemas import newest_opset
+from oracles.config import WITNESS, Config
+from oracles.judging.bench import Trial
 from oracles.languages.trials import bench_for, judge
 from oracles.outcome import IMPORT, POISON, REFUSAL, Failure
 from oracles.sandbox.runner import Installation, Runner
@@ -141,3 +145,23 @@ def test_memory_that_a_kernel_leaves_unwritten_is_wrong_in_every_run(runner):
         assert judge(runner, hardened, stock=stock).observed[0].item() == POISON
     finding = found(runner, hardened)
     assert finding.trial.subject.guarded and script_fault(runner, finding) == ""
+
+
+def test_a_subgraph_loses_the_nodes_that_its_failure_does_not_need(runner):
+    kept = model_trial(runner, {"x0": X}, ("v0", "Exp", "x0"), ("v1", "Sin", "v0")).program
+    other = edits.renamed(kept, {"v0": "v2", "v1": "v3"})
+    bodies = {
+        name: replace(body, leaves=(), types={x: body.types[x] for x in body.types if x != "x0"})
+        for name, body in {"then_branch": kept, "else_branch": other}.items()
+    }
+    types = {"x0": kept.types["x0"], "x1": TensorType((), "bool"), "v4": kept.types["v1"]}
+    branch = Node(("v4",), "If", ("x1",), ("cond",), bodies=bodies)
+    model = Model((Leaf("x0"), Leaf("x1")), (branch,), ("v4",), types, 18)
+    run = Run.of(model, {"x0": X, "x1": np.array(True)}, ONNX.witness(runner))
+    smaller = list(shrink.smaller_bodies(ONNX.grammar, run))
+    left = [[node.op for node in one.nodes[0].bodies["else_branch"].nodes] for one in smaller]
+    assert ["Sin"] in left and ["Exp", "Identity"] in left
+    for one in smaller:
+        assert judge(
+            runner, Trial("reference", one, (run.inputs,), WITNESS, Config("onnx"))
+        ).is_right

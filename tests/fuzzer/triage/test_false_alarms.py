@@ -1,0 +1,21 @@
+"""Recorded findings that were no bugs of TVM's. None may be a finding again."""
+
+import json
+
+import pytest
+
+from fuzzer.store.finding import read_finding
+from fuzzer.triage.triage import NotConfirmed, Triage
+from tests.support import ROOT
+
+
+def case(path):
+    ir = json.loads(path.read_text())["subject"].get("ir")
+    return pytest.param(path, id=path.stem, marks=[pytest.mark.torch] * (ir == "torch"))
+
+
+@pytest.mark.parametrize("path", list(map(case, sorted(ROOT.glob("tests/data/false_alarms/*")))))
+def test_a_false_alarm_is_not_confirmed(runner, path):
+    recorded = read_finding(path)
+    with pytest.raises(NotConfirmed):
+        Triage(runner).finding(recorded.trial, recorded.failure)
