@@ -3,29 +3,34 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from fuzzer.triage.diagnosis import DEFAULT, OPT_IN, Diagnosis
-from fuzzer.triage.identity import Identity, identify
+from fuzzer.triage.identity import UNWRITTEN, Identity, identify
 from fuzzer.triage.places import recorded_suspects
 from fuzzer.triage.reducer.configs import size_of_config
 from generators.core import jsondata
 from generators.core.everyday import USUAL_DTYPES
 from generators.core.tensors import Array
+from oracles.catalogue.analysers import ANALYSERS
 from oracles.config import Config
 from oracles.judging.bench import Trial
 from oracles.languages.language import Language
 from oracles.languages.trials import language_of, trial_to_json
-from oracles.outcome import KINDS, Culprit, Failure, PassView, Script
+from oracles.outcome import KINDS, POISON, Culprit, Failure, PassView, Script
 
 STATUSES = ("open", "reported", "ignored", "fixed")
 # Its result on a build of TVM.
 FAILS, PASSES, UNKNOWN = "fails", "passes", "cannot be judged"
 # The harder a failure is to miss, the less harm it does. Errors are 2.
 _LOUDNESS = {"wrong-result": 0, "data-race": 0, "edge-value": 0, "crash": 1, "hang": 1}
+# Their faults show in every pass that asks them.
+_INDEX_ANALYSERS = {name for name, analyser in ANALYSERS.items() if analyser.asked_by}
 _ODD_TRAITS = {"empty", "scalar", "nan", "extreme"}
 
 
@@ -168,10 +173,25 @@ class Finding:
         on_gpu = self.trial.subject.target != "llvm"
         return self.harm, on_gpu, not self.regression, KINDS.index(self.kind), self.id
 
+    def _keys_of_values(self) -> Iterator[str]:
+        """Some wrong values tell their cause, whichever operator gave them."""
+        subject = self.trial.subject
+        if subject.passes or subject.schedule or subject.target != "llvm":
+            return
+        for right, seen in zip(self.expected, self.observed, strict=False):
+            if right.shape != seen.shape or right.dtype != seen.dtype or seen.dtype == bool:
+                continue
+            with np.errstate(all="ignore"):
+                wanted, got = (x.astype("float64")[right != seen] for x in (right, seen))
+            if subject.guarded and self.ir != "tir" and (got == POISON).any():
+                yield UNWRITTEN
+            elif len(got) == 1 and np.isfinite(got[0]) and not 1e-3 < abs(got[0] or 1) < 1e9:
+                yield f"{got[0]} for {wanted[0]}"
+
     @property
     def keys(self) -> tuple[str, ...]:
         """Findings that share one are related: by their identity, or by suspect and trigger."""
-        diagnosis, keys = self.diagnosis, self.identity.keys
+        diagnosis, keys = self.diagnosis, (*self.identity.keys, *self._keys_of_values())
         if not (self.measured and diagnosis.suspects):
             return keys
         first = diagnosis.suspects[0]
@@ -182,7 +202,7 @@ class Finding:
         causes = [f"{first.file} ignores {trait}" for trait in unread]
         if first.function and (text := self.identity.symptom.text) and self.failure.place:
             causes.append(f"{first} raises {text}")
-        if self.trial.subject.schedule and first.function:
+        if (self.trial.subject.schedule and first.function) or first.function in _INDEX_ANALYSERS:
             causes.append(f"{first} | {self.identity.symptom.kind}")
         # A whole file or pass holds many bugs, so there the operators must agree too.
         trigger = traits if traits and first.file.endswith(".py") else self.identity.patterns

@@ -16,6 +16,8 @@ from oracles.catalogue import schedules
 from oracles.config import Config
 from oracles.outcome import WRONG_VALUES, Culprit, Failure
 
+UNWRITTEN = "a loop with no steps leaves its result unwritten"
+
 
 @dataclass(frozen=True)
 class Identity:
@@ -88,12 +90,15 @@ def _links(symptom: Symptom, culprit: Culprit, sites: Sequence[Site]) -> Iterato
             file = symptom.place.split(" in ")[0]
             yield [file, kinds, "" if file.startswith("target/") else families]
         return
-    # A fault shows as wrong values or as one error or another, by the chance of shapes.
-    yield [culprit.name, families]
+    # A fault shows as wrong values or as one error or another, by the chance of shapes. But a
+    # converter that raises and one that gives wrong values have mostly forgotten different things.
+    yield [culprit.name, families, "as imported" * bool(symptom.statement)]
     if not culprit.broad and symptom == Symptom("crash", "", "run"):
         # A kernel that leaves its bounds crashes or gives wrong values, by chance.
         symptom = Symptom(WRONG_VALUES[0])
-    if not culprit.broad or (symptom.place and (culprit.name or not symptom.is_downstream)):
+    # The binding passes on every error that has no place of its own.
+    placed = symptom.place and not symptom.place.startswith("cython/")
+    if not culprit.broad or (placed and (culprit.name or not symptom.is_downstream)):
         yield [culprit.name, symptom.kind, symptom.place, symptom.text]
     if kinds and all(site.filler for site in sites):
         yield [culprit.name, kinds]
@@ -128,9 +133,14 @@ def identify(
     # Every language is compiled by the same C++.
     if symptom.names_cause and symptom.place.endswith(".cc") and not symptom.statement:
         keys.append(_joined([symptom.place, symptom.text]))
+    # A converter that leaves its result ill described trips whichever comes next. But a shape is
+    # meant to be no tensor, and it is for each converter to take one.
+    needed = [site.operator for site in sites if not site.filler]
+    if symptom.statement and len(needed) > 1 and needed[0] != "Shape":
+        keys.append(_joined([config.ir, "after", needed[0]]))
     # A reduction over nothing is left unwritten, whichever operator asked for it.
     if config.guarded and symptom.is_downstream and any("empty" in x.kinds for x in sites):
-        keys.append("unwritten beside an empty tensor")
+        keys.append(UNWRITTEN)
     return replace(found, keys=tuple(dict.fromkeys(keys)))
 
 

@@ -12,9 +12,8 @@ _CHECKERS = re.compile(
     r"|^src/(s_)?tirx?/(ir/|op/|analysis/|data_layout|schedule/(concrete|traced|state|analysis))"
     r"|^src/rela[xy]/(ir/|analysis/|op/op|op/tensor/binary|backend/vm/codegen_vm|utils)"
     r"|^include/tvm/(?!topi/)|^src/runtime/(tensor|ndarray|vm/|memory/|logging)"
-    r"|^python/tvm/(?!topi/(?!utils)|(s_tir/)?dlight/|backend/"
+    r"|^python/tvm/(?!topi/(?!utils)|(s_tir/)?dlight/|backend/|relax/op/_op_gradient"
     r"|rela[xy]/(frontend|backend|op/strategy|transform/(?!transform\.py)))"
-    r"|^python/tvm/relax/op/"
 )
 
 

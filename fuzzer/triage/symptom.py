@@ -16,7 +16,10 @@ _BRACKETED = re.compile(r"\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}|\"[^\"]*\"|`[^`]*`|
 # Words that are names: of a dtype, or of variables.
 _NAMES = ("bool", "lv", "gv", "n", "m", "p")
 # An error raised here is about whatever code some lowering produced, and does not name it.
-_SHARED_PLACE = re.compile(r"^(tirx?|te|ir|arith|ffi|runtime|script|node|cython)/\S*$|^\S*tvm_ffi")
+_SHARED_PLACE = re.compile(
+    r"^(tirx?|te|ir|arith|ffi|runtime|script|node|cython)/\S*$|^\S*tvm_ffi"
+    r"|/concrete_schedule\.cc$"
+)
 # These check types and scopes. They notice a fault that was made earlier, each in its own words.
 _CHECKER = re.compile(
     r"^(rela[xy]/(ir/|analysis/|op/|type\.h|struct_info\.h|backend/vm/codegen_vm)|ir/diagnostic)"

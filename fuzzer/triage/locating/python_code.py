@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from fuzzer.triage.finding import Finding
+from oracles.catalogue.target_kinds import is_invalid_source
 from oracles.config import Config
 from oracles.outcome import IMPORT
 from oracles.trace import Function, Place, Trace
@@ -31,6 +32,14 @@ def _merged(trace: Trace) -> dict[Place, Function]:
         around = (Place(file, ".".join(parts[: at + 1])) for at in range(len(parts)))
         place = next(place for place in around if place in places)
         if place.function:
+            # The one around a handler may only have made it, long before.
+            is_under_it = any(x.place == place for x in _chain(function.caller))
+            if (
+                function.is_handler
+                and not is_under_it
+                and not merged.get(place, function).is_handler
+            ):
+                del merged[place]
             whole = merged.setdefault(place, replace(function, place=place, lines=set()))
             whole.lines |= function.lines
             whole.words |= function.words
@@ -82,16 +91,22 @@ def _role(finding: Finding, config: Config, trace: Trace, function: Function) ->
     if "/dlight/" in place.file:
         # Rules are tried in turn, and may give up half way.
         last = [each.place.file for each in trace.functions if each.schedules][-1:]
+        if is_invalid_source(failure):
+            return 40, "it schedules the kernel"
         if function.schedules and place.file in last:
             return 84, "it schedules the kernel"
         if function.schedules:
             return 55, "it prepares the kernel for a schedule"
         return 25, "dlight runs it on the kernel"
+    if "/topi/gpu/" in place.file and acting:
+        return 92, f"it writes the GPU's own kernel for {operators}"
     if _LOWERING.search(place.file) and acting and handlers:
         elsewhere = config.passes or config.schedule or failure.stage == IMPORT
         weight = 30 if elsewhere else 48 if config.target != "llvm" else 68
         what = "it computes" if "/topi/" in place.file else "it lowers"
         return weight, f"{what if function.is_handler else 'it helps to lower'} {operators}"
+    if "/op/" in place.file and acting and function.is_handler:
+        return 90, f"{min(acting)} follows it for {operators}"
     if "/op/" in place.file:
         return 15 * _is_named_after(function, finding.trial.program.operators), "it makes the call"
     if acting and not _LOWERING.search(place.file):
@@ -145,6 +160,7 @@ def weighed(
         weight += min(len(function.lines), 12) / 2 - 5 * min(beneath, 3)
         weight += 6 * _is_named_after(function, program.operators)
         weight -= 35 * _is_named_after(function, fillers(finding))
+        weight -= 20 * place.function.endswith("__getitem__")
         # One that only hands over to another, as a table of converters does.
         weight -= 14 * (function.dispatches and not _is_named_after(function, program.operators))
         # A neighbour on the CPU runs none of dlight, which says nothing of any one rule.

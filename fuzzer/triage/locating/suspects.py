@@ -19,7 +19,7 @@ from generators.core.tensors import type_of
 from oracles.catalogue import schedules
 from oracles.catalogue.target_kinds import is_invalid_source, kind_of
 from oracles.config import Config
-from oracles.outcome import WRONG_VALUES
+from oracles.outcome import IMPORT, WRONG_VALUES
 from oracles.trace import Hook, Place, Trace
 
 Weighed: TypeAlias = tuple[float, Place | None, str]
@@ -71,8 +71,8 @@ def _stack(evidence: Evidence) -> Iterator[Weighed]:
     for depth, frame in enumerate(list(dict.fromkeys(frames))[:3]):
         where = "here" if frame in (*native[:1], *trace.frames[-1:]) else "beneath this"
         what = "the process" if trace.addresses else "the error"
-        # Type inference rejects whatever call a pass has got wrong.
-        rejects = stage == "pass" and "/op/" in frame.file and symptom.is_downstream
+        # Type inference rejects whatever call a pass or a converter has got wrong.
+        rejects = stage in ("pass", IMPORT) and "/op/" in frame.file and symptom.is_downstream
         notices = (rejects and not trace.addresses) or python_code.walks_the_model(trace, frame)
         yield weight - 11 * depth - 40 * notices, frame, f"{what} {verb} {where}"
         if not depth and (header := python_code.header_beneath(trace, frame)):
