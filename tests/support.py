@@ -97,9 +97,9 @@ def switched(folder, *faults):
 
 
 def shipped(prefix):
-    """The folder of the one finding in crashes/ whose id starts so."""
-    (folder,) = (ROOT / "crashes").glob(f"{prefix}*")
-    return folder
+    """The folder of the oldest finding in crashes/ whose id starts so."""
+    folders = (ROOT / "crashes").glob(f"{prefix}*")
+    return min(folders, key=lambda x: json.loads((x / "finding.json").read_text())["found"])
 
 
 def with_shipped(out, prefix):

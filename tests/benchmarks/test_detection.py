@@ -19,6 +19,7 @@ from oracles.checks import targets
 from oracles.config import Config, Step
 from oracles.languages.trials import judge
 from oracles.sandbox.runner import SetupError
+from tests import support
 from tests.support import ROOT, call, trial
 
 
@@ -150,7 +151,7 @@ def test_a_witness_fails_with_its_fault_and_with_no_other(tvm, name):
 
 
 def shipped(prefix):
-    return read_finding(next((ROOT / "crashes").glob(f"{prefix}*")))
+    return read_finding(support.shipped(prefix))
 
 
 def through(*calls, arguments=None, **inputs):

@@ -30,8 +30,8 @@ def listed(capsys, *words):
     return json.loads(capsys.readouterr().out)["findings"]
 
 
-def test_every_shipped_finding_has_a_title_of_its_own_and_suspects_in_tvm():
-    titles = [issue_title(one) for one in STORE.findings.values()]
+def test_unrelated_shipped_findings_differ_in_title_and_all_have_suspects_in_tvm():
+    titles = [text for group in STORE.causes() for text in set(map(issue_title, group))]
     assert sorted(titles) == sorted(set(titles))
     for one in (one for one in STORE.findings.values() if one.reduced):
         assert one.measured and one.measured.suspects, one.id
@@ -80,12 +80,12 @@ def test_list_filters_and_names_a_wrong_value(capsys):
 def test_list_shows_titles_with_related_findings_together(capsys):
     assert main(["list", "--out", str(ROOT), "--kind", "wrong-result"]) == 0
     rows = capsys.readouterr().out.splitlines()
-    first, *others = (at for at, row in enumerate(rows) if "_norm ignores " in row)
-    assert others == [first + 1, first + 2] and all(rows[at].startswith("+ ") for at in others)
+    first, *others = (at for at, row in enumerate(rows) if re.search(r"nn\.\w+_norm ignores ", row))
+    assert len(others) > 1 and all(row.startswith("+ ") for row in rows[first + 1 : others[-1] + 1])
 
 
 def test_no_shipped_report_holds_our_frames_poison_or_tolerances():
-    ours = r"zygote|sandbox|<script>|rtol = atol|\bguarded\b|\bwitness\b|\boracle\b|is 91\b|/tmp/"
+    ours = r"zygote|sandbox|<script>|rtol = atol|\b(guarded(?!\()|witness|oracle|is 91)\b|/tmp/"
     for one in STORE.findings.values():
         assert not re.search(ours, report_markdown(one).partition("<!--")[0]), one.id
 

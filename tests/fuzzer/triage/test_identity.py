@@ -52,7 +52,7 @@ def test_numbers_and_names_are_no_part_of_a_symptom_and_the_check_and_place_are(
 
 
 def test_a_shared_name_is_no_shared_cause():
-    (overflow,) = (f for f in RECORDED if f.blame == "log_add_exp")
+    (overflow,) = (f for f in RECORDED if f.id.startswith("wrong-result-log_add_exp"))
     ordinary = ({name: x * 0 + 1 for name, x in overflow.trial.inputs[-1].items()},)
     always = replace(overflow, trial=replace(overflow.trial, inputs=ordinary))
     assert always.identity.keys[0] != overflow.identity.keys[0]

@@ -138,3 +138,25 @@ def test_a_schedule_primitive_and_a_pass_are_found_in_the_stripped_library(runne
     }
     assert {name: tvm.place_of_pass(name, "relax").file for name in files} == files
     assert tvm.place_of_pass("NoSuchPass", "relax") is None
+
+
+@pytest.mark.parametrize(
+    ("prefix", "first"),
+    [
+        ("onnx-internal-error-onehot-50ebd95d", ("onnx_frontend.py", "OneHot._impl_v11")),
+        ("internal-error-gradient-333ff934", ("_op_gradient.py", "concat_grad")),
+        ("tir-wrong-result-build-44104a04", ("canonicalize_loop.cc", "CanonicalizeLoop")),
+        ("data-race-opencl-fab1c15e", ("scan.py", "cumprod")),
+        (
+            "tir-internal-error-compactbufferallocation-040837c0",
+            ("iter_affine_map.cc", "iter_map_simplify"),
+        ),
+        pytest.param(
+            "torch-wrong-result-aten-sub-8a545541",
+            ("base_fx_graph_translator.py", "BaseFXGraphImporter._binary_op"),
+            marks=pytest.mark.torch,
+        ),
+    ],
+)
+def test_the_code_at_fault_comes_before_what_calls_or_checks_it(runner, prefix, first):
+    assert places(anew(runner, prefix))[0] == first

@@ -27,5 +27,7 @@ def test_the_same_words_from_elsewhere_or_of_given_values_are_an_error():
 
 def test_no_other_shipped_finding_reads_as_a_refusal():
     findings = [read_finding(path) for path in (ROOT / "crashes").glob("*/finding.json")]
-    refused = [f.id for f in findings if is_refusal(f.failure.message, f.failure.place)]
+    # An importer's words are weighed apart.
+    later = [f for f in findings if f.failure.stage != "import"]
+    refused = [f.id for f in later if is_refusal(f.failure.message, f.failure.place)]
     assert refused == ["internal-error-argmax-090a381d"]

@@ -1,0 +1,1 @@
+"""How many causes the findings have, by labels that a model gave them."""
