@@ -10,7 +10,7 @@ from pathlib import Path
 
 from fuzzer.reports.exporting import NotExported, behaviour, block
 from fuzzer.triage.finding import Finding
-from fuzzer.triage.scripts import comment, without_emulator
+from fuzzer.triage.scripts import comment, hardware, without_emulator
 from fuzzer.triage.titles import title
 from fuzzer.triage.tvm_tests import file_for_test
 from generators.core.source import literal
@@ -51,7 +51,8 @@ def function_source(finding: Finding, script: Script) -> str:
         raise NotExported("only a software device sees this fault; use --pytest")
     kind = literal(kind_of(finding.trial.subject.target))
     needs_device = f"import pytest\nif not tvm.device({kind}, 0).exist:\n    pytest.skip({kind})"
-    script = without_emulator(script, needs_device)[0]
+    # TVM cannot say whether this is the other processor, so that one stays emulated.
+    script = without_emulator(script, needs_device)[0] if hardware(finding) == "GPU" else script
     parts = [_ANNOUNCEMENT.sub("", x) for x in (script.preamble, script.module, script.body)]
     imports = "\n".join([script.imports, *(x.strip() for x in _IMPORT.findall("\n".join(parts)))])
     body = [comment(f"{title(finding)}."), *(_IMPORT.sub("", part).strip("\n") for part in parts)]

@@ -11,6 +11,7 @@ from fuzzer.triage.finding import Finding
 from fuzzer.triage.titles import title, unwritten
 from fuzzer.triage.wording import plain_message
 from generators.core.source import literal
+from oracles.catalogue.target_kinds import GPU_KINDS, kind_of
 from oracles.outcome import EMULATOR_BEGINS, EMULATOR_ENDS, Script
 
 EMULATOR = "emulator.py"
@@ -18,7 +19,7 @@ _LOAD_EMULATOR = f"""\
 import pathlib
 import runpy
 
-# Where there is no such GPU, this file runs the kernels in software.
+# Where there is no such {{hardware}}, this file runs the kernels in software.
 if (emulator := pathlib.Path(__file__).with_name("{EMULATOR}")).exists():
     globals().update(runpy.run_path(str(emulator)), __name__=__name__, __file__=__file__)"""
 
@@ -50,6 +51,11 @@ def _doubt(finding: Finding) -> str:
     )
 
 
+def hardware(finding: Finding) -> str:
+    """What its software device stands in for."""
+    return "GPU" if kind_of(finding.trial.subject.target) in GPU_KINDS else "CPU"
+
+
 def without_emulator(script: Script, instead: str) -> tuple[Script, str]:
     """The script with other lines in place of its software device, and that device's source."""
     before, found, rest = script.preamble.partition(EMULATOR_BEGINS)
@@ -60,7 +66,7 @@ def without_emulator(script: Script, instead: str) -> tuple[Script, str]:
 def emulator_script(finding: Finding) -> str:
     """Empty if it needs none."""
     source = without_emulator(finding.script, "")[1]
-    head = "# Stands in for a GPU when repro.py runs.\n\nimport numpy as np\nimport tvm"
+    head = f"# Stands in for a {hardware(finding)} when repro.py runs.\n\nimport numpy as np\nimport tvm"
     return source and f"{head}\n\n{source}\n"
 
 
@@ -78,5 +84,6 @@ def repro_script(finding: Finding, whole: bool = False) -> str:
     head = comment(
         *heading(finding), _doubt(finding) or "This script fails while the bug is there."
     )
-    script = finding.script if whole else without_emulator(finding.script, _LOAD_EMULATOR)[0]
+    loading = _LOAD_EMULATOR.format(hardware=hardware(finding))
+    script = finding.script if whole else without_emulator(finding.script, loading)[0]
     return f"{head}\n\n{script.text(setup)}"

@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 from fuzzer.text import one_line, printable
 from fuzzer.triage.diagnosis import Case
 from fuzzer.triage.finding import PASSES, UNKNOWN, Finding
-from fuzzer.triage.scripts import EMULATOR, emulator_script, message, repro_script
+from fuzzer.triage.scripts import EMULATOR, emulator_script, hardware, message, repro_script
 from fuzzer.triage.titles import happens, title, unwritten
 from fuzzer.triage.tvm_tests import file_for_test
 from fuzzer.triage.values import Output, outputs_of, printed
@@ -202,7 +202,8 @@ def _steps(finding: Finding, most: int) -> list[str]:
         seen = "It was seen on a software device: to run it there"
         if is_checkers_report(finding.failure):
             seen = "A GPU may not notice the fault, so to have the kernel checked"
-        about = f"{about.replace('only ', 'the GPU, ')} {seen}, put `{EMULATOR}` beside it."
+        about = about.replace("only ", f"the {hardware(finding)}, ")
+        about = f"{about} {seen}, put `{EMULATOR}` beside it."
     if finding.script_fault:
         about = "does not show the bug, as its first lines explain. Mend it before you report this."
     home = f"A regression test would go in {_code(file_for_test(finding))}."

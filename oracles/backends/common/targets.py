@@ -122,7 +122,8 @@ def _software_lines(way: str, stock: bool, altered: bool) -> list[str]:
 def _emulator_lines(architecture: str, stock: bool) -> list[str]:
     copies = [f"{_copied(module)}\n" for module in (host, qemu)]
     definitions = copies if stock else [f"from {qemu.__name__} import emulate_processor"]
-    return [*definitions, f"emulate_processor({literal(architecture)})"]
+    emulate = f"emulate_processor({literal(architecture)})"
+    return [EMULATOR_BEGINS, *definitions, emulate, EMULATOR_ENDS]
 
 
 def recipe_for(program: Program, config: Config, stock: bool) -> Recipe:

@@ -100,8 +100,9 @@ def test_the_links_open_a_filled_in_form_and_a_search():
     assert len(issue_link(long)) <= 8000 and "attached" in issue_link(long)
 
 
-def test_a_gpu_script_is_short_and_has_its_emulator_beside_it():
-    folder = shipped("wrong-result-cuda-6f2d75ef")
+@pytest.mark.parametrize("prefix", ["wrong-result-cuda-6f2d75ef", "wrong-result-rvv-688d704c"])
+def test_a_script_is_short_and_has_its_emulator_beside_it(prefix):
+    folder = shipped(prefix)
     assert "ctypes" not in (script := (folder / "repro.py").read_text()) and len(script) < 4000
     assert "def emulate(" in (folder / "emulator.py").read_text()
 
