@@ -66,8 +66,8 @@ def without_emulator(script: Script, instead: str) -> tuple[Script, str]:
 def emulator_script(finding: Finding) -> str:
     """Empty if it needs none."""
     source = without_emulator(finding.script, "")[1]
-    head = f"# Stands in for a {hardware(finding)} when repro.py runs.\n\nimport numpy as np\nimport tvm"
-    return source and f"{head}\n\n{source}\n"
+    head = f"# Stands in for a {hardware(finding)} when repro.py runs."
+    return source and f"{head}\n\nimport numpy as np\nimport tvm\n\n{source}\n"
 
 
 def repro_script(finding: Finding, whole: bool = False) -> str:
