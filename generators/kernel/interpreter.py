@@ -369,7 +369,10 @@ def interpret(
         memory = Memory(int(np.prod(shape)) * width_of(param.dtype))
         memory.planes[param.dtype] = _cells(given, param.dtype)
         names[param.name] = window(param, memory, shape, (), 0)
-    machine.body((*map(ir.Allocate, kernel.buffers), *kernel.body))()
+    try:
+        machine.body((*map(ir.Allocate, kernel.buffers), *kernel.body))()
+    except (_Break, _Continue):
+        raise Undefined("a break or continue is outside every loop") from None
     return [
         _bounded(names[name].cells if isinstance(p, Buffer) else [names[name]], x.shape, p.dtype)
         for name, (p, x) in zip(kernel.names, pairs, strict=True)

@@ -12,6 +12,7 @@ from generators.kernel.ir import (
     Buffer,
     Expr,
     For,
+    Jump,
     Kernel,
     Store,
     View,
@@ -106,3 +107,9 @@ def test_a_sums_bound_holds_in_every_order_and_stays_narrow(dtype):
     for order in itertools.permutations(terms):
         assert abs(float(sum(order[1:], order[0])) - total[0]) <= total[1]
     assert total[1] < 8 * np.finfo(dtype).eps * total[0]
+
+
+@pytest.mark.parametrize("kind", ["break", "continue"])
+def test_a_jump_that_a_pass_has_left_outside_its_loop_is_undefined(kind):
+    with pytest.raises(Undefined, match="outside every loop"):
+        run(Jump(kind), rules=Rules.LOWERED)
