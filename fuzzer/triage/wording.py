@@ -120,4 +120,6 @@ def gist(message: str) -> str:
     if check := _CHECK.search(text):
         text = check[2] or f"Check failed: {check[1]}"
     text = re.split(r"(?<=[\w)])\.(?: |$)", text.strip())[0]
+    # Its message is only the key.
+    text = f"{kind}: {text}" if kind == "KeyError" else text
     return textwrap.shorten(text, _LONGEST_GIST, placeholder=" ...").strip(" ,:") or kind

@@ -33,6 +33,7 @@ _TWICE = "s_tir.StmtSimplify"
 BUILD = f"tvm.{'tirx.' * (versions.TIR == 'tirx')}build"
 _PARSED = "(lambda mod: tvm.script.from_source(mod.script()))"
 _SAMPLED = f'''\
+import contextlib
 import sys
 from unittest import mock
 
@@ -57,7 +58,11 @@ def sampled(mod, seed):
         raise
     sch = spaces[seed % len(spaces)]
     sch.enter_postproc()
-    return sch.mod if all(step.apply(sch) for step in context.space_generator.postprocs) else mod
+    # A search drops a candidate that one of these rejects, in either way.
+    with contextlib.suppress(tvm.{versions.SCHEDULING}.ScheduleError):
+        if all(step.apply(sch) for step in context.space_generator.postprocs):
+            return sch.mod
+    return mod
 '''
 _GUARD = f'''\
 import ctypes

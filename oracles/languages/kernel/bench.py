@@ -68,6 +68,9 @@ class KernelBench(Bench[Kernel]):
         except IllTyped as error:
             raise WouldTrap(str(error)) from None
 
+    def prepare(self) -> None:
+        self.runner.service(SERVICE)
+
     @cached_property
     def _pickled(self) -> bytes:
         return pickle.dumps(self.program, 4)

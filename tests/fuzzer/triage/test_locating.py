@@ -160,3 +160,10 @@ def test_a_schedule_primitive_and_a_pass_are_found_in_the_stripped_library(runne
 )
 def test_the_code_at_fault_comes_before_what_calls_or_checks_it(runner, prefix, first):
     assert places(anew(runner, prefix))[0] == first
+
+
+def test_the_first_kernel_of_a_new_sandbox_is_traced():
+    with Runner(Installation()) as new:
+        finding = anew(new, "tir-internal-error-build-1487b08b")
+    assert "codegen_build" in finding.diagnosis.error
+    assert places(finding)[0] == ("llvm_module.cc", "")
