@@ -264,4 +264,7 @@ def report_markdown(finding: Finding) -> str:
     links for whoever files it, in a comment that the tracker does not show."""
     links = f"Is it known? {search_link(finding)}\nTo file it: {issue_link(finding)}"
     head = f"# [Bug][{finding.language.title}] {_escaped(title(finding))}"
+    if finding.status == "ignored":
+        reason = _escaped(one_line(finding.mark.reason))
+        head += f"\n\n**This finding is marked as ignored. Do not file it.** {reason}".rstrip()
     return f"{head}\n\n{_body(finding)}\n<!--\n{links}\n-->\n"

@@ -37,6 +37,8 @@ FLOAT8 = ("float8_e4m3fn", "float8_e5m2")
 # The floats that NumPy itself lacks. Their arrays' `dtype.kind` is not to be trusted.
 NARROW = ("bfloat16", *FLOAT8)
 STANDARD = tuple(name for name in ALL if name not in NARROW)
+# What the kernels of the oldest releases can hold.
+WITHOUT_FLOAT8 = (*STANDARD, "bfloat16")
 FLOATS, SIGNED, UNSIGNED, BOOL = (
     tuple(name for name in TABLE if TABLE[name].kind == kind)
     for kind in ("float", "int", "uint", "bool")

@@ -68,7 +68,7 @@ ANALYSIS = "sym" if importlib.util.find_spec("tvm.sym") else "arith"
 GET_BLOCK = "get_sblock" if SCHEDULING == "s_tir" else "get_block"
 # Before this, bfloat16 arrays came and went as integers, and float8 had other names.
 HAS_NARROW_FLOATS = hasattr(tvm.runtime, "tensor")
-DTYPES = dtypes.ALL if HAS_NARROW_FLOATS else (*dtypes.STANDARD, "bfloat16")
+DTYPES = dtypes.ALL if HAS_NARROW_FLOATS else dtypes.WITHOUT_FLOAT8
 HAS_TENSOR_CACHE = bool(tvm.get_global_func("vm.builtin.tensor_cache.load", allow_missing=True))
 HAS_TE_SCHEDULES = hasattr(tvm.te, "create_schedule")
 

@@ -31,7 +31,8 @@ _PACKAGES = tuple(dict.fromkeys((versions.TIR, versions.SCHEDULING)))
 # 0.27 has two passes of this name.
 _TWICE = "s_tir.StmtSimplify"
 BUILD = f"tvm.{'tirx.' * (versions.TIR == 'tirx')}build"
-_PARSED = "(lambda mod: tvm.script.from_source(mod.script()))"
+# Between passes a pragma names its loop's variable before the loop, which the check rejects.
+_PARSED = "(lambda mod: tvm.script.from_source(mod.script(), check_well_formed=False))"
 _SAMPLED = f'''\
 import contextlib
 import sys

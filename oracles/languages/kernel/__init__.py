@@ -61,7 +61,7 @@ class KernelLanguage(Language[Kernel]):
         return drawn_by(lambda integer: draw(Chooser(integer)))
 
     def dtypes(self, build: Build) -> tuple[str, ...]:
-        return dtypes.ALL if build.has_narrow_floats else (*dtypes.STANDARD, "bfloat16")
+        return dtypes.ALL if build.has_narrow_floats else dtypes.WITHOUT_FLOAT8
 
     def lacking_operators(self, build: Build) -> Sequence[str]:
         return build.lacks.get(self.grammar.name, ())

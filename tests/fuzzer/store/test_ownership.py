@@ -178,3 +178,12 @@ def test_the_manuals_bisection_step_skips_a_broken_tvm_and_aborts_on_a_typo(
         script = re.sub(rf"^{name}=.*", f"{name}={value}", script, flags=re.M)
     script = re.sub(r"^git submodule .*", "", script, flags=re.M)
     assert subprocess.run(["sh", "-c", script], cwd=tmp_path, env=ENVIRONMENT).returncode == status
+
+
+def test_the_report_of_an_ignored_finding_says_so_while_it_is(tmp_path):
+    folder = with_shipped(tmp_path, "internal-error-sign-9a0ed0bd")
+    before = (folder / "report.md").read_text()
+    assert fuzzer("mark", folder, "ignored", "--reason", "It is *meant*.").returncode == 0
+    assert "Do not file it.** It is \\*meant\\*." in (folder / "report.md").read_text()
+    assert fuzzer("mark", folder, "open").returncode == 0
+    assert (folder / "report.md").read_text() == before
