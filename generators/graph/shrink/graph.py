@@ -96,6 +96,24 @@ def plainer_operators(program: Program) -> Iterator[Program]:
             yield repaired(edits.pruned(with_call(program, index, plain)))
 
 
+def around_dead_calls(program: Program, fillers: bool) -> Iterator[Program]:
+    """A bug may need a result that nothing uses, which every other reduction would drop."""
+    if not (dead := [name for name in edits.loose_ends(program) if name not in program.outputs]):
+        return
+    whole = replace(program, outputs=(*program.outputs, *dead))
+    for reduction in (fewer_calls, bypassed_calls, *[plainer_operators] * fillers):
+        for candidate in reduction(whole):
+            if outputs := [name for name in candidate.outputs if name not in dead]:
+                yield _returning(candidate, outputs)
+
+
+def fewer_parameters(program: Program) -> Iterator[Program]:
+    """Of the unused ones that define a symbol, one is enough."""
+    used = edits.used_names(program)
+    for name in (param.name for param in program.params if param.name not in used):
+        yield replace(program, params=tuple(x for x in program.params if x.name != name))
+
+
 def fewer_operands(program: Program) -> Iterator[Program]:
     for index, call in enumerate(program.calls):
         for at in range(len(call.args) if len(call.args) > 1 else 0):

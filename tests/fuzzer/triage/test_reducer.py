@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from fuzzer.store.finding import read_finding
 from fuzzer.triage.reducer.driver import Reducer, Settings
 from fuzzer.triage.symptom import error_text
 from fuzzer.triage.triage import NotConfirmed, Triage
@@ -17,9 +18,10 @@ from oracles.languages.trials import judge
 from oracles.outcome import Failure
 from oracles.sandbox.runner import Installation, Runner
 from tests.samples import are_one, are_related, recognised
-from tests.support import PLUGINS, call, trial
+from tests.support import PLUGINS, ROOT, call, trial
 
 LOW = Config(level=0)
+UNREDUCED = ROOT / "tests" / "data" / "unreduced"
 
 
 def buried_sign(dtype="uint16"):
@@ -195,3 +197,13 @@ def test_a_mistyped_call_is_not_blamed_on_the_pass_that_trips_over_it(runner):
     failure = judge(runner, case).failure
     assert (failure.kind, failure.culprit) == ("invalid-ir", "EliminateCommonSubexpr")
     assert Triage(runner).finding(case, failure).blame == "arange"
+
+
+def test_a_bug_that_needs_an_unused_result_loses_the_other_calls(runner):
+    recorded = read_finding(UNREDUCED / "unused_result.json")
+    assert (recorded.calls, found(runner, recorded.trial).calls) == (6, 1)
+
+
+def test_one_unused_parameter_is_enough_to_define_a_symbol(runner):
+    recorded = read_finding(UNREDUCED / "unused_parameters.json")
+    assert len(found(runner, recorded.trial).trial.program.params) == 2
