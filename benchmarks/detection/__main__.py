@@ -110,9 +110,10 @@ def _finished(mode: str, folders: Sequence[Path]) -> Iterator[Score]:
         elif mode == "known":
             if any(finding.plugin for finding in store.findings.values()):
                 raise SetupError(f"{folder}: its campaign had a plugin, whose faults would count")
-            if (build := known.build_of(record.tvm, record.ir)) not in known.BUILDS:
-                raise SetupError(f"{folder}: no bugs are listed for TVM {build}")
-            yield Score(store, known.bugs_of(build), known.credit)
+            builds = [known.build_of(record.tvm, ir) for ir in record.ir.split(",")]
+            if not (bugs := [name for build in builds for name in known.bugs_of(build)]):
+                raise SetupError(f"{folder}: no bugs are listed for TVM {' or '.join(builds)}")
+            yield Score(store, bugs, known.credit)
         elif not (folder / SELECTION).is_file():
             raise SetupError(f"{folder}: no faults were planted there; did you mean `known`?")
         else:

@@ -18,6 +18,7 @@ from oracles.outcome import POISON, RUNAWAY, WRONG_VALUES
 _OPERATORS_NAMED, _CONDITIONS_NAMED = 3, 3
 # They are what a reducer happened to be left with, more often than what a bug needs.
 _WEAK_TRAITS = ("rank 3", "rank 5", "unlike sizes", "long")
+_PYTHONS_ERRORS = ("TypeError", "AttributeError", "IndexError")
 
 
 def unwritten(finding: Finding, array: Array) -> Array:
@@ -94,8 +95,9 @@ def _error(finding: Finding) -> str:
     failure = finding.failure
     if finding.kind not in ("internal-error", "invalid-ir") or failure.stage == "construct":
         return ""
-    # An error that says nothing is known by where it is raised.
-    function = failure.place.rpartition(":")[2] if ": " not in failure.message else ""
+    # An error that says nothing, or only what Python says anywhere, is known by where it is raised.
+    is_pythons = failure.message.startswith(_PYTHONS_ERRORS) and " in " not in failure.place
+    function = failure.place.rpartition(":")[2] * (is_pythons or ": " not in failure.message)
     return gist(failure.message) + f" in {function}" * function.isidentifier()
 
 

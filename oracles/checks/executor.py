@@ -7,10 +7,18 @@ from dataclasses import replace
 
 from generators.core.choices import Chooser
 from generators.core.profile import Profile
+from generators.graph.profile import usable
 from oracles.backends.traits import traits
 from oracles.checks.oracle import InCheck, Oracle, Pair, Scope
 from oracles.config import Config
 from oracles.judging.graph.bench import GraphBench
+
+# A compiler may give the result of one of these its operand's memory.
+_COPY_NOTHING = (
+    *("reshape", "reshape_like", "flatten", "squeeze", "expand_dims", "flat_view"),
+    *("match_cast", "tuple"),
+)
+_VIEWS_SHARE = 0.3
 
 
 def _propose(scope: Scope, bench: GraphBench, choose: Chooser) -> Iterator[Pair]:
@@ -28,7 +36,15 @@ def _bias(_scope: Scope, profile: Profile, choose: Chooser) -> Profile:
     longest = max(profile.min_calls, min(profile.max_calls, longest))
     # Programs of no call are all much alike, so most batches have none.
     shortest = max(profile.min_calls, min(longest, int(choose.chance(0.6))))
-    return replace(profile, min_calls=shortest, max_calls=longest)
+    profile = replace(profile, min_calls=shortest, max_calls=longest)
+    views = tuple(
+        name
+        for name in _COPY_NOTHING
+        if name in profile.permitted and usable(name, profile.ir, profile.dtypes)
+    )
+    if views and choose.chance(_VIEWS_SHARE):
+        return replace(profile, operators=views, features=profile.features - {"motifs", "seeds"})
+    return profile
 
 
 ORACLE = Oracle(

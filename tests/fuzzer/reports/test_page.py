@@ -166,8 +166,9 @@ def test_a_thousand_findings_open_on_ten_and_can_be_searched_sorted_and_filtered
     assert any(text.startswith("operator lowering: ") for text in texts(browser, ".component"))
 
     (search := browser.find_element(By.ID, "search")).send_keys("IGNORES _norm")
-    assert len(shown("title")) == 1
-    click(".more")
+    assert all("ignores" in title and "_norm" in title for title in shown("title"))
+    assert sum(title.startswith("nn.") for title in shown("title")) == 1
+    click("[data-title^='nn.'] .more")
     assert {title.split()[0] for title in shown("title")} >= {"nn.layer_norm", "nn.group_norm"}
     search.send_keys(Keys.CONTROL, "a")
     search.send_keys(Keys.DELETE)

@@ -32,11 +32,13 @@ def test_mark_touches_only_its_own_fields(tmp_path):
     before = contents(folder)
     assert run("mark", folder, "ignored", "--reason", "by design") == 0
     after = contents(folder)
-    assert json.loads(after.pop("finding.json")) == record | {
+    marked = json.loads(after.pop("finding.json"))
+    assert marked | {"generated": record["generated"]} == record | {
         "status": "ignored",
         "reason": "by design",
     }
-    assert after.items() <= before.items()
+    assert "by design" in (folder / "report.md").read_text()
+    assert {name for name in after if after[name] != before[name]} == {"report.md"}
     assert run("mark", folder, "open") == 0
     assert json.loads((folder / "finding.json").read_text()) == record
 
