@@ -1,5 +1,5 @@
 # SplitToSequence + SequenceLength fails with integers and a 0-d tensor: object of type 'Call' has
-# no len().
+# no len() in _impl_v11.
 #
 # TVM 0.27.0.post1: TypeError: object of type 'Call' has no len()
 #
