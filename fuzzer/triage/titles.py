@@ -35,7 +35,7 @@ def _wrong_values(finding: Finding) -> str:
             return f"gives {type_of(seen)} instead of {type_of(right)}"
     if any(unwritten(finding, array).any() for array in finding.observed):
         return "gives uninitialised memory"
-    if [array.size for array in (*finding.expected, *finding.observed)] == [1, 1]:
+    if [x.size for x in finding.expected] == [x.size for x in finding.observed] == [1]:
         got, wanted = (arrays[0].flat[0] for arrays in (finding.observed, finding.expected))
         if got.dtype.kind == "f" and np.isclose(got, wanted, rtol=1e-3, atol=0):
             return "loses precision"

@@ -89,3 +89,10 @@ def test_a_wrong_conversion_is_blamed_in_place_of_the_operator_that_meets_it(run
     assert cast.program.operators == ["astype"]
     ones = trial({"x0": np.ones(2, "float8_e5m2")}, call("v0", "add", "x0", "x0"))
     assert faulty_conversion(runner, ones, Failure("wrong-result", "", "run")) is None
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float8_e5m2"])
+def test_a_typing_rule_that_knows_no_narrow_float_is_a_refusal(runner, dtype):
+    inputs = {"x0": np.ones((2, 2), dtype), "x1": np.ones(2, dtype)}
+    case = trial(inputs, call("v0", "nn.prelu", "x0", "x1", axis=1))
+    assert judge(runner, case).failure.kind == "refusal"

@@ -79,6 +79,9 @@ class Reducer:
 
     def _drop_needless_guard(self) -> None:
         """Only if nothing changes: without it, an unwritten element is wrong by mere chance."""
+        # Garbage and poison can come to the same, as a truth value or as an error.
+        if any(array.size == 0 for array in self.best.inputs[-1].values()):
+            return
         bare = configs.unguarded(self.best)
         with self.runner.fresh():
             failure = judge(self.runner, replace(bare, inputs=bare.inputs * self.repeats)).failure

@@ -10,7 +10,7 @@ from typing import Any
 
 import tvm
 
-from generators.core.dtypes import FLOAT8
+from generators.core.dtypes import NARROW
 from generators.core.tensors import Array, Inputs
 from generators.graph.inference import infer
 from generators.graph.program import Program
@@ -51,14 +51,14 @@ class Stock:
         try:
             return self.backend.load(source, dict(imported(self.ir)))
         except Exception as error:
-            if self._lacks_rejected() or self._lacks_float8(error):
+            if self._lacks_rejected() or self._lacks_narrow_float(error):
                 raise Unsupported(f"this TVM rejects it: {message_of(error)}") from None
             raise
 
-    def _lacks_float8(self, error: Exception) -> bool:
-        """To some typing rules, a float of eight bits is no float."""
+    def _lacks_narrow_float(self, error: Exception) -> bool:
+        """To some typing rules, a bfloat16 or a float of eight bits is no float."""
         held = {type_.dtype for type_ in infer(self.program).values()}
-        return "float dtype" in str(error) and not held.isdisjoint(FLOAT8)
+        return "float dtype" in str(error) and not held.isdisjoint(NARROW)
 
     def _lacks_rejected(self) -> bool:
         """Whether TVM's rejecting the program is a gap of that TVM, and no fault of ours."""

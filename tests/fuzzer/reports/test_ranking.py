@@ -85,7 +85,8 @@ def test_list_shows_titles_with_related_findings_together(capsys):
 
 
 def test_no_shipped_report_holds_our_frames_poison_or_tolerances():
-    ours = r"zygote|sandbox|<script>|rtol = atol|\b(guarded(?!\()|witness|oracle|is 91(?!\.\d))\b|/tmp/"
+    ours = r"zygote|sandbox|<script>|rtol = atol|/tmp/"
+    ours += r"|\b(guarded(?!\()|witness|oracle|is 91(?!\.\d*[1-9]))\b"
     for one in STORE.findings.values():
         assert not re.search(ours, report_markdown(one).partition("<!--")[0]), one.id
 

@@ -122,3 +122,8 @@ def test_a_pass_of_the_builds_own_pipeline_is_seen_too(runner, relay_runner):
     for subject in (Config("relay", level=3), Config("relay", passes=(Step("FuseOps"),))):
         view = view_pass(relay_runner, replace(case, subject=subject), "FuseOps")
         assert "Primitive=1" not in view.before and "Primitive=1" in view.after
+
+
+def test_two_scalars_that_are_both_missing_have_a_title():
+    scalars = np.float32([1]), np.float32([2])
+    assert "gives wrong values" in title(replace(swapped(), expected=scalars, observed=()))

@@ -9,12 +9,14 @@ import pytest
 
 from fuzzer.store.finding import read_finding
 from fuzzer.triage.replay import FAILS, rerun
+from fuzzer.triage.script_check import script_fault
 from fuzzer.triage.triage import Triage
 from fuzzer.triage.writeup import report_markdown
 from generators.model.program import Leaf
 from oracles.catalogue.torch_options import LARGER_EXAMPLE
 from oracles.config import Config
 from oracles.languages.trials import bench_for, judge
+from oracles.outcome import Failure
 from oracles.sandbox.runner import Installation, Runner
 from tests.support import PLUGINS, ROOT
 from tests.torch_support import GRAMMAR, TORCH, models, node, trial
@@ -130,3 +132,17 @@ def test_most_of_what_the_importer_has_is_drawn(runner):
     (lacking,) = TORCH.gaps(runner).values()
     assert len(theirs & set(GRAMMAR.operators)) >= 150
     assert "aten._sparse_mm" in lacking and "aten.mean" not in lacking
+
+
+def test_a_result_that_the_importer_leaves_out_is_a_finding(runner):
+    product = node("v0", "addmm", "self=x0 mat1=x0 mat2=x0", alpha=0, beta=0)
+    case = trial(runner, {"x0": np.float32([[1]])}, product, options=["no_decomposition"])
+    finding = Triage(runner).finding(case, judge(runner, case).failure)
+    assert (finding.kind, finding.observed) == ("wrong-result", ())
+    assert script_fault(runner, finding) == ""
+
+
+def test_the_script_of_an_unwritten_truth_value_keeps_its_poison(runner):
+    case = trial(runner, {"x0": np.float32([])}, node("v0", "all", "self=x0"))
+    finding = Triage(runner).finding(case, Failure("wrong-result", "garbage", "run"))
+    assert finding.trial.subject.guarded and script_fault(runner, finding) == ""
