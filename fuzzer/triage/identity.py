@@ -17,6 +17,7 @@ from oracles.config import Config
 from oracles.outcome import WRONG_VALUES, Culprit, Failure
 
 UNWRITTEN = "a loop with no steps leaves its result unwritten"
+ALIASED = "a write in place does not reach the tensors that share its memory"
 
 
 @dataclass(frozen=True)
@@ -121,6 +122,12 @@ def _of_importer(symptom: Symptom, sites: Sequence[Site]) -> list[object]:
     return [symptom.statement, *(Pattern(site.family, frozenset(kinds)) for site in failing)]
 
 
+def _writes_to_a_view(sites: Sequence[Site]) -> bool:
+    """PyTorch ends the name of an operator that works in place with an underscore."""
+    names = [site.operator for site in sites if site.operator != "aten.clone"]
+    return any(name.endswith("_") and not name.endswith("__") for name in names[1:])
+
+
 def identify(
     failure: Failure, config: Config, sites: Sequence[Site], culprit: Culprit, plugin: str = ""
 ) -> Identity:
@@ -141,6 +148,8 @@ def identify(
     # A reduction over nothing is left unwritten, whichever operator asked for it.
     if config.guarded and symptom.is_downstream and any("empty" in x.kinds for x in sites):
         keys.append(UNWRITTEN)
+    if failure.kind in WRONG_VALUES and _writes_to_a_view(sites):
+        keys.append(ALIASED)
     return replace(found, keys=tuple(dict.fromkeys(keys)))
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from fuzzer.text import one_line
 from fuzzer.triage.finding import Finding
+from fuzzer.triage.values import outputs_of
 from fuzzer.triage.wording import gist, listed, of_trait, on_types
 from generators.core import dtypes
 from generators.core.tensors import Array, type_of
@@ -39,7 +40,9 @@ def _wrong_values(finding: Finding) -> str:
         got, wanted = (arrays[0].flat[0] for arrays in (finding.observed, finding.expected))
         if got.dtype.kind == "f" and np.isclose(got, wanted, rtol=1e-3, atol=0):
             return "loses precision"
-        return f"gives {got!s} instead of {wanted!s}"
+        # A zero may only stand for the answers that are right.
+        answer = str(wanted) if wanted else outputs_of(finding)[0].right_at(0, str(wanted))
+        return f"gives {got!s} instead of {answer}"
     return "gives wrong values"
 
 

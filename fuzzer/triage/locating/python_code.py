@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from fuzzer.triage.finding import Finding
+from fuzzer.triage.identity import ALIASED
 from oracles.catalogue.target_kinds import is_invalid_source
 from oracles.config import Config
 from oracles.outcome import IMPORT
@@ -79,6 +80,8 @@ def _role(finding: Finding, config: Config, trace: Trace, function: Function) ->
     handlers = [each for each in _chain(function) if each.is_handler]
     acting = function.passes & {*trace.changed, *trace.open_passes}
     if "/frontend/" in place.file:
+        if not handlers and not function.caller and ALIASED in finding.identity.keys:
+            return 100, "it gives each converter values, and a write in place needs shared memory"
         if not handlers:
             return 15, "the importer runs it"
         weight = 72 if failure.stage == IMPORT else 62

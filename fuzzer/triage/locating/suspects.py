@@ -154,6 +154,8 @@ def _generator(evidence: Evidence) -> Iterator[Weighed]:
         yield 55 if failure.stage == "run" else 40, place, f"it writes the kernel for {kind}"
     elif any(frame.function == "codegen_build" for frame in evidence.failing.frames):
         yield 40, place, "the error is raised while it generates code"
+    elif failure.stage == "run":
+        yield 1, place, "it writes the machine code, and nothing points elsewhere"
     if re.search("identifier" if is_invalid_source(failure) else "intrinsic", failure.message):
         rules = Place(re.sub(r"[^/]+$", f"intrin_rule_{kind}.cc", place.file))
         yield 97, rules, f"it lowers intrinsics for {kind}, and one is left undefined"

@@ -149,6 +149,10 @@ class KernelLanguage(Language[Kernel]):
             bench = KernelBench(runner, trial.program, trial.inputs)
             if name := bench.first_doubtful(trial.subject):
                 yield name, "it is the last to be given a kernel that is known to be right"
+            elif narrow := set(dtypes.NARROW) & {one.dtype for one in trial.program.params}:
+                for name in bench.lowered(trial.subject)[0]:
+                    if name in tir_passes.PASSES and narrow & set(tir_passes.PASSES[name].needs):
+                        yield name, f"it rewrites what the kernel does with {min(narrow)}"
         elif failure.culprit == tir_passes.PACKED != culprit.name:
             yield culprit.name, "it is the first pass after which a variable is out of its scope"
 
