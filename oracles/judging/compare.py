@@ -56,8 +56,8 @@ def right_answers(expected: Bounded, place: int) -> str | None:
 
 
 def _distance(observed: Array, expected: Bounded, wrong: Array) -> str:
-    got, right = (values[wrong].astype(np.float64) for values in (observed, expected.value))
     with np.errstate(all="ignore"):
+        got, right = (values[wrong].astype(np.float64) for values in (observed, expected.value))
         error = np.nan_to_num(np.abs(got - right), nan=np.inf, posinf=np.inf)
         relative = np.nan_to_num(error / np.abs(right), nan=np.inf, posinf=np.inf).max()
     return f"largest error {error.max():.3g} absolute, {relative:.3g} relative"

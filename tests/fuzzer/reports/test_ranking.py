@@ -130,3 +130,16 @@ def test_a_plain_function_is_clean_under_tvms_ruff_and_fails_by_its_bug(tmp_path
 
     assert run("ruff", "check").returncode == run("ruff", "format", "--check").returncode == 0
     assert b"AssertionError: wrong elements" in run("pytest", "-p", "no:xdist").stdout
+
+
+def test_writes_through_any_view_are_one_group_that_blames_no_converter():
+    one = finding("torch-wrong-result-aten-alias-aten-relu6_")
+    assert finding("torch-wrong-result-aten-select-aten-copy_").id in STORE.related(one.id)
+    assert one.diagnosis.suspects[0].function == "from_exported_program"
+
+
+def test_a_title_names_the_right_answer_and_the_function_of_pythons_own_error():
+    assert "instead of inf" in title(finding("edge-value-multiply-min-206f6ffe"))
+    assert title(finding("torch-internal-error-aten-instance_norm-0ff0626d")).endswith(
+        "_batch_norm"
+    )
