@@ -21,7 +21,7 @@ from oracles.languages.trials import as_written
 from oracles.outcome import Failure
 from oracles.sandbox.runner import Runner
 
-_FLAKY_PROCESSES, _WILD_PROCESSES = 10, 2
+_FLAKY_PROCESSES, _RUN_PROCESSES, _WILD_PROCESSES = 10, 4, 2
 _REDUCTION_SECONDS = 30.0
 
 
@@ -88,7 +88,9 @@ def _has_its_trigger(runner: Runner, finding: Finding, failure: Failure) -> bool
 
 def _run_again(runner: Runner, finding: Finding) -> Verdict:
     run = partial(Triage(runner).afresh, finding.trial, REPEATS if finding.is_flaky else 1)
-    for _ in range(_FLAKY_PROCESSES if finding.is_flaky else 1):
+    # Stray memory may be right by chance, even if it was wrong each time that it was confirmed.
+    usual = _RUN_PROCESSES if finding.failure.stage == "run" else 1
+    for _ in range(_FLAKY_PROCESSES if finding.is_flaky else usual):
         if (verdict := run()).failure:
             break
     # What a wild pointer leads to is chance: it may as well loop or raise as kill the process.
