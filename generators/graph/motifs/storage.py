@@ -85,9 +85,10 @@ def fusible_reduction(g: Builder) -> None:
 def long_reductions(g: Builder) -> None:
     """Reductions long enough to be vectorised, each of a cheap call, in dtypes of any width."""
     numbers = [dtype for dtype in g.profile.dtypes if dtype in dtypes.NUMBERS]
+    # LLVM has other rules for each width and sign, so no dtype is favoured.
     for _ in range(g.integer(2, 4)):
         shape = (*g.shape(g.choice((0, 0, 1)), 4, least=1), g.integer(31, 70))
-        x = g.fresh(shape, g.dtype(numbers or dtypes.NUMBERS), kind="input")
+        x = g.fresh(shape, g.choice(numbers) if numbers else g.dtype(dtypes.NUMBERS), kind="input")
         step(g, pointwise(g, x), parts.REDUCTIONS)
 
 
