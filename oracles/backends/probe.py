@@ -31,15 +31,21 @@ from oracles.outcome import Build, Unsupported
 _SUM = Program((Param("x0", (2,), "float32"),), (), (Call(("v0",), "add", ("x0", "x0")),), ("v0",))
 
 
+def index_modules() -> None:
+    """TVMScript's decorators call `inspect.stack()`, which searches all modules for each frame of
+    a file that it has not seen. Importing TVM's tensor intrinsics would pass for a hang."""
+    for name in ("importlib._bootstrap", "importlib._bootstrap_external", "runpy"):
+        inspect.modulesbyfile[f"<frozen {name}>"] = name
+    inspect.modulesbyfile |= dict.fromkeys((SCRIPT_NAME, "<ast>"), modules.__name__)
+    # One search that finds nothing, so that no child has to resolve the path of each module.
+    inspect.getmodule(compile("", "<no file>", "exec"))
+
+
 def preload() -> None:
     """Import what TVM imports on first use, so that no child has to."""
     survey.real_devices()
     exec(versions.IMPORT_DLIGHT, {})
-    # TVMScript's decorators call `inspect.stack()`, which searches all modules for each frame that
-    # has no file. Importing TVM's tensor intrinsics would take so long that it passed for a hang.
-    for name in ("importlib._bootstrap", "importlib._bootstrap_external"):
-        inspect.modulesbyfile[f"<frozen {name}>"] = name
-    inspect.modulesbyfile |= dict.fromkeys((SCRIPT_NAME, "<ast>"), modules.__name__)
+    index_modules()
     for ir in PRESENT_IRS:
         # The self-test says what is wrong.
         with suppress(Exception):

@@ -76,6 +76,7 @@ def _import(module: str) -> str | None:
         importlib.import_module(module)
     except Exception as error:
         return f"{type(error).__name__}: {error}"
+    probe.index_modules()
     gc.freeze()
     return None
 

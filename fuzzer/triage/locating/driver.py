@@ -58,10 +58,12 @@ class _Locator:
         with self.runner.waiting(_SECONDS):
             bench.safe_indices(trial.subject)
             bench.prepare()
+        # A neighbour may hang of another bug.
+        most = self.seconds if trial.program is self.trial.program else _BUDGET_SECONDS
         with (
             tempfile.NamedTemporaryFile("r", encoding="utf-8") as file,
             self.runner.fresh(),
-            self.runner.waiting(self.seconds),
+            self.runner.waiting(min(self.seconds, most)),
         ):
             if left_out is not None:
                 on_cpu = trial.subject.target == "llvm"

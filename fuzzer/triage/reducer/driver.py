@@ -25,6 +25,9 @@ from oracles.languages.trials import bench_for, judge, language_of
 from oracles.outcome import WRONG_VALUES, Failure
 from oracles.sandbox.runner import Runner
 
+# Once a candidate has hung, the others get twice the time of the slowest that ended, or this.
+_LEAST_PATIENCE = 0.5
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -48,6 +51,7 @@ class Reducer:
         self._settings = settings
         self._tried: set[str] = set()
         self._times = 0
+        self._slowest, self._has_hung = 0.0, False
         self.is_cut_short = False
         self._early: dict[Config, bool] = {}
         self._language = language_of(trial)
@@ -159,7 +163,7 @@ class Reducer:
             self.runner, candidate.program, inputs, evaluations, self.stock
         )
         with self.runner.fresh() if self.stock else nullcontext():
-            verdict = self._verdict(bench, candidate)
+            verdict = self._timely_verdict(bench, candidate)
             if not (failure := verdict.failure) or Symptom.of(failure) != self._symptom:
                 return False
             if (self.failure.kind, failure.kind) == ("wrong-result", "edge-value"):
@@ -188,6 +192,19 @@ class Reducer:
         bench = bench_for(self.runner, self.best)
         failure = bench.failure_before_compiling(self.best.subject)
         return failure is not None and Symptom.of(failure) == self._symptom
+
+    def _timely_verdict(self, bench: Bench[Any], candidate: Trial) -> Verdict:
+        """Beside a bug that hangs, many candidates hang."""
+        start, patience = time.monotonic(), self.runner.patience
+        if self._has_hung and self.failure.kind != "hang":
+            patience = min(patience, max(_LEAST_PATIENCE, 2 * self._slowest))
+        with self.runner.waiting(patience):
+            verdict = self._verdict(bench, candidate)
+        if verdict.failure and verdict.failure.kind == "hang":
+            self._has_hung = True
+        else:
+            self._slowest = max(self._slowest, time.monotonic() - start)
+        return verdict
 
     def _verdict(self, bench: Bench[Any], candidate: Trial) -> Verdict:
         """A failure that comes before the compiler spares most candidates their build."""

@@ -207,3 +207,23 @@ def test_a_bug_that_needs_an_unused_result_loses_the_other_calls(runner):
 def test_one_unused_parameter_is_enough_to_define_a_symbol(runner):
     recorded = read_finding(UNREDUCED / "unused_parameters.json")
     assert len(found(runner, recorded.trial).trial.program.params) == 2
+
+
+def test_only_the_first_candidate_that_hangs_is_waited_for_in_full(runner):
+    """Without `keepdims=0`, TVM's importer never ends on this model."""
+    finding, waits = read_finding(ROOT / "tests" / "data" / "beside_a_hang.json"), []
+
+    class Watched(Reducer):
+        def _verdict(self, bench, candidate):
+            verdict = super()._verdict(bench, candidate)
+            if verdict.failure and verdict.failure.kind == "hang":
+                waits.append(runner.patience)
+            return verdict
+
+    with runner.waiting(2):
+        reducer = Watched(runner, finding.trial, finding.failure, Settings(float("inf")))
+        reducer.run()
+        reducer._tried.clear()
+        reduced = reducer.run()
+    assert reduced.program.operators == finding.trial.program.operators
+    assert waits[0] == 2 > max(waits[1:])
