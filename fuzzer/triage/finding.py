@@ -173,6 +173,11 @@ class Finding:
         on_gpu = self.trial.subject.target != "llvm"
         return self.harm, on_gpu, not self.regression, KINDS.index(self.kind), self.id
 
+    def unwritten(self, array: Array) -> Array:
+        """The elements of an observed output that still hold what it was filled with beforehand."""
+        poisoned = self.trial.subject.guarded and array.dtype != bool
+        return np.asarray((array == POISON) & poisoned)
+
     def _keys_of_values(self) -> Iterator[str]:
         """Some wrong values tell their cause, whichever operator gave them."""
         subject = self.trial.subject
@@ -183,12 +188,12 @@ class Finding:
                 continue
             with np.errstate(all="ignore"):
                 wanted, got = (x.astype("float64")[right != seen] for x in (right, seen))
-            if subject.guarded and self.ir != "tir" and (got == POISON).any():
+            if self.ir != "tir" and self.unwritten(got).any():
                 yield UNWRITTEN
             elif len(got) == 1 and np.isfinite(got[0]) and not 1e-3 < abs(got[0] or 1) < 1e9:
                 yield f"{got[0]} for {wanted[0]}"
 
-    @property
+    @cached_property
     def keys(self) -> tuple[str, ...]:
         """Findings that share one are related: by their identity, or by suspect and trigger."""
         diagnosis, keys = self.diagnosis, (*self.identity.keys, *self._keys_of_values())

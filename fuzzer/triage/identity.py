@@ -14,6 +14,7 @@ from fuzzer.triage.symptom import Symptom
 from generators.core.triggers import VALUE_TRAITS, Pattern, Site
 from oracles.catalogue import schedules
 from oracles.config import Config
+from oracles.languages import LANGUAGES
 from oracles.outcome import WRONG_VALUES, Culprit, Failure
 
 UNWRITTEN = "a loop with no steps leaves its result unwritten"
@@ -122,12 +123,6 @@ def _of_importer(symptom: Symptom, sites: Sequence[Site]) -> list[object]:
     return [symptom.statement, *(Pattern(site.family, frozenset(kinds)) for site in failing)]
 
 
-def _writes_to_a_view(sites: Sequence[Site]) -> bool:
-    """PyTorch ends the name of an operator that works in place with an underscore."""
-    names = [site.operator for site in sites if site.operator != "aten.clone"]
-    return any(name.endswith("_") and not name.endswith("__") for name in names[1:])
-
-
 def identify(
     failure: Failure, config: Config, sites: Sequence[Site], culprit: Culprit, plugin: str = ""
 ) -> Identity:
@@ -140,15 +135,14 @@ def identify(
     # Every language is compiled by the same C++.
     if symptom.names_cause and symptom.place.endswith(".cc") and not symptom.statement:
         keys.append(_joined([symptom.place, symptom.text]))
-    # A converter that leaves its result ill described trips whichever comes next. But a shape is
-    # meant to be no tensor, and it is for each converter to take one.
-    needed = [site.operator for site in sites if not site.filler]
-    if symptom.statement and len(needed) > 1 and needed[0] != "Shape":
+    # A converter that leaves its result ill described trips whichever comes next.
+    language, needed = LANGUAGES[config.ir], [site.operator for site in sites if not site.filler]
+    if symptom.statement and len(needed) > 1 and needed[0] not in language.giving_no_tensor:
         keys.append(_joined([config.ir, "after", needed[0]]))
     # A reduction over nothing is left unwritten, whichever operator asked for it.
     if config.guarded and symptom.is_downstream and any("empty" in x.kinds for x in sites):
         keys.append(UNWRITTEN)
-    if failure.kind in WRONG_VALUES and _writes_to_a_view(sites):
+    if failure.kind in WRONG_VALUES and language.writes_to_a_view(sites):
         keys.append(ALIASED)
     return replace(found, keys=tuple(dict.fromkeys(keys)))
 

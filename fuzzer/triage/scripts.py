@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from fuzzer.text import one_line
 from fuzzer.triage.finding import Finding
-from fuzzer.triage.titles import title, unwritten
+from fuzzer.triage.titles import title
 from fuzzer.triage.wording import plain_message
 from generators.core.source import literal
 from oracles.catalogue.target_kinds import GPU_KINDS, kind_of
@@ -35,7 +35,7 @@ def comment(*paragraphs: str) -> str:
 
 def message(finding: Finding) -> str:
     """How it fails, without the value that new memory was filled with."""
-    if any(unwritten(finding, array).any() for array in finding.observed):
+    if any(finding.unwritten(array).any() for array in finding.observed):
         return "the output holds memory that was never written"
     return plain_message(finding.failure.message)
 

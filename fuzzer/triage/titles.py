@@ -11,21 +11,15 @@ from fuzzer.triage.finding import Finding
 from fuzzer.triage.values import outputs_of
 from fuzzer.triage.wording import gist, listed, of_trait, on_types
 from generators.core import dtypes
-from generators.core.tensors import Array, type_of
+from generators.core.tensors import type_of
 from generators.core.triggers import VALUE_TRAITS
 from oracles.catalogue.target_kinds import is_checkers_report, is_invalid_source
-from oracles.outcome import POISON, RUNAWAY, WRONG_VALUES
+from oracles.outcome import RUNAWAY, WRONG_VALUES
 
 _OPERATORS_NAMED, _CONDITIONS_NAMED = 3, 3
 # They are what a reducer happened to be left with, more often than what a bug needs.
 _WEAK_TRAITS = ("rank 3", "rank 5", "unlike sizes", "long")
 _PYTHONS_ERRORS = ("TypeError", "AttributeError", "IndexError")
-
-
-def unwritten(finding: Finding, array: Array) -> Array:
-    """The elements of an observed output that still hold what it was filled with beforehand."""
-    poisoned = finding.trial.subject.guarded and array.dtype != bool
-    return np.asarray((array == POISON) & poisoned)
 
 
 def _wrong_values(finding: Finding) -> str:
@@ -34,7 +28,7 @@ def _wrong_values(finding: Finding) -> str:
             return f"gives {seen.dtype} instead of {right.dtype}"
         if type_of(right) != type_of(seen):
             return f"gives {type_of(seen)} instead of {type_of(right)}"
-    if any(unwritten(finding, array).any() for array in finding.observed):
+    if any(finding.unwritten(array).any() for array in finding.observed):
         return "gives uninitialised memory"
     if [x.size for x in finding.expected] == [x.size for x in finding.observed] == [1]:
         got, wanted = (arrays[0].flat[0] for arrays in (finding.observed, finding.expected))

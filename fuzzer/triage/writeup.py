@@ -10,7 +10,7 @@ from fuzzer.text import one_line, printable
 from fuzzer.triage.diagnosis import Case
 from fuzzer.triage.finding import PASSES, UNKNOWN, Finding
 from fuzzer.triage.scripts import EMULATOR, emulator_script, hardware, message, repro_script
-from fuzzer.triage.titles import happens, title, unwritten
+from fuzzer.triage.titles import happens, title
 from fuzzer.triage.tvm_tests import file_for_test
 from fuzzer.triage.values import Output, outputs_of, printed
 from fuzzer.triage.wording import listed, of_config, plain_message
@@ -118,7 +118,7 @@ def error_text(finding: Finding) -> str:
 
 
 def observed_at(finding: Finding, observed: Array, place: int) -> str:
-    return "unwritten" if unwritten(finding, observed).flat[place] else str(observed.flat[place])
+    return "unwritten" if finding.unwritten(observed).flat[place] else str(observed.flat[place])
 
 
 def _observed(finding: Finding, output: Output) -> str:

@@ -56,7 +56,11 @@ class Rule:
 
     @property
     def in_place(self) -> bool:
-        return self.name.endswith("_") and not self.name.endswith("__")
+        return works_in_place(self.name)
+
+
+def works_in_place(name: str) -> bool:
+    return name.endswith("_") and not name.endswith("__")
 
 
 RULES: dict[str, Rule] = {}

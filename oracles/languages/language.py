@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias
 
 from generators.core.bounds import STRICT, Bounded
@@ -12,6 +13,7 @@ from generators.core.evaluation import Witness
 from generators.core.grammar import Grammar, P
 from generators.core.interest import Interest
 from generators.core.profile import Profile
+from generators.core.triggers import Site
 from oracles.checks.oracle import Oracle, Pair, Scope
 from oracles.config import Config
 from oracles.judging.bench import Bench, Signal, Trial
@@ -33,6 +35,8 @@ class Language(ABC, Generic[P]):
     title: str
     # Its part of a campaign's time, relative to the others.
     share = 1.0
+    # Their results are meant to be no tensors, so it is for each converter to take one.
+    giving_no_tensor: tuple[str, ...] = ()
     # False if a campaign takes it only by name.
     by_default = True
     # What a script needs, in words.
@@ -114,9 +118,17 @@ class Language(ABC, Generic[P]):
         """The program that TVM is given, against the witness, if the subject rewrites it."""
         return trial
 
+    def guarded(self, trial: Trial) -> Trial:
+        """With new memory poisoned and stray accesses watched for, as far as they can be."""
+        return replace(trial, subject=replace(trial.subject, guarded=True))
+
     def hardened(self, trial: Trial, failure: Failure) -> Trial:
         """So that chance does not hide the failure."""
         return trial
+
+    def writes_to_a_view(self, sites: Sequence[Site]) -> bool:
+        """Whether a call of a reduced program works in place on what another call gave."""
+        return False
 
     def keeps_state(self, trial: Trial) -> bool:
         """Whether a run may leave something behind that changes the next."""

@@ -10,9 +10,11 @@ from generators.core.bounds import Accuracy, WouldTrap
 from generators.core.choices import Chooser
 from generators.core.evaluation import Evaluation
 from generators.core.tensors import IllTyped, Inputs
+from generators.core.triggers import Site
 from generators.model.program import Model
 from generators.model.serial import to_json
 from generators.torch.grammar import TorchGrammar
+from generators.torch.rule import works_in_place
 from oracles.catalogue.torch_options import LARGER_EXAMPLE, OPTIONS, UNDECOMPOSED
 from oracles.checks.oracle import Scope
 from oracles.config import Config, Step
@@ -74,6 +76,10 @@ class TorchLanguage(ImportedLanguage):
         yield from (x for x in OPTIONS if choose.chance(0.4 if x == UNDECOMPOSED else 0.12))
         if any(leaf.dynamic for leaf in model.leaves) and choose.chance(0.5):
             yield LARGER_EXAMPLE
+
+    def writes_to_a_view(self, sites: Sequence[Site]) -> bool:
+        names = [site.operator for site in sites if site.operator != "aten.clone"]
+        return any(map(works_in_place, names[1:]))
 
     def underlying(self, runner: Runner, trial: Trial, failure: Failure) -> Failing | None:
         if in_relax := super().underlying(runner, trial, failure):
