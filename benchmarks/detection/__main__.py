@@ -82,7 +82,7 @@ def _known(options: Namespace) -> Iterator[Score]:
         release, _, ir = build.partition("-")
         score = Score(Store(_empty_folder(options, build)), known.bugs_of(build), known.credit)
         # The newest release is the one that the fuzzer is installed with.
-        choice = [] if build == known.BUILDS[0] else [f"--tvm={release}", f"--ir={ir or 'relax'}"]
+        choice = [f"--tvm={release}"] * (build != known.BUILDS[0]) + [f"--ir={ir}"] * bool(ir)
         run_campaign(score, [*_budget(options), *choice])
         yield score
 
