@@ -11,6 +11,7 @@ from fuzzer.triage.finding import FAILS as FAILS
 from fuzzer.triage.finding import PASSES as PASSES
 from fuzzer.triage.finding import UNKNOWN as UNKNOWN
 from fuzzer.triage.finding import Finding
+from fuzzer.triage.stray_memory import in_other_layouts, may_be_stray, stray_access
 from fuzzer.triage.symptom import Symptom
 from fuzzer.triage.triage import CANDIDATE_HANG_SECONDS, REPEATS, NotConfirmed, Triage
 from generators.core.bounds import WouldTrap
@@ -21,7 +22,7 @@ from oracles.languages.trials import as_written
 from oracles.outcome import Failure
 from oracles.sandbox.runner import Runner
 
-_FLAKY_PROCESSES, _RUN_PROCESSES, _WILD_PROCESSES = 10, 4, 2
+_FLAKY_PROCESSES, _WILD_PROCESSES = 10, 2
 _REDUCTION_SECONDS = 30.0
 
 
@@ -88,11 +89,11 @@ def _has_its_trigger(runner: Runner, finding: Finding, failure: Failure) -> bool
 
 def _run_again(runner: Runner, finding: Finding) -> Verdict:
     run = partial(Triage(runner).afresh, finding.trial, REPEATS if finding.is_flaky else 1)
-    # Stray memory may be right by chance, even if it was wrong each time that it was confirmed.
-    usual = _RUN_PROCESSES if finding.failure.stage == "run" else 1
-    for _ in range(_FLAKY_PROCESSES if finding.is_flaky else usual):
+    for _ in range(_FLAKY_PROCESSES if finding.is_flaky else 1):
         if (verdict := run()).failure:
             break
+    if verdict.is_right and may_be_stray(finding.failure):
+        verdict = in_other_layouts(runner, finding.trial) or verdict
     # What a wild pointer leads to is chance: it may as well loop or raise as kill the process.
     for _ in range(_WILD_PROCESSES if finding.kind == "crash" else 0):
         if verdict.failure and verdict.failure.kind != "crash" and (other := run()).failure:
@@ -113,6 +114,8 @@ def rerun(runner: Runner, finding: Finding, across_releases: bool = False) -> Re
             return Replayed(UNKNOWN, "nothing here can run its code")
         recorded = finding.environment.get("device", "")
         if why := targets.why_unseen(runner, trial.subject, finding.failure, recorded):
+            return Replayed(UNKNOWN, why)
+        if may_be_stray(finding.failure) and (why := stray_access(runner, trial)):
             return Replayed(UNKNOWN, why)
         return Replayed(PASSES)
     if not failure.is_finding:

@@ -111,6 +111,7 @@ class Runner:
         self.log = log or (lambda _text: None)
         self._child: _Child | None = None
         self._is_fresh = False
+        self._siblings: dict[int, Runner] = {}
         self._output = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
         # So that writers go on from the start once it has been emptied.
         fcntl.fcntl(self._output, fcntl.F_SETFL, os.O_APPEND)
@@ -228,6 +229,16 @@ class Runner:
             return None if outcome.failure else list(outcome.outputs)
         return None
 
+    def sibling(self, number: int) -> Runner:
+        """The same TVM, loaded anew. It is kept until `tidy`. Raises `SetupError`."""
+        if number not in self._siblings:
+            self._siblings[number] = Runner(self.installation, self.log)
+        return self._siblings[number]
+
+    def _close_siblings(self) -> None:
+        while self._siblings:
+            self._siblings.popitem()[1].close()
+
     def __enter__(self) -> Runner:
         return self
 
@@ -235,6 +246,7 @@ class Runner:
         self.close()
 
     def close(self) -> None:
+        self._close_siblings()
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._zygote.pid, signal.SIGKILL)
         self._zygote.wait()
@@ -275,6 +287,7 @@ class Runner:
 
     def tidy(self) -> None:
         """Between programs: replace a child that has grown, and delete what compilers have left."""
+        self._close_siblings()
         with suppress(psutil.Error):
             limit = psutil.Process(self._zygote.pid).memory_info().rss + _RECYCLE_GROWTH
             if self._child and self._child.process.memory_info().rss > limit:

@@ -170,14 +170,18 @@ class GraphLanguage(Language[Program]):
                 for axis in range(max(len(param.shape) for param in trial.program.params)):
                     yield with_moves(subject, shrinking.without_axis(moves, axis))
 
+    def guarded(self, trial: Trial) -> Trial:
+        subject = trial.subject
+        can_guard = self._traits.exposes_kernels and subject.target == "llvm"
+        is_plain = not (subject.passes or subject.executor)
+        return super().guarded(trial) if can_guard and is_plain else trial
+
     def hardened(self, trial: Trial, failure: Failure) -> Trial:
         """Fresh memory often holds the very zeros that are expected. Poisoned, it never does."""
-        subject, program = trial.subject, trial.program
-        can_guard = self._traits.exposes_kernels and subject.target == "llvm"
-        if failure.kind in WRONG_VALUES and can_guard and not (subject.passes or subject.executor):
-            types = infer(program, sizes_in(program, trial.inputs[-1]))
+        if failure.kind in WRONG_VALUES:
+            types = infer(trial.program, sizes_in(trial.program, trial.inputs[-1]))
             if any(type_.size == 0 for type_ in types.values()):
-                return replace(trial, subject=replace(subject, guarded=True))
+                return self.guarded(trial)
         return trial
 
     def keeps_state(self, trial: Trial) -> bool:

@@ -1,0 +1,30 @@
+"""A live bug is not said to pass because its stray access was harmless this time."""
+
+import numpy as np
+import pytest
+
+from fuzzer.store.finding import read_finding
+from fuzzer.triage.replay import PASSES, replay
+from fuzzer.triage.stray_memory import in_other_layouts, stray_access
+from tests.support import ROOT, call, shipped, trial
+
+STRAY = ROOT / "tests" / "data" / "stray"
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [("past_an_output", "with its memory guarded"), ("past_a_temporary", "only by chance")],
+)
+def test_an_overrun_shows_though_the_process_may_survive_it(runner, name, shown):
+    finding = read_finding(STRAY / f"{name}.json")
+    assert shown in stray_access(runner, finding.trial)
+    assert replay(runner, finding).state != PASSES
+
+
+def test_other_layouts_fail_a_wrong_program_and_no_right_one(runner):
+    wrong = read_finding(shipped("wrong-result-nn-layer_norm-75e00598")).trial
+    right = trial({"x0": np.ones(4, "float32")}, call("v0", "exp", "x0"))
+    assert in_other_layouts(runner, wrong).failure.kind == "wrong-result"
+    assert in_other_layouts(runner, right) is None
+    assert stray_access(runner, right) == ""
+    runner.tidy()
