@@ -17,16 +17,15 @@ from generators.graph.program import IRS
 from oracles.sandbox.runner import SetupError
 
 _USUAL = (comparisons.compiled, comparisons.screened, campaigns.startup, campaigns.workers)
-_FIGURES = {figure.__name__: figure for figure in (*_USUAL, night, languages.onnx, languages.tir)}
+_LONG = (night, languages.relax, languages.onnx, languages.tir)
+_FIGURES = {figure.__name__: figure for figure in (*_USUAL, *_LONG)}
 
 
 def main() -> int:
     parser = ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("figures", nargs="*", help=f"of {', '.join(_FIGURES)}; not the last three")
+    parser.add_argument("figures", nargs="*", help=f"of {', '.join(_FIGURES)}; not the last four")
     parser.add_argument("--programs", type=shared.positive(int), default=40, help="an oracle")
-    parser.add_argument(
-        "--minutes", type=shared.positive(int), default=20, help="of the last three"
-    )
+    parser.add_argument("--minutes", type=shared.positive(int), default=20, help="of the last four")
     parser.add_argument("--out", metavar="DIR", help="where those keep their findings")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--ir", choices=IRS, default=IRS[0])

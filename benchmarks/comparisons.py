@@ -28,7 +28,7 @@ _CALLS = 10
 # Each batch has a profile of its own, so small ones give a fairer sample than few large ones.
 _BATCH_PROGRAMS = 4
 _ROUNDS = 5
-_ORACLES = ("reference", "opt-level", "passes")
+ORACLES = ("reference", "opt-level", "passes")
 # NNSmith 0.1.0 on TVM 0.19: programs of ten operators a CPU-second, one build each.
 _NNSMITH = {"relay": 0.66}
 
@@ -107,7 +107,7 @@ def _is_changed(bench: Bench[Any], baseline: Config, subject: Config) -> bool:
 @contextmanager
 def _worker(setting: Setting) -> Iterator[tuple[Worker, Plan]]:
     with tempfile.TemporaryDirectory() as out:
-        options = setting.options("--out", out, "--oracles", ",".join(_ORACLES))
+        options = setting.options("--out", out, "--oracles", ",".join(ORACLES))
         worker = Worker(choosing.for_languages(options), lambda _event: None)
         with worker.runner:
             (plan,) = Request(options).plans(worker.runner.build)
@@ -120,7 +120,7 @@ def _run(worker: Worker, examiner: Examiner, oracle: str, programs: int, start: 
     with Clock() as clock:
         for done in range(start, programs, _BATCH_PROGRAMS):
             # No two oracles get the same programs, or the later would find its kernels compiled.
-            number = done * len(_ORACLES) + _ORACLES.index(oracle)
+            number = done * len(ORACLES) + ORACLES.index(oracle)
             count = min(_BATCH_PROGRAMS, programs - done)
             worker.run(Batch(examiner.plan, number, oracle, count, ()))
     return clock.seconds
@@ -158,7 +158,7 @@ def compiled(setting: Setting) -> None:
     # What a CPU-second of the three gives, what the plain loop takes for that, and its parts.
     mixed = mixed_screened = plain_cost = building = 0.0
     with _worker(setting) as (worker, plan):
-        for oracle in _ORACLES:
+        for oracle in ORACLES:
             recorder = _Recorder(worker, plan)
             # Most of its programs are only screened.
             programs = setting.programs * (4 if oracle == "passes" else 1)

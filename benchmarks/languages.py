@@ -8,12 +8,15 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import replace
+from typing import Any
 
+from benchmarks.comparisons import ORACLES
 from benchmarks.setting import Clock, Setting, row
 from fuzzer.builds import choosing
 from fuzzer.campaign.planning import Request
 from generators.core.choices import Chooser
 from generators.core.strategies import drawer
+from oracles.checks.oracle import REFERENCE
 from oracles.config import Config
 from oracles.sandbox.runner import Runner
 
@@ -38,20 +41,39 @@ def _plain_rate(setting: Setting, out: str) -> float:
     return verdicts / clock.seconds
 
 
-def _compare(setting: Setting, ir: str, builds: int) -> None:
-    """A verdict of the plain loop takes this many builds."""
-    arguments = list(setting.arguments)
+def _measure(setting: Setting, ir: str, *choice: str) -> tuple[float, dict[str, Any]]:
+    """The plain loop's builds a CPU-second, and a campaign's summary."""
+    arguments = [*setting.arguments, *choice]
     arguments[arguments.index("--ir") + 1] = ir
     setting = replace(setting, arguments=tuple(arguments))
     with tempfile.TemporaryDirectory() as scratch:
-        plain = _plain_rate(setting, scratch) / builds
-        row("a plain loop", f"{plain:7.1f}")
+        plain = _plain_rate(setting, scratch)
         command = [sys.executable, "-m", "fuzzer", *setting.arguments, "--json"]
         command += ["--jobs=1", "--minutes", str(setting.minutes), "--out", setting.out or scratch]
         summary = json.loads(subprocess.run(command, stdout=subprocess.PIPE).stdout)
-    rate = summary["languages"][ir]["verdicts"] / summary["cpu_seconds"]
-    new = sum(finding["new"] for finding in summary["findings"])
-    row(f"a campaign that met {new} new findings", f"{rate:7.1f} ({rate / plain:.1f}x)")
+    row("new findings in the campaign", f"{sum(one['new'] for one in summary['findings']):7d}")
+    return plain, summary
+
+
+def _show(label: str, rate: float, plain: float) -> None:
+    row(label, f"{rate:7.1f} against {plain:5.2f}: {rate / plain:6.1f}x")
+
+
+def _compare(setting: Setting, ir: str, builds: int) -> None:
+    """A verdict of the plain loop takes this many builds."""
+    plain, summary = _measure(setting, ir)
+    _show("verdicts", summary["languages"][ir]["verdicts"] / summary["cpu_seconds"], plain / builds)
+
+
+def relax(setting: Setting) -> None:
+    """Relax comparisons a CPU-second, each kind charged for the whole campaign."""
+    plain, summary = _measure(setting, "relax", "--oracles", ",".join(ORACLES))
+    for kinds in (("compiled",), ("screened",), ("compiled", "screened")):
+        counts = {name: sum(summary["comparisons"][name][k] for k in kinds) for name in ORACLES}
+        if total := sum(counts.values()):
+            # NumPy is one side of a comparison of the reference oracle.
+            builds = 2 * total - counts[REFERENCE]
+            _show(" and ".join(kinds), total / summary["cpu_seconds"], plain * total / builds)
 
 
 def onnx(setting: Setting) -> None:
