@@ -71,39 +71,48 @@ def _is_named_after(function: Function, operators: Collection[str]) -> bool:
     return any(plain(op.rpartition(".")[2]) in plain(function.place.function) for op in operators)
 
 
+def _is_under_a_handler(function: Function) -> bool:
+    return any(each.is_handler for each in _chain(function))
+
+
+def _in_an_importer(finding: Finding, function: Function, operators: str) -> tuple[float, str]:
+    if _is_under_a_handler(function):
+        what = "it imports" if function.is_handler else "the importer calls it for"
+        return 72 if finding.failure.stage == IMPORT else 62, f"{what} {operators}"
+    if not function.caller and ALIASED in finding.identity.keys:
+        return 100, "it gives each converter values, and a write in place needs shared memory"
+    return 15, "the importer runs it"
+
+
+def _in_dlight(finding: Finding, trace: Trace, function: Function) -> tuple[float, str]:
+    if is_invalid_source(finding.failure):
+        return 40, "it schedules the kernel"
+    if not function.schedules:
+        return 25, "dlight runs it on the kernel"
+    # Rules are tried in turn, and may give up half way.
+    if function.place.file in [each.place.file for each in trace.functions if each.schedules][-1:]:
+        return 84, "it schedules the kernel"
+    return 55, "it prepares the kernel for a schedule"
+
+
 def _role(finding: Finding, config: Config, trace: Trace, function: Function) -> tuple[float, str]:
     """What the function had to do with the program."""
     place, failure = function.place, finding.failure
     present = list(dict.fromkeys(finding.trial.program.operators))
     named = [op for op in present if any(_is_named_after(x, [op]) for x in _chain(function))]
     operators = named[0] if named else present[0] if len(present) == 1 else "a call of the program"
-    handlers = [each for each in _chain(function) if each.is_handler]
     acting = function.passes & {*trace.changed, *trace.open_passes}
     if "/frontend/" in place.file:
-        if not handlers and not function.caller and ALIASED in finding.identity.keys:
-            return 100, "it gives each converter values, and a write in place needs shared memory"
-        if not handlers:
-            return 15, "the importer runs it"
-        weight = 72 if failure.stage == IMPORT else 62
-        what = "it imports" if function.is_handler else "the importer calls it for"
-        return weight, f"{what} {operators}"
+        return _in_an_importer(finding, function, operators)
     if place.is_users:
         # Wrong before any pass, or still right after those that it is part of.
         idle = all(function.passes) and (failure.stage == IMPORT or acting <= set(trace.kept))
         return 35 if idle else 84, "the plugin runs it on this program"
     if "/dlight/" in place.file:
-        # Rules are tried in turn, and may give up half way.
-        last = [each.place.file for each in trace.functions if each.schedules][-1:]
-        if is_invalid_source(failure):
-            return 40, "it schedules the kernel"
-        if function.schedules and place.file in last:
-            return 84, "it schedules the kernel"
-        if function.schedules:
-            return 55, "it prepares the kernel for a schedule"
-        return 25, "dlight runs it on the kernel"
+        return _in_dlight(finding, trace, function)
     if "/topi/gpu/" in place.file and acting:
         return 92, f"it writes the GPU's own kernel for {operators}"
-    if _LOWERING.search(place.file) and acting and handlers:
+    if _LOWERING.search(place.file) and acting and _is_under_a_handler(function):
         elsewhere = config.passes or config.schedule or failure.stage == IMPORT
         weight = 30 if elsewhere else 48 if config.target != "llvm" else 68
         what = "it computes" if "/topi/" in place.file else "it lowers"
@@ -134,7 +143,7 @@ def header_beneath(trace: Trace, place: Place) -> Place | None:
 def walks_the_model(trace: Trace, place: Place) -> bool:
     """Whether it is an importer's own loop, which only notices what a converter has returned."""
     function = _merged(trace).get(place)
-    is_converting = function is None or any(each.is_handler for each in _chain(function))
+    is_converting = function is None or _is_under_a_handler(function)
     return "/frontend/" in place.file and not is_converting
 
 
