@@ -17,17 +17,20 @@ from oracles.catalogue import schedules
 from oracles.config import Config
 from oracles.judging.bench import Trial
 from oracles.languages.trials import bench_for, judge, language_of, last_run
-from oracles.outcome import IMPORT, WRONG_VALUES, Failure
+from oracles.outcome import IMPORT, REFUSAL, WRONG_VALUES, Failure
 from oracles.sandbox.runner import Runner
+
+
+def _failure_by(stage: str, runner: Runner, trial: Trial) -> Failure | None:
+    if stage in ("pass", IMPORT):
+        # Nothing need be built.
+        return bench_for(runner, trial).early_verdict(trial.subject).failure
+    return judge(runner, trial).failure
 
 
 def recurrence(runner: Runner, trial: Trial, failure: Failure) -> Failure | None:
     """How the trial fails, if that is with this failure's symptom."""
-    if failure.stage in ("pass", IMPORT):
-        # Nothing need be built.
-        now = bench_for(runner, trial).early_verdict(trial.subject).failure
-    else:
-        now = judge(runner, trial).failure
+    now = _failure_by(failure.stage, runner, trial)
     return now if now and Symptom.of(now) == Symptom.of(failure) else None
 
 
@@ -90,7 +93,11 @@ def takes_any_operator(runner: Runner, trial: Trial, failure: Failure, filler: s
             # Another operator may give the right value by chance on these very inputs.
             wrong_values = failure.kind in WRONG_VALUES
             sets = tuple(grammar.inputs_for(program, run)) if wrong_values else (run.inputs,)
-            if not recurrence(runner, replace(trial, program=program, inputs=sets), failure):
+            now = _failure_by(failure.stage, runner, replace(trial, program=program, inputs=sets))
+            # Nor does one that this IR lacks.
+            if now and (now.kind, now.stage) == (REFUSAL, "construct"):
+                continue
+            if not now or Symptom.of(now) != Symptom.of(failure):
                 return False
             outcomes.append(program)
     return bool(outcomes)

@@ -10,7 +10,7 @@ from oracles.catalogue import schedules
 from oracles.config import Config, Step
 from oracles.languages.trials import judge
 from oracles.outcome import Culprit, Failure
-from tests.samples import are_one, are_related, finding_of
+from tests.samples import are_one, are_related, finding_of, recognised
 from tests.support import call, trial
 
 LOW = Config(level=0)
@@ -97,3 +97,19 @@ def combined_products(runner, *shape):
 def test_two_errors_of_one_pass_on_the_same_calls_are_two_findings(runner):
     on_matrices, on_vectors = combined_products(runner, 2), combined_products(runner)
     assert not are_one(on_matrices, on_vectors)
+
+
+def test_a_relay_bug_that_takes_any_operator_is_one_finding(relay_runner):
+    """Relay lacks one of the operators that stand in for a filler."""
+    subject = Config("relay", passes=(Step("DynamicToStatic"),))
+
+    def in_a_function(op):
+        inner = replace(call("v0", op, "x0"), region=Region("private", 1))
+        return trial({"x0": np.ones(2, "float32")}, inner, subject=subject)
+
+    first, second = (
+        Triage(relay_runner).finding(case, judge(relay_runner, case).failure)
+        for case in map(in_a_function, ("rsqrt", "exp"))
+    )
+    assert are_one(first, second)
+    assert recognised(relay_runner, in_a_function("sign"), first)
