@@ -97,10 +97,19 @@ def _targets(node: Node, data: Array, indices: Array) -> Array:
     return places.reshape(indices.ndim, -1).T
 
 
+def _repeats_an_axis(node: Node, args: Sequence[Bounded | None], rank: int) -> bool:
+    given = dict(zip(node.slots, args, strict=False)).get("axes")
+    axes = np.ravel(given.value if given else node.attrs.get("axes", ()))
+    rank += len(axes) * (node.op == "Unsqueeze")
+    return len(np.unique(np.where(axes < 0, axes + rank, axes))) < len(axes)
+
+
 def _why_undefined(node: Node, args: Sequence[Bounded | None]) -> str | None:
     op, (x, y) = node.op, [*args, None, None][:2]
     if x is None:
         return None
+    if _repeats_an_axis(node, args, len(x.shape)):
+        return "an axis is named twice"
     if (to := _cast_to(node, args)) and to != "bool" and is_float(x.dtype) and not is_float(to):
         limits = np.iinfo(to)
         fits = (x.low >= limits.min) & (x.high < limits.max) & ~x.unknown
