@@ -117,7 +117,8 @@ def _role(finding: Finding, config: Config, trace: Trace, function: Function) ->
         weight = 30 if elsewhere else 48 if config.target != "llvm" else 68
         what = "it computes" if "/topi/" in place.file else "it lowers"
         return weight, f"{what if function.is_handler else 'it helps to lower'} {operators}"
-    if "/op/" in place.file and acting and function.is_handler:
+    # A rule may look up an operator's constructor, which only hands over to C++.
+    if "/op/" in place.file and acting and function.is_handler and "_ffi_api" not in function.words:
         return 90, f"{min(acting)} follows it for {operators}"
     if "/op/" in place.file:
         return 15 * _is_named_after(function, finding.trial.program.operators), "it makes the call"

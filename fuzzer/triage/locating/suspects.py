@@ -145,13 +145,18 @@ def _primitives(evidence: Evidence) -> Iterator[Weighed]:
 
 
 def _generator(evidence: Evidence) -> Iterator[Weighed]:
-    failure, kind = evidence.finding.failure, kind_of(evidence.config.target)
+    failure, target = evidence.finding.failure, evidence.config.target
+    kind = kind_of(target)
     if not (place := evidence.tvm.place_of_global(f"target.build.{kind}")):
         return
     if is_invalid_source(failure):
         yield 96, place, "it writes the source that does not compile"
     elif kind != "llvm":
         yield 55 if failure.stage == "run" else 40, place, f"it writes the kernel for {kind}"
+    elif target != "llvm" and failure.stage == "run":
+        # Reduction keeps a processor only if the plain target is right.
+        generator = Place(re.sub(r"[^/]+$", "codegen_llvm.cc", place.file))
+        yield 55 if evidence.has_own_steps else 80, generator, f"it writes the code for {target}"
     elif any(frame.function == "codegen_build" for frame in evidence.failing.frames):
         yield 40, place, "the error is raised while it generates code"
     elif failure.stage == "run":

@@ -167,3 +167,8 @@ def test_the_first_kernel_of_a_new_sandbox_is_traced():
         finding = anew(new, "tir-internal-error-build-1487b08b")
     assert "codegen_build" in finding.diagnosis.error
     assert places(finding)[0] == ("llvm_module.cc", "")
+
+
+def test_an_operators_constructor_is_not_taken_for_its_rule(runner):
+    first = anew(runner, "wrong-result-expandmatmulofsum-5acdbd34").diagnosis.suspects[0]
+    assert first.file == "src/relax/transform/expand_matmul_of_sum.cc"

@@ -4,10 +4,13 @@ import os
 import re
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from fuzzer.store.finding import read_finding
+from fuzzer.triage.locating.driver import located
 from oracles.backends.devices.faults import device_failure
 from oracles.catalogue.target_kinds import CPUS, GENERATE, advice_for
 from oracles.checks import targets
@@ -15,7 +18,7 @@ from oracles.config import Config
 from oracles.languages.trials import judge
 from oracles.outcome import Build, Failure
 from oracles.sandbox.runner import SetupError
-from tests.support import ENVIRONMENT, PLUGINS, call, campaign, trial
+from tests.support import ENVIRONMENT, PLUGINS, call, campaign, shipped, trial
 
 ROWS = (np.arange(900).reshape(3, 300) % 7).astype("float32")
 VECTOR_ADDITIONS = {"neon": r"fadd\s+v\d+\.4s", "sve": r"fadd\s+z\d+\.s", "rvv": r"vfadd\.vv"}
@@ -70,6 +73,12 @@ def test_a_fault_of_one_processor_is_found_and_its_script_shows_it(runner, tmp_p
     alone = {name: value for name, value in ENVIRONMENT.items() if name != "PYTHONPATH"}
     run = subprocess.run([sys.executable, script], capture_output=True, text=True, env=alone)
     assert "AssertionError" in run.stderr
+
+
+def test_a_bug_of_one_processor_is_laid_to_the_code_generator(runner):
+    config_on(runner, "rvv")
+    finding = replace(read_finding(shipped("wrong-result-rvv-2e232eb6")), measured=None)
+    assert located(runner, finding).diagnosis.suspects[0].file == "src/target/llvm/codegen_llvm.cc"
 
 
 def test_a_named_processor_that_cannot_run_says_what_to_install():
