@@ -24,6 +24,8 @@ EMULATOR_BEGINS, EMULATOR_ENDS = "# The software device begins.", "# The softwar
 POISON = 91
 # How the message of a crash starts, if the process was ended for its size.
 RUNAWAY = "runaway allocation"
+# Under an emulator, which the process outlives.
+KERNEL_DIED = "a kernel died"
 
 
 # Starts the line of a `Failure.detail` that quotes the importer's own code where it failed.

@@ -22,11 +22,15 @@ from oracles.checks.oracle import REFERENCE
 from oracles.config import WITNESS
 from oracles.judging.bench import Trial
 from oracles.languages.trials import as_written, judge, language_of, trial_to_json
-from oracles.outcome import REFUSAL, Failure
+from oracles.outcome import INVALID, REFUSAL, Failure
 from oracles.sandbox.runner import Runner
 
 # The seconds of each turn of a reduction. After the last it is stored as it is.
 TURNS = (6.0, 12.0, 24.0, 48.0)
+
+
+def _is_ours(failure: Failure | None) -> bool:
+    return failure is not None and failure.kind == INVALID
 
 
 class Audits:
@@ -102,9 +106,19 @@ class FollowUp:
             return
         elif failure.kind == REFUSAL:
             self.tally.refusals[re.sub(r"\b\d+\b", "N", failure.message)[:120]] += 1
+        elif failure.stage == "run" and not _is_ours(afresh := self._afresh(trial)):
+            self.tally.events["unconfirmed"] += 1
+            self.log(f"unconfirmed, because a new process lacks it: {failure.message}", trial)
+            if afresh and afresh.is_finding:
+                self.handle(trial, afresh, resumed, is_subjects)
         else:
             self.tally.events["invalid"] += 1
             self.log(f"invalid: {failure.detail or failure.message}", trial)
+
+    def _afresh(self, trial: Trial) -> Failure | None:
+        """An earlier kernel may have damaged the heap, from which a software device takes sizes."""
+        self.runner.recycle()
+        return judge(self.runner, trial).failure
 
     def resume(self, paused: Paused) -> None:
         self._paused = ""

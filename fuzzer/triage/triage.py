@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 
@@ -92,11 +91,17 @@ class Triage:
         """Each candidate gets little time. None if what is left is only slow, or it is no hang."""
         if failure.kind != "hang":
             return None
-        with suppress(NotConfirmed):
+        try:
             with self.runner.waiting(CANDIDATE_HANG_SECONDS):
                 reduced, _ = self.reduce(replace(trial, inputs=trial.inputs[-1:]), failure)
             return self._confirmed(reduced, failure, 1)
-        return None
+        except NotConfirmed:
+            return None
+        except OutOfTime as pause:
+            # The next turn has only what is left, and if that is merely slow the hang is lost.
+            if (left := judge(self.runner, pause.args[0]).failure) and left.kind == "hang":
+                raise
+            return None
 
     def _confirmed(self, reduced: Trial, failure: Failure, repeats: int) -> Finding | None:
         if twin := self.twin_of(reduced, failure):

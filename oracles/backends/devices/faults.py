@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from oracles.outcome import INVALID, REFUSAL, Failure
+from oracles.outcome import INVALID, KERNEL_DIED, REFUSAL, Failure
 
 # What `host.Complaint` may say, with the kind of failure and its wording.
 _MEANINGS = {
@@ -12,7 +12,7 @@ _MEANINGS = {
     "invalid launch": ("internal-error", "{}"),
     "data race": ("data-race", "Oclgrind: {}"),
     "overrun": ("crash", "{}"),
-    "kernel died": ("crash", "a kernel died {}"),
+    "kernel died": ("crash", KERNEL_DIED + " {}"),
     "device lacks": (REFUSAL, "the device lacks {}"),
     "no device": (REFUSAL, "{}"),
     "device failed": (INVALID, "the software device failed: {}"),

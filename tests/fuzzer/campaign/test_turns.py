@@ -1,5 +1,6 @@
 """No one failure, and no one pass, takes a campaign's time."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -9,9 +10,12 @@ from fuzzer.campaign import follow_up
 from fuzzer.campaign.allowances import Allowances
 from fuzzer.campaign.follow_up import FollowUp
 from fuzzer.campaign.messages import Found, Paused, Plan, Reducing
+from fuzzer.campaign.tally import Tally
 from fuzzer.campaign.turns import SHARE, Turns
+from fuzzer.triage.triage import NotConfirmed, Triage
 from oracles.checks.oracle import Scope
 from oracles.languages.trials import judge
+from oracles.outcome import INVALID, Failure
 from tests.support import call, profile_of, trial
 
 # TVM 0.27 cannot lower the sign of an unsigned number.
@@ -81,3 +85,17 @@ def test_a_pass_whose_failures_took_long_waits_until_the_campaign_has_caught_up(
     assert allowances.are_spent(["Other", "Flooding"]) and not allowances.are_spent(["Other"])
     now[0] = 3600
     assert not allowances.are_spent(["Flooding"])
+
+
+def test_what_does_not_hang_is_not_put_off_as_a_hang(runner):
+    right = trial({"x0": np.ones(2, "float32")}, call("v0", "exp", "x0"))
+    with pytest.raises(NotConfirmed):
+        Triage(runner, seconds=0, pauses=True).finding(right, Failure("hang", "no end", "build"))
+
+
+def test_a_devices_failure_that_a_new_process_lacks_hides_no_bug(following):
+    worker, events = following
+    worker.handle(FAILING, Failure(INVALID, "the software device failed", "run"))
+    assert of_type(Found, events)[-1].finding.trial.program.operators == ["sign"]
+    counted = sum((one.events for one in (*of_type(Tally, events), worker.tally)), Counter())
+    assert (counted["unconfirmed"], counted["invalid"]) == (1, 0)

@@ -11,14 +11,16 @@ import pytest
 
 from fuzzer.store.finding import read_finding
 from fuzzer.triage.locating.driver import located
+from fuzzer.triage.script_check import script_fault
+from fuzzer.triage.triage import Triage
 from oracles.backends.devices.faults import device_failure
 from oracles.catalogue.target_kinds import CPUS, GENERATE, advice_for
 from oracles.checks import targets
 from oracles.config import Config
 from oracles.languages.trials import judge
-from oracles.outcome import Build, Failure
+from oracles.outcome import KERNEL_DIED, Build, Failure
 from oracles.sandbox.runner import SetupError
-from tests.support import ENVIRONMENT, PLUGINS, call, campaign, shipped, trial
+from tests.support import ENVIRONMENT, PLUGINS, ROOT, call, campaign, shipped, trial
 
 ROWS = (np.arange(900).reshape(3, 300) % 7).astype("float32")
 VECTOR_ADDITIONS = {"neon": r"fadd\s+v\d+\.4s", "sve": r"fadd\s+z\d+\.s", "rvv": r"vfadd\.vv"}
@@ -79,6 +81,14 @@ def test_a_bug_of_one_processor_is_laid_to_the_code_generator(runner):
     config_on(runner, "rvv")
     finding = replace(read_finding(shipped("wrong-result-rvv-2e232eb6")), measured=None)
     assert located(runner, finding).diagnosis.suspects[0].file == "src/target/llvm/codegen_llvm.cc"
+
+
+def test_the_script_of_a_kernel_that_dies_under_qemu_fails_as_recorded(runner):
+    config_on(runner, "rvv")
+    finding = read_finding(ROOT / "tests" / "data" / "dies_under_qemu.json")
+    finding = Triage(runner, seconds=0).finding(finding.trial, finding.failure)
+    assert finding.failure.message.startswith(KERNEL_DIED)
+    assert script_fault(runner, finding) == ""
 
 
 def test_a_named_processor_that_cannot_run_says_what_to_install():
