@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from generators.graph.program import IRS
@@ -28,7 +28,8 @@ def _of_loops(name: str, value: bool = True) -> Switch:
 
 
 SWITCHES = (
-    _of_loops("debug_keep_trivial_loop"),
+    # Relay lowers by `te`, which is documented to drop a reduction's initial value under it.
+    replace(_of_loops("debug_keep_trivial_loop"), irs=("relax",)),
     _of_loops("disable_assert"),
     _of_loops("disable_cse_tir"),
     _of_loops("disable_storage_rewrite"),
@@ -40,3 +41,7 @@ SWITCHES = (
     Switch(("relax.FuseOps.max_depth",), (1, 2, 3), ("relax",), level=4),
     Switch(("relay.FuseOps.max_depth",), (1, 2, 3), ("relay",), level=4),
 )
+
+
+def suits(name: str, ir: str) -> bool:
+    return all(ir in switch.irs for switch in SWITCHES if name in switch.names)

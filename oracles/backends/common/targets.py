@@ -72,7 +72,9 @@ def gpu_pipeline(config: Config) -> str:
         raise Unsupported(f"there are no GPU rules called {config.gpu_rules!r}")
     if catalogue.is_scheduled(config):
         # Scheduled kernels have been fused already, and dlight leaves them alone.
-        rest = "dlight.ApplyDefaultSchedule(dlight.gpu.Fallback())"
+        rest = (
+            "relax.backend.DispatchSortScan(), dlight.ApplyDefaultSchedule(dlight.gpu.Fallback())"
+        )
         return f'tvm.transform.Sequential([{rest}, relax.get_pipeline("default_build")])'
     kept = tuple(rule for rule in _RULES[config.gpu_rules] if Step(rule) not in config.disabled)
     if versions.HAS_TARGET_PIPELINES and kept == GPU_RULES:

@@ -101,6 +101,9 @@ def call_emulated(architecture: str, folder: Any, index: int, *args: Any) -> Non
     run = subprocess.run([*command, str(file), str(index), str(len(args))], capture_output=True)
     if run.returncode == 3:
         raise RuntimeError(run.stdout.decode(errors="replace"))
+    # An assertion of qemu's own begins with its name, or with GLib's word.
+    if run.returncode < 0 and re.search(rb"(?m)^(qemu-\w+|ERROR):", run.stderr):
+        raise Complaint("device lacks", f"a qemu-{architecture} that survives this kernel")
     if run.returncode < 0:
         raise Complaint("kernel died", f"of signal {-run.returncode}, on {architecture}")
     if run.returncode:

@@ -27,6 +27,7 @@ from generators.graph.symbols import sizes_in
 from generators.kernel.schedules import shrinking
 from oracles import catalogue
 from oracles.backends.traits import traits
+from oracles.catalogue import switches
 from oracles.catalogue.schedules import moves_of, with_moves
 from oracles.checks import passes
 from oracles.checks.oracle import REFERENCE, Pair, Scope
@@ -151,6 +152,8 @@ class GraphLanguage(Language[Program]):
     def misuse(self, program: Program, config: Config) -> str | None:
         if not catalogue.is_legal(program, config):
             return "it uses a pass against that pass's documentation"
+        if not all(switches.suits(step.name, config.ir) for step in config.options):
+            return "it sets an option that this IR does not support"
         complaints = (rewrites.complaint(step.name, dict(step.args)) for step in config.rewrites)
         return next(filter(None, complaints), None)
 

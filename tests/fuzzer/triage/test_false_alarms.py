@@ -5,6 +5,7 @@ import json
 import pytest
 
 from fuzzer.store.finding import read_finding
+from fuzzer.triage.replay import UNKNOWN, replay
 from fuzzer.triage.triage import NotConfirmed, Triage
 from tests.support import ROOT
 
@@ -19,3 +20,8 @@ def test_a_false_alarm_is_not_confirmed(runner, path):
     recorded = read_finding(path)
     with pytest.raises(NotConfirmed):
         Triage(runner).finding(recorded.trial, recorded.failure)
+
+
+def test_relay_is_not_judged_under_an_option_that_is_only_for_analysis(relay_runner):
+    result = replay(relay_runner, read_finding(ROOT / "tests" / "data" / "kept_trivial_loop.json"))
+    assert (result.state, "option" in result.why) == (UNKNOWN, True)

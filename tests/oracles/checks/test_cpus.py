@@ -19,8 +19,8 @@ from oracles.checks import targets
 from oracles.config import Config
 from oracles.languages.trials import judge
 from oracles.outcome import KERNEL_DIED, Build, Failure
-from oracles.sandbox.runner import SetupError
-from tests.support import ENVIRONMENT, PLUGINS, ROOT, call, campaign, shipped, trial
+from oracles.sandbox.runner import Installation, Runner, SetupError
+from tests.support import ENVIRONMENT, PLUGINS, call, campaign, shipped, trial
 
 ROWS = (np.arange(900).reshape(3, 300) % 7).astype("float32")
 VECTOR_ADDITIONS = {"neon": r"fadd\s+v\d+\.4s", "sve": r"fadd\s+z\d+\.s", "rvv": r"vfadd\.vv"}
@@ -84,11 +84,11 @@ def test_a_bug_of_one_processor_is_laid_to_the_code_generator(runner):
 
 
 def test_the_script_of_a_kernel_that_dies_under_qemu_fails_as_recorded(runner):
-    config_on(runner, "rvv")
-    finding = read_finding(ROOT / "tests" / "data" / "dies_under_qemu.json")
-    finding = Triage(runner, seconds=0).finding(finding.trial, finding.failure)
-    assert finding.failure.message.startswith(KERNEL_DIED)
-    assert script_fault(runner, finding) == ""
+    case = trial({"x0": ROWS[0]}, call("v0", "negative", "x0"), subject=config_on(runner, "rvv"))
+    with Runner(Installation(plugin=str(PLUGINS / "wild_read.py"))) as faulty:
+        finding = Triage(faulty, seconds=0).finding(case, judge(faulty, case).failure)
+        assert finding.failure.message == f"{KERNEL_DIED} of signal 11, on riscv64"
+        assert script_fault(faulty, finding) == ""
 
 
 def test_a_named_processor_that_cannot_run_says_what_to_install():
