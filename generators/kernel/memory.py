@@ -60,6 +60,8 @@ class Window:
 
     def place(self, indices: Sequence[int], strict: bool) -> int:
         """Unless `strict`, an index may leave its dim while the access stays in the memory."""
+        if not len(indices) == len(self.shape) == len(self.strides):
+            raise Unjudgeable(f"{self.buffer.name} is used with several ranks")
         at = self.offset
         for index, size, stride in zip(indices, self.shape, self.strides, strict=True):
             if strict and not 0 <= index < size:

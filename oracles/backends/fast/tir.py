@@ -24,8 +24,9 @@ from generators.kernel.schedules import primitives
 from generators.kernel.schedules.nest import Nest
 from oracles.backends.api import FastPaths
 from oracles.backends.common import plugin, progress, versions
-from oracles.backends.common.errors import SCRIPT_NAME, failure_of
+from oracles.backends.common.errors import SCRIPT_NAME, failure_of, message_of
 from oracles.backends.common.modules import run_lines
+from oracles.backends.common.refusals import is_refusal
 from oracles.backends.common.targets import target_lines
 from oracles.backends.fast.codegen import quick_codegen
 from oracles.backends.tir import asking, kernels, recipe, source
@@ -101,6 +102,9 @@ class Builds:
         except Exception as error:
             cause = _beneath_parser(error)
             if not (analyser or _is_from_completion(cause)):
+                # An older release has fewer intrinsics for the narrow floats, and says so.
+                if is_refusal(message := message_of(cause), ""):
+                    raise Unsupported(f"this TVM rejects it: {message}") from None
                 raise
         progress.enter("build", analyser)
         raise cause

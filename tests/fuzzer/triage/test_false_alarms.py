@@ -7,6 +7,7 @@ import pytest
 from fuzzer.store.finding import read_finding
 from fuzzer.triage.replay import UNKNOWN, replay
 from fuzzer.triage.triage import NotConfirmed, Triage
+from oracles.languages.trials import judge
 from tests.support import ROOT
 
 
@@ -25,3 +26,9 @@ def test_a_false_alarm_is_not_confirmed(runner, path):
 def test_relay_is_not_judged_under_an_option_that_is_only_for_analysis(relay_runner):
     result = replay(relay_runner, read_finding(ROOT / "tests" / "data" / "kept_trivial_loop.json"))
     assert (result.state, "option" in result.why) == (UNKNOWN, True)
+
+
+def test_a_sort_beside_a_bound_kernel_gets_threads_too(relay_runner):
+    """Older releases make its kernel, with transposes, only as they dispatch it."""
+    recorded = read_finding(ROOT / "tests" / "data" / "sort_beside_a_bound_kernel.json")
+    assert judge(relay_runner, recorded.trial, stock=True).failure is None

@@ -23,6 +23,8 @@ from generators.kernel import ir, tables
 from generators.kernel.drawing.tables import TABLES
 from generators.kernel.grammar import is_worth_running
 from generators.kernel.ir import Buffer, Expr, Kernel, call, const, var
+from generators.kernel.memory import Memory, Window
+from generators.kernel.scalars import Unjudgeable
 from oracles.catalogue.analysers import ANALYSERS
 from oracles.catalogue.tir_passes import LEFT_OUT, PASSES
 from oracles.config import WITNESS, Config, Step
@@ -239,3 +241,14 @@ def test_a_guarded_kernel_runs_on_an_emulated_processor_through_the_stock_build(
         pytest.skip("it needs qemu-user and gcc-aarch64-linux-gnu")
     case = replace(table(AT), subject=Config("tir", target="neon", guarded=True))
     assert judge(runner, case, stock=True).is_right
+
+
+def test_an_intrinsic_that_an_older_release_lacks_is_a_refusal(relay_runner):
+    case = table(call("fabs", ir.cast(AT, "bfloat16")))
+    assert judge(relay_runner, case).failure.kind == "refusal"
+
+
+def test_a_buffer_that_a_pass_has_left_with_too_few_strides_is_not_judged():
+    buffer, memory = Buffer("B", (const(2), const(2)), "int32"), Memory(16)
+    with pytest.raises(Unjudgeable):
+        Window(buffer, memory, memory.cells("int32"), (2, 2), (1,), 0).place((0, 0), strict=False)
