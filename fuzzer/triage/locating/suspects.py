@@ -147,7 +147,7 @@ def _primitives(evidence: Evidence) -> Iterator[Weighed]:
 def _generator(evidence: Evidence) -> Iterator[Weighed]:
     failure, target = evidence.finding.failure, evidence.config.target
     kind = kind_of(target)
-    if not (place := evidence.tvm.place_of_global(f"target.build.{kind}")):
+    if not (place := evidence.tvm.place_of_generator(kind)):
         return
     if is_invalid_source(failure):
         yield 96, place, "it writes the source that does not compile"

@@ -15,6 +15,7 @@ from oracles.backends.common import versions
 from oracles.backends.tracing import native
 from oracles.backends.tracing.recorder import Recorder, hook_of
 from oracles.catalogue.analysers import ANALYSERS
+from oracles.catalogue.target_kinds import KINDS
 from oracles.catalogue.tir_passes import ROUND_TRIP
 from oracles.config import Config
 from oracles.trace import Place
@@ -90,8 +91,12 @@ def place_of_hook(operator: str, name: str) -> Place | None:
     return _at(address)
 
 
-def place_of_global(name: str) -> Place | None:
-    return _at(_code_of_global(name))
+# Taken before any fork: an emulator replaces these for the rest of its process's life.
+_GENERATORS = {kind: _code_of_global(f"target.build.{kind}") for kind in KINDS}
+
+
+def place_of_generator(kind: str) -> Place | None:
+    return _at(_GENERATORS.get(kind, 0))
 
 
 def place_of_primitive(name: str) -> Place | None:

@@ -80,6 +80,9 @@ def test_a_fault_of_one_processor_is_found_and_its_script_shows_it(runner, tmp_p
 def test_a_bug_of_one_processor_is_laid_to_the_code_generator(runner):
     config_on(runner, "rvv")
     finding = replace(read_finding(shipped("wrong-result-rvv-2e232eb6")), measured=None)
+    located(runner, finding)
+    # As in a campaign, the emulator has by then taken the generator's name in this process.
+    assert judge(runner, finding.trial).failure
     assert located(runner, finding).diagnosis.suspects[0].file == "src/target/llvm/codegen_llvm.cc"
 
 
