@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from benchmarks.setting import Clock, Setting, row
+from benchmarks.setting import Clock, Setting, against, row
 from fuzzer.builds import choosing
 from fuzzer.campaign.examine import Examiner
 from fuzzer.campaign.follow_up import FollowUp
@@ -149,10 +149,6 @@ def _plain_seconds(worker: Worker, trials: Sequence[Trial], programs: int) -> fl
     return clock.seconds * len(trials) / max(1, len(sample))
 
 
-def _against(ours: float, plain: float, note: str = "") -> str:
-    return f"{ours:7.2f} against {plain:5.2f}: {ours / plain:6.1f}x  {note}".rstrip()
-
-
 def compiled(setting: Setting) -> None:
     """Compiled comparisons a CPU-second, against the plain loop."""
     # What a CPU-second of the three gives, what the plain loop takes for that, and its parts.
@@ -172,21 +168,21 @@ def compiled(setting: Setting) -> None:
             if count:
                 plain = count / plain_seconds
                 own = seconds - recorder.only_screening
-                row(f"programs drawn for {oracle}", _against(count / own, plain, f"({count})"))
+                row(f"programs drawn for {oracle}", against(count / own, plain, f"({count})"))
                 mixed, plain_cost = mixed + share * count, plain_cost + share * count / plain
                 building += share * own
     if not mixed:
         return row("nothing was compiled", "give more --programs")
     plain = mixed / plain_cost
-    row("the three, by their shares of a campaign", _against(mixed / building, plain))
-    row("also charged for programs only screened", _against(mixed, plain))
+    row("the three, by their shares of a campaign", against(mixed / building, plain))
+    row("also charged for programs only screened", against(mixed, plain))
     row("screened in that same time", f"{mixed_screened:7.2f}")
     if plan.scope.ir in _NNSMITH:
         nnsmith = _NNSMITH[plan.scope.ir]
         note = "(NNSmith's programs: a constant, not measured in this run)"
-        row("compiled, against NNSmith", _against(mixed, nnsmith, note))
-        row("screened, against NNSmith", _against(mixed_screened, nnsmith))
-        row("both kinds, against NNSmith", _against(mixed + mixed_screened, nnsmith))
+        row("compiled, against NNSmith", against(mixed, nnsmith, note))
+        row("screened, against NNSmith", against(mixed_screened, nnsmith))
+        row("both kinds, against NNSmith", against(mixed + mixed_screened, nnsmith))
     return None
 
 
@@ -218,6 +214,6 @@ def screened(setting: Setting) -> None:
             plain += _plain_seconds(worker, trials, setting.programs)
     if not (count := len(screener.trials)):
         return row("no pair was cleared", "give more --programs")
-    row("the pass and its screen alone", _against(count / max(alone, 0.01), count / plain))
-    figure = _against(count / whole, count / plain, f"({count} comparisons)")
+    row("the pass and its screen alone", against(count / max(alone, 0.01), count / plain))
+    figure = against(count / whole, count / plain, f"({count} comparisons)")
     return row("with drawing, and the passes that do nothing", figure)

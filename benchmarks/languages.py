@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from benchmarks.comparisons import ORACLES
-from benchmarks.setting import Clock, Setting, row
+from benchmarks.setting import Clock, Setting, against, row
 from fuzzer.builds import choosing
 from fuzzer.campaign.planning import Request
 from generators.core.choices import Chooser
@@ -55,14 +55,11 @@ def _measure(setting: Setting, ir: str, *choice: str) -> tuple[float, dict[str, 
     return plain, summary
 
 
-def _show(label: str, rate: float, plain: float) -> None:
-    row(label, f"{rate:7.1f} against {plain:5.2f}: {rate / plain:6.1f}x")
-
-
 def _compare(setting: Setting, ir: str, builds: int) -> None:
     """A verdict of the plain loop takes this many builds."""
     plain, summary = _measure(setting, ir)
-    _show("verdicts", summary["languages"][ir]["verdicts"] / summary["cpu_seconds"], plain / builds)
+    rate = summary["languages"][ir]["verdicts"] / summary["cpu_seconds"]
+    row("verdicts", against(rate, plain / builds))
 
 
 def relax(setting: Setting) -> None:
@@ -73,7 +70,8 @@ def relax(setting: Setting) -> None:
         if total := sum(counts.values()):
             # NumPy is one side of a comparison of the reference oracle.
             builds = 2 * total - counts[REFERENCE]
-            _show(" and ".join(kinds), total / summary["cpu_seconds"], plain * total / builds)
+            rate = total / summary["cpu_seconds"]
+            row(" and ".join(kinds), against(rate, plain * total / builds))
 
 
 def onnx(setting: Setting) -> None:

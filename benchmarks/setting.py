@@ -48,3 +48,7 @@ class Clock:
 
 def row(name: str, figure: str) -> None:
     print(f"  {name:<44} {figure}", flush=True)
+
+
+def against(ours: float, plain: float, note: str = "") -> str:
+    return f"{ours:7.2f} against {plain:5.2f}: {ours / plain:6.1f}x  {note}".rstrip()

@@ -178,6 +178,10 @@ class Finding:
         poisoned = self.trial.subject.guarded and array.dtype != bool
         return np.asarray((array == POISON) & poisoned)
 
+    @property
+    def has_unwritten_output(self) -> bool:
+        return any(self.unwritten(array).any() for array in self.observed)
+
     def _keys_of_values(self) -> Iterator[str]:
         """Some wrong values tell their cause, whichever operator gave them."""
         subject = self.trial.subject

@@ -137,7 +137,7 @@ def identify(
         keys.append(_joined([symptom.place, symptom.text]))
     # A converter that leaves its result ill described trips whichever comes next.
     language, needed = LANGUAGES[config.ir], [site.operator for site in sites if not site.filler]
-    if symptom.statement and len(needed) > 1 and needed[0] not in language.giving_no_tensor:
+    if symptom.statement and len(needed) > 1 and needed[0] not in language.shape_operators:
         keys.append(_joined([config.ir, "after", needed[0]]))
     # A reduction over nothing is left unwritten, whichever operator asked for it.
     if config.guarded and symptom.is_downstream and any("empty" in x.kinds for x in sites):

@@ -35,7 +35,7 @@ def comment(*paragraphs: str) -> str:
 
 def message(finding: Finding) -> str:
     """How it fails, without the value that new memory was filled with."""
-    if any(finding.unwritten(array).any() for array in finding.observed):
+    if finding.has_unwritten_output:
         return "the output holds memory that was never written"
     return plain_message(finding.failure.message)
 

@@ -28,7 +28,7 @@ def _wrong_values(finding: Finding) -> str:
             return f"gives {seen.dtype} instead of {right.dtype}"
         if type_of(right) != type_of(seen):
             return f"gives {type_of(seen)} instead of {type_of(right)}"
-    if any(finding.unwritten(array).any() for array in finding.observed):
+    if finding.has_unwritten_output:
         return "gives uninitialised memory"
     if [x.size for x in finding.expected] == [x.size for x in finding.observed] == [1]:
         got, wanted = (arrays[0].flat[0] for arrays in (finding.observed, finding.expected))

@@ -35,8 +35,8 @@ class Language(ABC, Generic[P]):
     title: str
     # Its part of a campaign's time, relative to the others.
     share = 1.0
-    # Their results are meant to be no tensors, so it is for each converter to take one.
-    giving_no_tensor: tuple[str, ...] = ()
+    # A shape is meant to be no tensor, so it is for each converter to take one.
+    shape_operators: tuple[str, ...] = ()
     # False if a campaign takes it only by name.
     by_default = True
     # What a script needs, in words.

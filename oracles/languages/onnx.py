@@ -46,7 +46,7 @@ class OnnxLanguage(ImportedLanguage):
     grammar, bench, title = OnnxGrammar(), OnnxBench, "ONNX"
     share, needs, packages = 0.4, "TVM, NumPy and onnx", _PACKAGES
     options = ("keep_params_in_input", "shape_dict", "unsanitized_names", _RELAY)
-    giving_no_tensor = ("Shape",)
+    shape_operators = ("Shape",)
 
     def drawn_options(self, scope: Scope, model: Model, choose: Chooser) -> Iterator[str]:
         dynamic = any(leaf.dynamic for leaf in model.leaves)

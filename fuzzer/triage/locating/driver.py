@@ -59,11 +59,12 @@ class _Locator:
             bench.safe_indices(trial.subject)
             bench.prepare()
         # A neighbour may hang of another bug.
-        most = self.seconds if trial.program is self.trial.program else _BUDGET_SECONDS
+        is_neighbour = trial.program is not self.trial.program
+        seconds = min(self.seconds, _BUDGET_SECONDS) if is_neighbour else self.seconds
         with (
             tempfile.NamedTemporaryFile("r", encoding="utf-8") as file,
             self.runner.fresh(),
-            self.runner.waiting(min(self.seconds, most)),
+            self.runner.waiting(seconds),
         ):
             if left_out is not None:
                 on_cpu = trial.subject.target == "llvm"

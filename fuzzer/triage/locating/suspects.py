@@ -144,6 +144,10 @@ def _primitives(evidence: Evidence) -> Iterator[Weighed]:
         yield (92 if name in blamed else 66) - at, evidence.tvm.place_of_primitive(name), why
 
 
+def _beside(place: Place, name: str) -> Place:
+    return Place(re.sub(r"[^/]+$", name, place.file))
+
+
 def _generator(evidence: Evidence) -> Iterator[Weighed]:
     failure, target = evidence.finding.failure, evidence.config.target
     kind = kind_of(target)
@@ -155,14 +159,14 @@ def _generator(evidence: Evidence) -> Iterator[Weighed]:
         yield 55 if failure.stage == "run" else 40, place, f"it writes the kernel for {kind}"
     elif target != "llvm" and failure.stage == "run":
         # Reduction keeps a processor only if the plain target is right.
-        generator = Place(re.sub(r"[^/]+$", "codegen_llvm.cc", place.file))
+        generator = _beside(place, "codegen_llvm.cc")
         yield 55 if evidence.has_own_steps else 80, generator, f"it writes the code for {target}"
     elif any(frame.function == "codegen_build" for frame in evidence.failing.frames):
         yield 40, place, "the error is raised while it generates code"
     elif failure.stage == "run":
         yield 1, place, "it writes the machine code, and nothing points elsewhere"
     if re.search("identifier" if is_invalid_source(failure) else "intrinsic", failure.message):
-        rules = Place(re.sub(r"[^/]+$", f"intrin_rule_{kind}.cc", place.file))
+        rules = _beside(place, f"intrin_rule_{kind}.cc")
         yield 97, rules, f"it lowers intrinsics for {kind}, and one is left undefined"
 
 
