@@ -16,6 +16,7 @@ from tvm.script.ir_builder import IRBuilder
 from tvm.script.ir_builder.base import IRBuilderFrame
 
 from generators.core.bounds import Bounded
+from generators.core.dtypes import NARROW
 from generators.core.tensors import Array, IllTyped, Inputs
 from generators.graph.program import Program
 from generators.kernel.ir import Kernel
@@ -103,7 +104,8 @@ class Builds:
             cause = _beneath_parser(error)
             if not (analyser or _is_from_completion(cause)):
                 # An older release has fewer intrinsics for the narrow floats, and says so.
-                if is_refusal(message := message_of(cause), ""):
+                message = message_of(cause)
+                if is_refusal(message, "") and any(name in message for name in NARROW):
                     raise Unsupported(f"this TVM rejects it: {message}") from None
                 raise
         progress.enter("build", analyser)

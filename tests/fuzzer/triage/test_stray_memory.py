@@ -6,6 +6,7 @@ import pytest
 from fuzzer.store.finding import read_finding
 from fuzzer.triage.replay import PASSES, replay
 from fuzzer.triage.stray_memory import in_other_layouts, stray_access
+from oracles.languages.trials import language_of
 from tests.support import ROOT, call, shipped, trial
 
 STRAY = ROOT / "tests" / "data" / "stray"
@@ -19,6 +20,11 @@ def test_an_overrun_shows_though_the_process_may_survive_it(runner, name, shown)
     finding = read_finding(STRAY / f"{name}.json")
     assert shown in stray_access(runner, finding.trial)
     assert replay(runner, finding).state != PASSES
+
+
+def test_the_interpreter_shows_an_overrun_that_guards_are_not_asked_about(runner):
+    case = read_finding(STRAY / "past_a_temporary.json").trial
+    assert "in the lowered code" in stray_access(runner, language_of(case).guarded(case))
 
 
 def test_other_layouts_fail_a_wrong_program_and_no_right_one(runner):
