@@ -19,16 +19,30 @@ from oracles.config import Config
 from oracles.judging.graph.bench import GraphBench
 
 _LONG_AXIS = 24
+_LOOPS_SHARE, _LOOP_TEMPLATES = 0.45, 3
 
 
 def _propose(scope: Scope, _bench: GraphBench, _choose: Chooser) -> Iterator[Pair]:
     yield scope.plain, Config(scope.ir, level=4)
 
 
+def _many_loops(profile: Profile) -> Profile:
+    """Most of a small build is the same for any program, so several loops share one."""
+    return replace(
+        profile,
+        features=frozenset({"motifs"}),
+        motifs=("long-reductions",),
+        templates=_LOOP_TEMPLATES,
+        max_calls=max(profile.min_calls, 8 * _LOOP_TEMPLATES),
+    )
+
+
 def _bias(_scope: Scope, profile: Profile, choose: Chooser) -> Profile:
     """Often towards what the higher level adds: fused loops, long enough to be vectorised."""
     if choose.chance(0.3):
         return profile
+    if choose.chance(_LOOPS_SHARE):
+        return _many_loops(profile)
     return replace(
         profile,
         features=profile.features - {"empty", "symbolic", "functions"} | {"long", "motifs"},

@@ -21,7 +21,7 @@ from oracles.judging.graph.screening import can_screen
 from oracles.outcome import Failure
 
 # Such a batch takes a fraction of another's time, and the other oracles' programs meet every pass.
-_FOCUS_RATE = 0.92
+_FOCUS_RATE = 0.96
 # Of those, where there is a plugin with passes: they are what its user came to test.
 _PLUGIN_RATE = 0.85
 # Without a kernel cache, a build beside another oracle's costs as much as that one did.
@@ -248,7 +248,7 @@ def _obstacle(scope: Scope) -> str | None:
 ORACLE = Oracle(
     "each pass, with and without",
     _propose,
-    share=4,
+    share=6,
     obstacle=_obstacle,
     narrow=_narrow,
     bias=_bias,
