@@ -24,6 +24,7 @@ from oracles.catalogue.target_kinds import (
 )
 from oracles.checks.oracle import InCheck, Oracle, Pair, Scope
 from oracles.config import Config
+from oracles.judging.device_care import process_for
 from oracles.judging.graph.bench import GraphBench
 from oracles.outcome import Build, Failed, Failure
 from oracles.sandbox.runner import Runner, SetupError
@@ -49,7 +50,7 @@ _COOPERATIVE_SHARE = 0.5
 def device_for(runner: Runner, target: str, wanted: str = "") -> Device | str:
     """What runs a target there, or why nothing can. This starts the device's driver."""
     try:
-        with runner.waiting(_START_SECONDS):
+        with process_for(runner, target), runner.waiting(_START_SECONDS):
             return runner.tvm.examine_device(target, wanted)
     except Failed as failed:
         return f"its driver does not start: {failed.failure.message}"

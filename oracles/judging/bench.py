@@ -20,7 +20,7 @@ from generators.core.tensors import Array, Inputs
 from oracles.backends.api import STOCK, FastPaths
 from oracles.config import WITNESS, Config
 from oracles.judging.compare import difference
-from oracles.judging.device_care import after_device, extra_seconds
+from oracles.judging.device_care import after_device, extra_seconds, process_for
 from oracles.outcome import WRONG_VALUES, Effect, Failed, Failure, Outcome
 from oracles.sandbox.runner import Runner
 
@@ -198,7 +198,8 @@ class Bench(ABC, Generic[P]):
     def verdict(self, config: Config, rival: Config | None = None) -> Verdict:
         """Build and run, unless it lowers to the same code as `rival`, which has been run."""
         if config not in self.verdicts:
-            verdict = self._judge(config, rival)
+            with process_for(self.runner, config.target):
+                verdict = self._judge(config, rival)
             if verdict.vacuous:
                 return verdict
             self.verdicts[config] = verdict

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 from oracles.catalogue.target_kinds import GENERATE, GPU_KINDS, kind_of
 from oracles.config import Config
-from oracles.outcome import REFUSAL, Failure, Outcome
+from oracles.outcome import INVALID, REFUSAL, Failure, Outcome
 from oracles.sandbox.runner import Runner
 
 # A driver has to start, and to compile every kernel once more.
 _DRIVER_SECONDS = 15.0
+
+
+def process_for(runner: Runner, target: str) -> AbstractContextManager[None]:
+    return runner.with_drivers() if kind_of(target) in GPU_KINDS else nullcontext()
 
 
 def extra_seconds(runner: Runner, config: Config) -> float:
@@ -25,7 +30,7 @@ def after_device(runner: Runner, config: Config, outcome: Outcome) -> Outcome:
         return outcome
     if failure.kind == "hang" and config.device.startswith("oclgrind"):
         return replace(outcome, failure=Failure(REFUSAL, "too slow under Oclgrind", "run"))
-    if failure.kind in ("internal-error", REFUSAL):
+    if failure.kind in ("internal-error", REFUSAL, INVALID):
         # After an error, a real driver may fail every later call of that process.
         runner.recycle()
     return outcome

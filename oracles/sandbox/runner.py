@@ -41,6 +41,8 @@ _POLL_SECONDS = 0.3
 _SERVICE = "oracles.backends.service"
 # JIT-compiled code is never freed, so a child is replaced when it has grown by this much.
 _RECYCLE_GROWTH = 220 << 20
+# GPU drivers bring compilers of their own.
+_DRIVER_BYTES = 400 << 20
 _SCRATCH_SECONDS = 60
 _MAX_OUTPUT = 16 << 10
 _ENVIRONMENT = {
@@ -110,7 +112,9 @@ class Runner:
         self.last_used: frozenset[str] = frozenset()
         self.log = log or (lambda _text: None)
         self._child: _Child | None = None
-        self._is_fresh = False
+        # Of the usual child and the one for drivers, the one that calls do not go to now.
+        self._parked: _Child | None = None
+        self._is_fresh = self._has_drivers = False
         self._siblings: dict[int, Runner] = {}
         self._output = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
         # So that writers go on from the start once it has been emptied.
@@ -179,7 +183,7 @@ class Runner:
     def measure(self, seconds: float, report: Callable[[float], None]) -> None:
         """From now on `meter` has the coverage of all but `fresh` calls. See `Meter.start`."""
         self.meter.start(seconds, report)
-        self.recycle()
+        self._recycle_both()
         if self.meter.has_traps:
             try:
                 self.tvm.forget()
@@ -204,7 +208,7 @@ class Runner:
                 raise SetupError(f"cannot use {self.installation.python}: {complaint}")
             self._loaded.add(module)
             self.meter.probe_imports()
-            self.recycle()
+            self._recycle_both()
         return Client(partial(self._call, module))
 
     def builder(self, program: Program, inputs: Inputs, paths: FastPaths) -> Builder:
@@ -250,8 +254,8 @@ class Runner:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._zygote.pid, signal.SIGKILL)
         self._zygote.wait()
-        if self._child:
-            self._child.channel.close()
+        for child in filter(None, (self._child, self._parked)):
+            child.channel.close()
         self._control.close()
         self._output.close()
         self._board.close()
@@ -269,6 +273,21 @@ class Runner:
             self._child, self._is_fresh = outer
 
     @contextmanager
+    def with_drivers(self) -> Iterator[None]:
+        """Calls inside go to a child that is kept for GPU drivers, unless they go to a fresh one.
+
+        A driver takes longer to start than a program to test, and the usual child dies often.
+        """
+        if self._is_fresh or self._has_drivers:
+            yield
+            return
+        self._child, self._parked, self._has_drivers = self._parked, self._child, True
+        try:
+            yield
+        finally:
+            self._child, self._parked, self._has_drivers = self._parked, self._child, False
+
+    @contextmanager
     def waiting(self, seconds: float) -> Iterator[None]:
         usual, self.patience = self.patience, seconds
         try:
@@ -279,19 +298,32 @@ class Runner:
     def recycle(self) -> int:
         """End the present child, and give its exit status. The next call starts another."""
         child, self._child = self._child, None
+        return self._end(child)
+
+    def _recycle_both(self) -> None:
+        parked, self._parked = self._parked, None
+        self._end(parked)
+        self.recycle()
+
+    def _end(self, child: _Child | None) -> int:
         if child is None:
             return 0
         status: int = self._command("reap", child.process.pid)
         child.channel.close()
         return status
 
+    def _recycle_if_grown(self, growth: int) -> None:
+        with suppress(psutil.Error):
+            limit = psutil.Process(self._zygote.pid).memory_info().rss + growth
+            if self._child and self._child.process.memory_info().rss > limit:
+                self.recycle()
+
     def tidy(self) -> None:
         """Between programs: replace a child that has grown, and delete what compilers have left."""
         self._close_siblings()
-        with suppress(psutil.Error):
-            limit = psutil.Process(self._zygote.pid).memory_info().rss + _RECYCLE_GROWTH
-            if self._child and self._child.process.memory_info().rss > limit:
-                self.recycle()
+        self._recycle_if_grown(_RECYCLE_GROWTH)
+        with self.with_drivers():
+            self._recycle_if_grown(_RECYCLE_GROWTH + _DRIVER_BYTES)
         for path in Path(self._scratch.name).iterdir():
             with suppress(OSError):
                 if time.time() - path.lstat().st_mtime > _SCRATCH_SECONDS:
@@ -314,6 +346,7 @@ class Runner:
             if status == -signal.SIGTRAP and self.meter.has_traps and not self._is_fresh:
                 # It may be a breakpoint of ours, in a thread that has blocked the signal.
                 self.meter.give_up_traps("it was stopped, because TVM died of SIGTRAP")
+                self._recycle_both()
                 return self._call(module, function, *args, **keywords)
             stage, events = progress.read(self._board)
             if paths := ", ".join(sorted({path for path, _ in events})):

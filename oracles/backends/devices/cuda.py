@@ -15,6 +15,8 @@ from oracles.backends.devices.nvcc import check_cuda
 
 CUDA_HEADER = r"""
 #define _XOPEN_SOURCE 700
+#undef _FORTIFY_SOURCE
+#include <setjmp.h>
 #include <stdint.h>
 #include <ucontext.h>
 #ifndef STACK_BYTES
@@ -79,14 +81,23 @@ static uint3 threadIdx, blockIdx, blockDim, gridDim;
 // Each thread of a block is a fiber, which runs until it has to wait for others.
 namespace cpu {
 enum State { READY, AT_WARP, AT_BARRIER, DONE };
-static ucontext_t scheduler, fibers[1024];
+static jmp_buf scheduler, fibers[1024];
 static char stacks[1024][STACK_BYTES];
 static State states[1024];
 static uint64_t offered[1024], shuffled[1024];
-static unsigned me, count;
+static unsigned me, count, made;
 static void (*kernel)(void**), **args;
-static void wait(State state) { states[me] = state; swapcontext(&fibers[me], &scheduler); }
-static void start() { kernel(args); states[me] = DONE; }
+// Unlike swapcontext, this makes no system call.
+static void pass(jmp_buf from, jmp_buf to) { if (!_setjmp(from)) _longjmp(to, 1); }
+static void wait(State state) { states[me] = state; pass(fibers[me], scheduler); }
+static void live() { for (;;) wait(DONE), kernel(args); }
+static void make_fiber() {
+  static ucontext_t first;
+  getcontext(&first);
+  first.uc_stack.ss_sp = stacks[me = made++], first.uc_stack.ss_size = sizeof *stacks;
+  makecontext(&first, live, 0);
+  if (!_setjmp(scheduler)) setcontext(&first);
+}
 static void become(unsigned t) {
   threadIdx = {(me = t) % blockDim.x, t / blockDim.x % blockDim.y, t / blockDim.x / blockDim.y};
 }
@@ -102,7 +113,7 @@ static bool run_warp(unsigned first) {
   for (bool again = true, waits = false;; ) {
     again = waits = false;
     for (unsigned t = first; t < first + 32 && t < count; t++) {
-      if (states[t] == READY) become(t), swapcontext(&scheduler, &fibers[t]);
+      if (states[t] == READY) become(t), pass(scheduler, fibers[t]);
       if (states[t] == AT_WARP) states[t] = READY, again = true;
       waits |= states[t] == AT_BARRIER;
     }
@@ -111,12 +122,8 @@ static bool run_warp(unsigned first) {
   }
 }
 static void run_block() {
-  for (unsigned t = 0; t < count; t++) {
-    getcontext(&fibers[t]);
-    fibers[t].uc_stack.ss_sp = stacks[t], fibers[t].uc_stack.ss_size = sizeof stacks[t];
-    fibers[t].uc_link = &scheduler, states[t] = READY;
-    makecontext(&fibers[t], start, 0);
-  }
+  while (made < count) make_fiber();
+  for (unsigned t = 0; t < count; t++) states[t] = READY;
   for (bool waits = true; waits;) {
     waits = false;
     for (unsigned first = 0; first < count; first += 32) waits |= run_warp(first);
@@ -150,8 +157,8 @@ def find_cpp_compiler() -> str | None:
 
 class CudaOnCpu:
     name, is_hardware = "CUDA source compiled for the CPU", False
-    # Switching between fibers is slow.
-    MOST_FIBERS = 1 << 17
+    # A launch of more would take seconds.
+    MOST_FIBERS = 1 << 20
     GUARD = np.full(1 << 14, 91, np.uint8)
 
     def __init__(self) -> None:

@@ -15,6 +15,7 @@ import pytest
 
 from oracles.config import Config, Step
 from oracles.languages.trials import judge
+from oracles.outcome import Failed
 from oracles.sandbox import watch, wire
 from oracles.sandbox.runner import Installation, Runner
 from tests.samples import SWAPS
@@ -29,6 +30,24 @@ def test_a_runaway_allocation_costs_one_program(monkeypatch):
         assert (failure.kind, failure.culprit) == ("crash", "Greedy")
         assert "runaway allocation" in failure.message
         assert judge(runner, case).executed
+
+
+def test_the_child_for_drivers_outlives_the_usual_one_but_confirms_nothing():
+    with Runner(Installation()) as runner:
+        system = runner.service("os")
+        with runner.with_drivers():
+            kept = system.getpid()
+            with runner.fresh(), runner.with_drivers():
+                assert system.getpid() != kept
+        assert system.getpid() != kept
+        with pytest.raises(Failed):
+            runner.tvm.abort()
+        runner.tidy()
+        with runner.with_drivers():
+            assert system.getpid() == kept
+        # It would lack what the fork server has imported since.
+        runner.service("colorsys")
+        assert not psutil.pid_exists(kept)
 
 
 def test_the_place_of_a_crash_is_read_from_tvms_backtrace():
