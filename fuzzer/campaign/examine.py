@@ -90,7 +90,7 @@ class Examiner:
         known, language, compared = self.follow_up.known, self.plan.language, []
         held = known.held_by(self.plan.scope.ir, bench.program) if self.steers else []
         for baseline, subject in pairs:
-            if not (known.avoids(held, subject, rng) or self._must_wait(subject)):
+            if not (self._must_wait(subject) or known.avoids(held, bench, subject, rng)):
                 self._compare(oracle, bench, baseline, subject, rng)
                 compared.append((baseline, subject))
             if not self._usable.get(self.plan.scope.plain, True):

@@ -25,7 +25,7 @@ from generators.core.bounds import WouldTrap
 from generators.core.tensors import IllTyped
 from generators.core.triggers import ANY, VALUE_TRAITS, Pattern, Site, holds
 from oracles.config import Config
-from oracles.judging.bench import Trial
+from oracles.judging.bench import Bench, Trial
 from oracles.languages import LANGUAGES
 from oracles.languages.trials import as_written, judge, language_of, last_run
 from oracles.outcome import Culprit, Failure
@@ -52,6 +52,11 @@ class Trigger:
     @property
     def marks(self) -> frozenset[str]:
         return self.finding.identity.marks
+
+    @property
+    def stops_a_pass(self) -> bool:
+        failure = self.finding.failure
+        return failure.stage == "pass" and failure.kind in ("internal-error", "invalid-ir")
 
 
 def _loosened(patterns: Iterable[Pattern], fillers: Collection[str]) -> tuple[Pattern, ...]:
@@ -226,7 +231,16 @@ class Known:
         grammar = LANGUAGES[plain.ir].grammar
         return isolating.avoiding(grammar, program, avoided) if avoided else program
 
-    def avoids(self, held: Sequence[Trigger], config: Config, rng: random.Random) -> bool:
+    def avoids(
+        self, held: Sequence[Trigger], bench: Bench[Any], config: Config, rng: random.Random
+    ) -> bool:
         """Whether this configuration of a steered program would most likely fail as known."""
         marks = marks_of(config) if held else frozenset()
-        return any(self._avoids(t, rng) for t in held if t.marks and t.marks <= marks)
+        avoided = [t for t in held if t.marks and t.marks <= marks and self._avoids(t, rng)]
+        if not (avoided and all(trigger.stops_a_pass for trigger in avoided)):
+            return bool(avoided)
+        # It is cheap to see. And where a pass gets through what often stops it, it is often wrong.
+        if not (failure := bench.failure_before_compiling(config)):
+            return False
+        symptom = Symptom.of(failure, self._runner.installation.plugin)
+        return any(trigger.finding.identity.symptom == symptom for trigger in avoided)

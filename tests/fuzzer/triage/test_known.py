@@ -12,7 +12,7 @@ from fuzzer.triage.known import Known
 from fuzzer.triage.replay import FAILS, UNKNOWN, replay
 from fuzzer.triage.triage import Triage
 from oracles.config import Config, Step
-from oracles.languages.trials import judge
+from oracles.languages.trials import bench_for, judge
 from oracles.sandbox.runner import Installation, Runner
 from tests.samples import are_one, are_related, recognised
 from tests.support import call, campaign, contents, fuzzer, shipped, switched, trial, with_shipped
@@ -156,6 +156,31 @@ def test_steering_avoids_the_trigger_and_not_its_operator(runner):
 
     assert kept(failing) < 5
     assert kept(sound) == 10
+
+
+def test_a_known_error_of_a_pass_does_not_hide_its_wrong_results_beside_the_same_trigger(runner):
+    def expanded(*shapes):
+        inputs = {
+            f"x{at}": np.arange(1, 1 + np.prod(shape), dtype="float32").reshape(shape)
+            for at, shape in enumerate(shapes)
+        }
+        calls = call("v0", "add", "x1", "x2"), call("v1", "matmul", "x0", "v0")
+        return trial(inputs, *calls, subject=replace(LOW, passes=(Step("ExpandMatmulOfSum"),)))
+
+    noisy, silent = expanded((2, 2), (2, 2), (1, 2)), expanded((3, 3), (3, 3), (3,))
+    known, rng = Known(runner, lambda _id, _state: None), random.Random(0)
+    known.learn([stored := Triage(runner).finding(noisy, failure := judge(runner, noisy).failure)])
+    for _ in range(3):
+        assert known.explain(noisy, failure) == stored.id
+
+    def avoided(case):
+        assert (held := known.held_by("relax", case.program))
+        bench = bench_for(runner, case)
+        return sum(known.avoids(held, bench, case.subject, rng) for _ in range(5))
+
+    assert avoided(noisy) > 2
+    assert avoided(silent) == 0
+    assert judge(runner, silent).failure.kind == "wrong-result"
 
 
 def test_a_falling_share_of_hits_is_audited_and_a_rare_finding_gets_its_turn():
