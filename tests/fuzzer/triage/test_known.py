@@ -174,8 +174,8 @@ def test_a_known_error_of_a_pass_does_not_hide_its_wrong_results_beside_the_same
         assert known.explain(noisy, failure) == stored.id
 
     def avoided(case):
-        assert (held := known.held_by("relax", case.program))
-        bench = bench_for(runner, case)
+        held, bench = known.held_by("relax", case.program), bench_for(runner, case)
+        assert held
         return sum(known.avoids(held, bench, case.subject, rng) for _ in range(5))
 
     assert avoided(noisy) > 2
