@@ -1,4 +1,5 @@
-# build fails on break: the tirx.break_loop should be inserted under at least one ....
+# build fails on break under UnrollLoop.auto_max_extent: the tirx.break_loop should be inserted
+# under at least one ....
 #
 # TVM 0.27.0.post1: InternalError: Check failed: (!loop_frame_jump_tgts_.empty()) is false: the
 # tirx.break_loop should be inserted under at least one For or While stmts.

@@ -88,6 +88,15 @@ def _operators(finding: Finding) -> list[str]:
     return [name for name in names if name not in finding.blame.split()][:_OPERATORS_NAMED]
 
 
+def _settings(finding: Finding) -> list[str]:
+    """The passes and options that lead to a fault for which none of them is blamed."""
+    if finding.culprit.name or not finding.reduced:
+        return []
+    subject = finding.trial.subject
+    steps = {"after": subject.passes[-1:], "under": subject.options}
+    return [f"{word} {listed([s.name for s in some])}" for word, some in steps.items() if some]
+
+
 def _error(finding: Finding) -> str:
     failure = finding.failure
     if finding.kind not in ("internal-error", "invalid-ir") or failure.stage == "construct":
@@ -111,5 +120,5 @@ def title(finding: Finding) -> str:
             words.append(f"with {listed(needs)}")
         elif not operators and finding.trial.inputs[-1]:
             words.append(on_types(finding.trial))
-    text = " ".join(words).rstrip() + f": {error}" * bool(error)
+    text = " ".join([*words, *_settings(finding)]).rstrip() + f": {error}" * bool(error)
     return " ".join(one_line(text).split())

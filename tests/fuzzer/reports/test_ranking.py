@@ -138,6 +138,13 @@ def test_writes_through_any_view_are_one_group_that_blames_no_converter():
     assert one.diagnosis.suspects[0].function == "from_exported_program"
 
 
+def test_a_title_names_the_pass_or_option_that_leads_to_a_code_generators_fault():
+    assert " after MetaSchedule: " in title(finding("internal-error-nn-conv2d-f7045f74"))
+    assert " under UnrollLoop.auto_max_step: " in title(
+        finding("tir-internal-error-build-4a491160")
+    )
+
+
 def test_a_title_names_the_right_answer_and_the_function_of_pythons_own_error():
     assert "instead of inf" in title(finding("edge-value-multiply-min-206f6ffe"))
     assert title(finding("torch-internal-error-aten-instance_norm-0ff0626d")).endswith(
