@@ -67,7 +67,9 @@ def _is_at_limit(finding: Finding) -> bool:
 
 def _optimised_argmin(f: Finding) -> object:
     # At the limit of a type, -1 comes at every level, for another reason.
-    lost = any((array == -1).any() for array in f.observed) and not _is_at_limit(f)
+    lost = any((array == -1).any() for array in f.observed)
+    # TVM rewrites `best < -x` to a sum that overflows. For argmax that gives the last index.
+    lost = (lost or bool(_calls(f, "negative"))) and not _is_at_limit(f)
     optimised = bool(f.trial.subject.level)
     return f.kind == "wrong-result" and optimised and lost and _calls(f, "argmin", "argmax")
 
@@ -138,7 +140,7 @@ def _view_overwritten(f: Finding) -> object:
 
 
 def _copy_inside_reduction(f: Finding) -> object:
-    return _is_wrong(f) and {"cache_write", "reverse_compute_at"} <= set(_steps(f))
+    return _is_wrong(f) and "cache_write" in _steps(f) and "reverse_compute_at" in f.blame
 
 
 def _squeezed_channel(f: Finding) -> object:
