@@ -313,9 +313,11 @@ class Runner:
         return status
 
     def _recycle_if_grown(self, growth: int) -> None:
+        if not self._child:
+            return
         with suppress(psutil.Error):
             limit = psutil.Process(self._zygote.pid).memory_info().rss + growth
-            if self._child and self._child.process.memory_info().rss > limit:
+            if self._child.process.memory_info().rss > limit:
                 self.recycle()
 
     def tidy(self) -> None:
