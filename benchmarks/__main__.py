@@ -14,7 +14,7 @@ from benchmarks.night import night
 from benchmarks.setting import Setting
 from fuzzer.cli import options as shared
 from generators.graph.program import IRS
-from oracles.sandbox.runner import SetupError
+from oracles.sandbox.installation import SetupError
 
 _USUAL = (comparisons.compiled, comparisons.screened, campaigns.startup, campaigns.workers)
 _LONG = (night, languages.relax, languages.onnx, languages.tir)

@@ -4,7 +4,8 @@ from importlib.util import find_spec
 import pytest
 
 from fuzzer.builds import environments
-from oracles.sandbox.runner import Installation, Runner
+from oracles.sandbox.installation import Installation
+from oracles.sandbox.runner import Runner
 
 
 def pytest_runtest_setup(item):

@@ -11,7 +11,8 @@ from fuzzer.triage.known import Known
 from fuzzer.triage.triage import Triage
 from oracles.config import Config, Step
 from oracles.languages.trials import judge
-from oracles.sandbox.runner import Installation, Runner
+from oracles.sandbox.installation import Installation
+from oracles.sandbox.runner import Runner
 from tests.support import PLUGINS, call, trial
 
 SWAPS = PLUGINS / "operand_swaps.py"

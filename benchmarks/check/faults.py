@@ -17,7 +17,8 @@ from fuzzer.checking.progress import CheckProgress
 from fuzzer.cli.commands import check
 from fuzzer.cli.commands.run import open_store
 from fuzzer.store.log import Log
-from oracles.sandbox.runner import Installation, Runner
+from oracles.sandbox.installation import Installation
+from oracles.sandbox.runner import Runner
 
 _MOST_NODES = 3
 _LAYER, _BLOCK = "/encoder/layer.0/", "model.transformer.h.0."

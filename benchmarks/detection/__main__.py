@@ -29,7 +29,7 @@ from benchmarks.detection.scoring import Score, beside, campaign_in, run_campaig
 from fuzzer.cli import options as shared
 from fuzzer.names import resolve
 from fuzzer.store.store import Store
-from oracles.sandbox.runner import SetupError
+from oracles.sandbox.installation import SetupError
 
 
 def _empty_folder(options: Namespace, name: str) -> Path:

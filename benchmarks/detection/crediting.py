@@ -11,7 +11,8 @@ from pathlib import Path
 from benchmarks.detection.faults import SITES, select, write_plugin
 from fuzzer.triage.finding import Finding
 from fuzzer.triage.replay import FAILS, PASSES, replay
-from oracles.sandbox.runner import Installation, Runner
+from oracles.sandbox.installation import Installation
+from oracles.sandbox.runner import Runner
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.detection.scoring import Score, campaign_in
 from fuzzer.store.store import Store
 from fuzzer.triage.finding import Finding
-from oracles.sandbox.runner import SetupError
+from oracles.sandbox.installation import SetupError
 
 
 def _blamed(finding: Finding, names: Collection[str]) -> list[str]:

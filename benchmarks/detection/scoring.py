@@ -13,7 +13,7 @@ from pathlib import Path
 from fuzzer.store.history import Record, moment, read_history
 from fuzzer.store.store import Store
 from fuzzer.triage.finding import Finding
-from oracles.sandbox.runner import SetupError
+from oracles.sandbox.installation import SetupError
 
 _POLL_SECONDS = 5
 

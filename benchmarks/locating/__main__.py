@@ -27,7 +27,8 @@ from fuzzer.triage.replay import replay
 from fuzzer.triage.triage import NotConfirmed, Triage
 from oracles.judging.bench import Trial
 from oracles.languages.trials import judge
-from oracles.sandbox.runner import Installation, Runner, SetupError
+from oracles.sandbox.installation import Installation, SetupError
+from oracles.sandbox.runner import Runner
 
 # A fault's name; its finding, or why there is none; and whether a suspect is its place.
 _Result: TypeAlias = tuple[str, Finding | str, Callable[[Suspect], bool]]

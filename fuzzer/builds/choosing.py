@@ -13,7 +13,7 @@ from fuzzer.builds.releases import RELEASES
 from fuzzer.names import resolve
 from oracles.config import Config
 from oracles.languages import LANGUAGES
-from oracles.sandbox.runner import Installation, SetupError
+from oracles.sandbox.installation import Installation, SetupError
 
 
 def _interpreter(text: str) -> str:

@@ -25,7 +25,8 @@ from fuzzer import COMMAND
 from fuzzer.builds.releases import NEWEST_PYTHON, OPENCL, RELEASES, Release
 from fuzzer.store.files import write_atomically
 from oracles.sandbox.cache import cache_folder
-from oracles.sandbox.runner import Installation, Runner, SetupError
+from oracles.sandbox.installation import Installation, SetupError
+from oracles.sandbox.runner import Runner
 
 FORMAT = 1
 READY, ABSENT, INCOMPLETE = "ready", "not added", "incomplete"

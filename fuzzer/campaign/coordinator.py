@@ -34,7 +34,7 @@ from fuzzer.feedback.spotting import Seed
 from fuzzer.store.log import Log
 from fuzzer.store.store import Store
 from oracles.outcome import Build
-from oracles.sandbox.runner import Installation, SetupError
+from oracles.sandbox.installation import Installation, SetupError
 
 _BATCH_PROGRAMS = 8
 # The neighbours of learned seeds are small, and only screened.

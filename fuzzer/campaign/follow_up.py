@@ -21,6 +21,7 @@ from fuzzer.triage.triage import NotConfirmed, OutOfTime, Repeats, Triage
 from oracles.checks.oracle import REFERENCE
 from oracles.config import WITNESS
 from oracles.judging.bench import Trial
+from oracles.judging.device_care import process_for
 from oracles.languages.trials import as_written, judge, language_of, trial_to_json
 from oracles.outcome import INVALID, REFUSAL, Failure
 from oracles.sandbox.runner import Runner
@@ -117,7 +118,8 @@ class FollowUp:
 
     def _afresh(self, trial: Trial) -> Failure | None:
         """An earlier kernel may have damaged the heap, from which a software device takes sizes."""
-        self.runner.recycle()
+        with process_for(self.runner, trial.subject.target):
+            self.runner.recycle()
         return judge(self.runner, trial).failure
 
     def resume(self, paused: Paused) -> None:

@@ -20,7 +20,7 @@ from oracles.checks.targets import resolve_targets
 from oracles.config import Config
 from oracles.languages import LANGUAGES
 from oracles.outcome import Build
-from oracles.sandbox.runner import SetupError
+from oracles.sandbox.installation import SetupError
 
 
 def oracle_names() -> list[str]:

@@ -20,7 +20,7 @@ import psutil
 from fuzzer.campaign.messages import Batch, Broken, Event, Finished, Logged, Plan, Ready
 from fuzzer.campaign.worker import Worker
 from fuzzer.triage.finding import Finding
-from oracles.sandbox.runner import Installation, SetupError
+from oracles.sandbox.installation import Installation, SetupError
 from oracles.sandbox.watch import cpu_seconds_with_children
 
 _ORPHAN_CHECK_SECONDS = 0.3

@@ -30,7 +30,8 @@ from generators.core.interest import Interest
 from generators.core.strategies import drawer
 from oracles.checks.oracle import Oracle, Scope
 from oracles.languages.trials import trial_to_json
-from oracles.sandbox.runner import Installation, Runner, SetupError
+from oracles.sandbox.installation import Installation, SetupError
+from oracles.sandbox.runner import Runner
 from oracles.sandbox.watch import cpu_seconds_with_children
 
 _FLUSH_SECONDS = 0.5

@@ -20,7 +20,8 @@ from oracles.config import Config
 from oracles.languages import LANGUAGES
 from oracles.model import PYTHON, ModelFile
 from oracles.outcome import Failed
-from oracles.sandbox.runner import Runner, SetupError
+from oracles.sandbox.installation import SetupError
+from oracles.sandbox.runner import Runner
 
 _HARVEST = "oracles.backends.importers.harvest"
 # Of a folder's files, only these are looked at.

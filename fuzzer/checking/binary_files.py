@@ -6,7 +6,7 @@ import zipfile
 from pathlib import Path
 from typing import BinaryIO
 
-from oracles.sandbox.runner import SetupError
+from oracles.sandbox.installation import SetupError
 
 _LARGEST_PROTOBUF = (1 << 31) - 1
 _NUMBER, _BYTES = 0, 2

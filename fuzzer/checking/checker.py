@@ -22,7 +22,8 @@ from fuzzer.triage.finding import Finding
 from oracles.checks.oracle import REFERENCE
 from oracles.judging.bench import Trial
 from oracles.outcome import Failure
-from oracles.sandbox.runner import Runner, SetupError
+from oracles.sandbox.installation import SetupError
+from oracles.sandbox.runner import Runner
 
 # A finding holds each element several times as text, and its file must stay readable.
 _MAX_STORED_ELEMENTS = 1 << 19

@@ -26,7 +26,7 @@ from oracles.model import (
     Format,
     ModelFile,
 )
-from oracles.sandbox.runner import SetupError
+from oracles.sandbox.installation import SetupError
 
 _MAX_TEXT_BYTES = 256 << 20
 _LFS_POINTER = b"version https://git-lfs"

@@ -36,7 +36,8 @@ from oracles.judging.bench import Trial
 from oracles.languages import LANGUAGES
 from oracles.model import ModelFile, Node, Part, Signature
 from oracles.outcome import Disagreement, Failed, Outcome
-from oracles.sandbox.runner import Runner, SetupError
+from oracles.sandbox.installation import SetupError
+from oracles.sandbox.runner import Runner
 
 # For floats and integers, tried in turn. An integer may be a token, a mask, an index or a divisor.
 _DOMAINS = (

@@ -30,7 +30,8 @@ from oracles.judging.graph.allowance import allowance
 from oracles.languages.trials import judge
 from oracles.model import ModelFile, Node, Part
 from oracles.outcome import WRONG_VALUES, Failed
-from oracles.sandbox.runner import Runner, SetupError
+from oracles.sandbox.installation import SetupError
+from oracles.sandbox.runner import Runner
 
 # With more calls, bounds from end to end are seldom worth their time.
 _MOST_BOUNDED = 8 * MAX_PIECE_CALLS

@@ -11,7 +11,7 @@ from fuzzer.checking.subject import AGREES, DIFFERS, FAILS, REFUSED, Comparison,
 from oracles.checks import targets
 from oracles.checks.oracle import REFERENCE
 from oracles.config import Config
-from oracles.sandbox.runner import SetupError
+from oracles.sandbox.installation import SetupError
 from oracles.sandbox.watch import cpu_seconds_with_children
 
 _LEVELS, _HIGHEST = "opt-level", 4

@@ -21,7 +21,8 @@ from oracles.judging.bench import Trial
 from oracles.judging.device_care import after_device
 from oracles.model import Model, ModelFile, Node, Part
 from oracles.outcome import INVALID, REFUSAL, Failed, Failure, Outcome
-from oracles.sandbox.runner import Runner, SetupError
+from oracles.sandbox.installation import SetupError
+from oracles.sandbox.runner import Runner
 
 AGREES, DIFFERS, FAILS, REFUSED, UNJUDGED = "agrees", "differs", "fails", "refused", "unjudged"
 _SERVICE = "oracles.backends.checking.whole"

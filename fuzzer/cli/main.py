@@ -16,7 +16,7 @@ from typing import NoReturn
 from fuzzer import COMMAND, __version__
 from fuzzer.names import resolve
 from fuzzer.reports.terminal import complain, say
-from oracles.sandbox.runner import SetupError
+from oracles.sandbox.installation import SetupError
 
 COMMANDS = (
     "run",

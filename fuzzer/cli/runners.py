@@ -6,7 +6,8 @@ from argparse import Namespace
 
 from fuzzer.builds import choosing
 from fuzzer.triage.finding import Finding
-from oracles.sandbox.runner import Installation, Runner, SetupError
+from oracles.sandbox.installation import Installation, SetupError
+from oracles.sandbox.runner import Runner
 
 
 class NoTvmFor(SetupError):

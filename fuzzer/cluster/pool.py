@@ -19,7 +19,8 @@ from fuzzer.campaign.pool import MAX_DEATHS
 from fuzzer.cluster import agent, routing
 from fuzzer.cluster.seat import Lost, Refused, Seat, agent_call
 from oracles.outcome import Build
-from oracles.sandbox.runner import Installation, Runner, SetupError
+from oracles.sandbox.installation import Installation, SetupError
+from oracles.sandbox.runner import Runner
 from oracles.sandbox.watch import cpu_seconds_with_children
 
 _CONNECT_SECONDS = 10

@@ -10,7 +10,7 @@ from oracles.catalogue.target_kinds import GPU_KINDS, NATIVE, kind_of
 from oracles.checks import targets
 from oracles.checks.oracle import Oracle
 from oracles.outcome import Build
-from oracles.sandbox.runner import SetupError
+from oracles.sandbox.installation import SetupError
 
 
 def richness(build: Build) -> tuple[int, int]:

@@ -14,7 +14,7 @@ from fuzzer.store.files import make_untracked, read_json, write_json
 from generators.core.jsondata import member
 from generators.core.tensors import IllTyped, require
 from oracles.languages import LANGUAGES
-from oracles.sandbox.runner import SetupError
+from oracles.sandbox.installation import SetupError
 
 FORMAT = 1
 # Of the time of the oracle that follows them.

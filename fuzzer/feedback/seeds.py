@@ -9,7 +9,7 @@ from fuzzer.store.files import read_json
 from generators.core.grammar import Grammar, P
 from generators.core.jsondata import member
 from generators.core.tensors import IllTyped
-from oracles.sandbox.runner import SetupError
+from oracles.sandbox.installation import SetupError
 
 
 def read_seed(grammar: Grammar[P], path: Path) -> P:

@@ -12,7 +12,7 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
-from oracles.sandbox.runner import SetupError
+from oracles.sandbox.installation import SetupError
 
 MAX_FILE_BYTES = 64 << 20
 

@@ -19,7 +19,7 @@ from generators.core.tensors import IllTyped, require
 from oracles.judging.bench import Trial
 from oracles.languages.trials import as_written, language_of, trial_from_json, trial_to_json
 from oracles.outcome import KINDS, Culprit, Failure, PassView, Script
-from oracles.sandbox.runner import SetupError
+from oracles.sandbox.installation import SetupError
 
 # Format 1 differs only by keys that are ignored or have defaults.
 FORMAT = 2

@@ -13,7 +13,7 @@ from typing import Any
 from fuzzer.store.files import read_json, write_json
 from generators.core.jsondata import expect, member
 from generators.core.tensors import IllTyped, require
-from oracles.sandbox.runner import SetupError
+from oracles.sandbox.installation import SetupError
 
 FORMAT = 1
 KEPT_CAMPAIGNS = 60

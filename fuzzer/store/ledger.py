@@ -12,7 +12,7 @@ from fuzzer.store.finding import finding_to_json, read_finding, texts
 from fuzzer.triage.finding import Finding
 from generators.core.jsondata import member
 from generators.core.tensors import IllTyped
-from oracles.sandbox.runner import SetupError
+from oracles.sandbox.installation import SetupError
 
 FORMAT = 1
 

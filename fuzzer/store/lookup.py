@@ -10,7 +10,7 @@ from fuzzer.store.finding import FILE_NAME, folder_of
 from fuzzer.store.folder import ledger_of, load
 from fuzzer.store.store import Store, finding_folders
 from fuzzer.triage.finding import Finding
-from oracles.sandbox.runner import SetupError
+from oracles.sandbox.installation import SetupError
 
 _NAMED = 10
 

@@ -14,7 +14,7 @@ from fuzzer.store.ledger import Ledger
 from fuzzer.triage.finding import STATUSES, Finding
 from fuzzer.triage.identity import groups
 from fuzzer.triage.replay import FAILS
-from oracles.sandbox.runner import SetupError
+from oracles.sandbox.installation import SetupError
 
 
 def finding_folders(crashes: Path) -> list[Path]:

@@ -13,7 +13,7 @@ from fuzzer.store.files import read_json, write_json
 from generators.core.tensors import IllTyped
 from oracles.judging.bench import Trial
 from oracles.languages.trials import trial_from_json, trial_to_json
-from oracles.sandbox.runner import SetupError
+from oracles.sandbox.installation import SetupError
 
 FORMAT = 1
 

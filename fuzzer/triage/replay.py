@@ -130,7 +130,8 @@ def rerun(runner: Runner, finding: Finding, across_releases: bool = False) -> Re
     ):
         return Replayed(FAILS, failure.message, failure)
     # A stray read gives other values with each layout, and those may reduce to another trigger.
-    other = in_other_layouts(runner, trial) if may_be_stray(failure) else None
+    is_stray = may_be_stray(failure) and may_be_stray(finding.failure)
+    other = in_other_layouts(runner, trial) if is_stray else None
     if other and other.failure and shows_as_recorded(runner, finding, other):
         return Replayed(FAILS, other.failure.message, other.failure)
     return Replayed(UNKNOWN, f"it meets another failure ({failure.kind}): {failure.message}")

@@ -27,7 +27,8 @@ from oracles.config import Config
 from oracles.judging.device_care import process_for
 from oracles.judging.graph.bench import GraphBench
 from oracles.outcome import Build, Failed, Failure
-from oracles.sandbox.runner import Runner, SetupError
+from oracles.sandbox.installation import SetupError
+from oracles.sandbox.runner import Runner
 
 # A target that is only compiled cannot show a wrong value, so it gets less of the time.
 _COMPILED_ONLY_WEIGHT = 0.15

@@ -18,7 +18,7 @@ from generators.graph.symbols import generalise
 from oracles.checks import targets
 from oracles.config import Config, Step
 from oracles.languages.trials import judge
-from oracles.sandbox.runner import SetupError
+from oracles.sandbox.installation import SetupError
 from tests import support
 from tests.support import ROOT, call, trial
 

@@ -1,7 +1,8 @@
 from benchmarks.locating import mends
 from fuzzer.store.finding import read_finding
 from fuzzer.triage.replay import PASSES, replay
-from oracles.sandbox.runner import Installation, Runner
+from oracles.sandbox.installation import Installation
+from oracles.sandbox.runner import Runner
 from tests.support import shipped
 
 

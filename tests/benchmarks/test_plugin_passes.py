@@ -8,7 +8,7 @@ import pytest
 from benchmarks.detection.plugin_passes import SUITES
 from fuzzer.store.finding import read_finding
 from fuzzer.store.store import Store
-from oracles.sandbox.runner import SetupError
+from oracles.sandbox.installation import SetupError
 from tests.support import ROOT
 
 FUSIONS = SUITES["fusions"]

@@ -19,7 +19,7 @@ from generators.graph.operator import OPERATORS
 from generators.graph.profile import usable, vary
 from generators.graph.serial import program_to_json
 from oracles import catalogue
-from oracles.sandbox.runner import SetupError
+from oracles.sandbox.installation import SetupError
 from tests.support import ROOT, profile_of
 
 SEEDS = read_seeds(GraphGrammar("relax"), ROOT)

@@ -22,7 +22,8 @@ from fuzzer.store.lookup import read_all
 from fuzzer.text import one_line
 from fuzzer.triage.finding import Finding
 from fuzzer.triage.replay import UNKNOWN, Replayed, replay
-from oracles.sandbox.runner import Installation, Runner, SetupError
+from oracles.sandbox.installation import Installation, SetupError
+from oracles.sandbox.runner import Runner
 
 
 def configure(parser: ArgumentParser) -> None:

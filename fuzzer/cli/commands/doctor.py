@@ -20,7 +20,8 @@ from oracles.checks.oracle import Scope
 from oracles.languages import LANGUAGES
 from oracles.languages.language import Language
 from oracles.outcome import Failed
-from oracles.sandbox.runner import Runner, SetupError
+from oracles.sandbox.installation import SetupError
+from oracles.sandbox.runner import Runner
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -26,7 +26,7 @@ from fuzzer.triage.finding import Finding
 from fuzzer.triage.triage import Triage
 from generators.core.bounds import WouldTrap
 from oracles.outcome import Failed, Script
-from oracles.sandbox.runner import SetupError
+from oracles.sandbox.installation import SetupError
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -21,7 +21,7 @@ from fuzzer.store.store import Store
 from fuzzer.text import counted
 from fuzzer.triage.finding import Finding
 from fuzzer.triage.titles import title
-from oracles.sandbox.runner import SetupError
+from oracles.sandbox.installation import SetupError
 
 # Columns: enough for a title beside an id, and for any row in a pipe.
 _WIDE, _UNCUT = 150, 1000

@@ -29,7 +29,8 @@ from fuzzer.triage.script_check import script_fault
 from fuzzer.triage.titles import title
 from fuzzer.triage.triage import Triage
 from oracles.outcome import Failed
-from oracles.sandbox.runner import Runner, SetupError
+from oracles.sandbox.installation import SetupError
+from oracles.sandbox.runner import Runner
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -22,7 +22,8 @@ from fuzzer.store.folder import amend, load
 from fuzzer.store.lookup import locate_one
 from fuzzer.text import one_line
 from fuzzer.triage.finding import STATUSES
-from oracles.sandbox.runner import Runner, SetupError
+from oracles.sandbox.installation import SetupError
+from oracles.sandbox.runner import Runner
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -32,7 +32,7 @@ from fuzzer.text import counted, one_line
 from fuzzer.triage.finding import Finding, release_order
 from fuzzer.triage.replay import FAILS, PASSES, UNKNOWN, Replayed, replay
 from fuzzer.triage.titles import title
-from oracles.sandbox.runner import SetupError
+from oracles.sandbox.installation import SetupError
 
 _STYLES = {FAILS: "red", UNKNOWN: "yellow", PASSES: "green"}
 _OUTCOMES = {FAILS: "failure", UNKNOWN: "skipped", PASSES: ""}

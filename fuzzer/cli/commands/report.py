@@ -14,7 +14,7 @@ from fuzzer.store.files import check_writable, write_atomically
 from fuzzer.store.history import read_history
 from fuzzer.store.store import Store
 from fuzzer.text import counted, one_line
-from oracles.sandbox.runner import SetupError
+from oracles.sandbox.installation import SetupError
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -33,7 +33,8 @@ from fuzzer.store.store import Store
 from fuzzer.text import counted, one_line
 from oracles.checks import targets
 from oracles.outcome import Build
-from oracles.sandbox.runner import Installation, Runner, SetupError
+from oracles.sandbox.installation import Installation, SetupError
+from oracles.sandbox.runner import Runner
 
 _NAMED = 20
 _SKIPPED_SHOWN = 3

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import pickle
+import re
 import traceback
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
@@ -47,6 +48,8 @@ run_lines(source.IMPORTS, _IMPORTED)
 run_lines(recipe.preamble_for(Step(tir_passes.META_SCHEDULE)), _IMPORTED)
 _BUILDER = importlib.import_module(f"tvm.script.ir_builder.{versions.TIR}")
 _INSTRUMENTS = ("follower", "after_added")
+# The parser's closing check gives the path of a fault. No kernel states a block's regions itself.
+_IN_REGION = re.compile(r" at <root>\S*\.(reads|writes)\[")
 
 
 def _entered(value: Any) -> Any:
@@ -69,7 +72,8 @@ def _beneath_parser(error: BaseException) -> BaseException:
 
 def _is_from_completion(error: BaseException) -> bool:
     """Once it has accepted every line, TVM works out what each block reads and writes."""
-    return any(frame.name == "__exit__" for frame in traceback.extract_tb(error.__traceback__))
+    frames = traceback.extract_tb(error.__traceback__)
+    return any(frame.name == "__exit__" for frame in frames) or bool(_IN_REGION.search(str(error)))
 
 
 def _failure(error: Exception) -> Failure:

@@ -16,7 +16,8 @@ import pytest
 from fuzzer.builds import choosing, environments
 from fuzzer.builds.releases import RELEASES
 from fuzzer.cli import main
-from oracles.sandbox.runner import Installation, Runner, SetupError
+from oracles.sandbox.installation import Installation, SetupError
+from oracles.sandbox.runner import Runner
 from tests.support import ENVIRONMENT, ROOT, command
 
 

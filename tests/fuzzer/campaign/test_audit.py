@@ -12,7 +12,8 @@ from oracles.backends.api import FAST_PATHS
 from oracles.checks.oracle import Scope
 from oracles.config import WITNESS, Config, Step
 from oracles.judging.graph.bench import GraphBench
-from oracles.sandbox.runner import Installation, Runner
+from oracles.sandbox.installation import Installation
+from oracles.sandbox.runner import Runner
 from tests.support import PLUGINS, call, campaign, profile_of, trial
 
 PLUGIN = PLUGINS / "seen_by_one_build.py"

@@ -11,7 +11,8 @@ from fuzzer.campaign.messages import Plan
 from oracles.checks.oracle import Scope
 from oracles.config import Config, Step
 from oracles.judging.graph.bench import GraphBench
-from oracles.sandbox.runner import Installation, Runner
+from oracles.sandbox.installation import Installation
+from oracles.sandbox.runner import Runner
 from tests.support import PLUGINS, call, campaign, profile_of, trial
 
 PLUGIN = PLUGINS / "others_faults.py"

@@ -8,7 +8,7 @@ from fuzzer.checking.around import Harvest, files_in
 from generators.graph.inference import infer
 from generators.graph.program import Constant
 from oracles.languages import LANGUAGES
-from oracles.sandbox.runner import SetupError
+from oracles.sandbox.installation import SetupError
 from tests.support import call, campaign, examples, fuzzer, profile_of, trial
 
 TESTS = """

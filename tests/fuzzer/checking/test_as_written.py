@@ -10,7 +10,7 @@ from generators.graph.program import Call, Param, Program, Written
 from oracles.config import Config
 from oracles.judging.graph.bench import GraphBench
 from oracles.languages.trials import judge
-from oracles.sandbox.runner import SetupError
+from oracles.sandbox.installation import SetupError
 from tests.check_support import checked, found, function
 from tests.support import fuzzer
 

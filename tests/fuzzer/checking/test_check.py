@@ -15,7 +15,8 @@ from oracles.config import Config
 from oracles.judging.graph.bench import GraphBench
 from oracles.languages.trials import judge
 from oracles.model import PYTHON, ModelFile
-from oracles.sandbox.runner import Installation, Runner, SetupError
+from oracles.sandbox.installation import Installation, SetupError
+from oracles.sandbox.runner import Runner
 from tests.check_support import checked, found, function
 from tests.support import PLUGINS, fuzzer
 

@@ -10,7 +10,7 @@ import pytest
 from fuzzer.checking import files
 from generators.core.tensors import TensorType
 from oracles.model import PYTHON, RELAY_TEXT
-from oracles.sandbox.runner import SetupError
+from oracles.sandbox.installation import SetupError
 
 SCRIPT = '# é\n@R.function\ndef f(x: R.Tensor((2,), "int8")):\n    return R.add(x, x)\n'
 RELAY = "def @main(%x: Tensor[(2), int8]) {\n  add(%x, %x)\n}\n"

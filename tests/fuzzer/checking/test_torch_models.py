@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from oracles.sandbox.runner import Installation, Runner
+from oracles.sandbox.installation import Installation
+from oracles.sandbox.runner import Runner
 from tests.check_support import checked, found
 
 pytestmark = pytest.mark.torch

@@ -8,7 +8,8 @@ from onnx import numpy_helper, parser
 from fuzzer.checking.narrowing import failing_part
 from fuzzer.checking.yardstick import Yardstick
 from oracles.model import Node
-from oracles.sandbox.runner import Installation, Runner, SetupError
+from oracles.sandbox.installation import Installation, SetupError
+from oracles.sandbox.runner import Runner
 from tests.check_support import checked, found
 from tests.support import PLUGINS
 

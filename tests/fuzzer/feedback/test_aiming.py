@@ -11,7 +11,8 @@ from generators.graph.inference import infer
 from generators.graph.operator import OPERATORS
 from oracles.checks.oracle import Scope
 from oracles.languages import LANGUAGES
-from oracles.sandbox.runner import Installation, Runner
+from oracles.sandbox.installation import Installation
+from oracles.sandbox.runner import Runner
 from tests.support import PLUGINS, call, campaign, examples, profile_of, trial
 
 RELAX = LANGUAGES["relax"]

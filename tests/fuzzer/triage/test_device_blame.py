@@ -7,7 +7,8 @@ from fuzzer.triage.second_opinion import devices_own_fault
 from fuzzer.triage.triage import NotConfirmed, Triage
 from oracles.config import Config
 from oracles.languages.trials import judge
-from oracles.sandbox.runner import Installation, Runner
+from oracles.sandbox.installation import Installation
+from oracles.sandbox.runner import Runner
 from tests.oracles.checks.test_targets import EXECUTING, along_rows, config_on
 from tests.support import PLUGINS, call, trial
 

@@ -13,7 +13,8 @@ from fuzzer.triage.replay import FAILS, UNKNOWN, replay
 from fuzzer.triage.triage import Triage
 from oracles.config import Config, Step
 from oracles.languages.trials import bench_for, judge
-from oracles.sandbox.runner import Installation, Runner
+from oracles.sandbox.installation import Installation
+from oracles.sandbox.runner import Runner
 from tests.samples import are_one, are_related, recognised
 from tests.support import call, campaign, contents, fuzzer, shipped, switched, trial, with_shipped
 

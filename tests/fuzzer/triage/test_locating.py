@@ -14,7 +14,8 @@ from fuzzer.triage.replay import FAILS, replay
 from fuzzer.triage.titles import title
 from fuzzer.triage.writeup import report_markdown
 from oracles.config import Config
-from oracles.sandbox.runner import Installation, Runner
+from oracles.sandbox.installation import Installation
+from oracles.sandbox.runner import Runner
 from tests.onnx_support import floats, model_trial
 from tests.samples import finding_of
 from tests.support import PLUGINS, ROOT, call, contents, shipped, trial

@@ -16,7 +16,8 @@ from generators.graph.shrink.tensors import plainer_attributes
 from oracles.config import Config, Step
 from oracles.languages.trials import judge
 from oracles.outcome import Failure
-from oracles.sandbox.runner import Installation, Runner
+from oracles.sandbox.installation import Installation
+from oracles.sandbox.runner import Runner
 from tests.samples import are_one, are_related, recognised
 from tests.support import PLUGINS, ROOT, call, trial
 

@@ -13,7 +13,8 @@ from fuzzer.triage.script_check import script_fault
 from fuzzer.triage.triage import Triage
 from oracles.config import Config, Step
 from oracles.languages.trials import judge
-from oracles.sandbox.runner import Installation, Runner
+from oracles.sandbox.installation import Installation
+from oracles.sandbox.runner import Runner
 from tests.fuzzer.reports.test_export import outcomes
 from tests.oracles.checks.test_targets import ROWS, config_on
 from tests.samples import finding_of, swapped, unsigned_sign

@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 
 from fuzzer.store.finding import read_finding
-from fuzzer.triage.replay import PASSES, replay
+from fuzzer.triage.replay import FAILS, PASSES, UNKNOWN, replay
 from fuzzer.triage.stray_memory import in_other_layouts, stray_access
 from oracles.languages.trials import language_of
-from tests.support import ROOT, call, shipped, trial
+from oracles.sandbox.installation import Installation
+from oracles.sandbox.runner import Runner
+from tests.support import ROOT, call, shipped, switched, trial
 
 STRAY = ROOT / "tests" / "data" / "stray"
 
@@ -34,3 +36,13 @@ def test_other_layouts_fail_a_wrong_program_and_no_right_one(runner):
     assert in_other_layouts(runner, right) is None
     assert stray_access(runner, right) == ""
     runner.tidy()
+
+
+def test_other_wrong_values_are_the_same_failure_if_another_load_gives_the_recorded_ones(tmp_path):
+    finding = read_finding(shipped("wrong-result-log_add_exp-ed582f20"))
+    with Runner(Installation(plugin=str(switched(tmp_path, "always")))) as runner:
+        assert replay(runner, finding).state == UNKNOWN
+        runner.tidy()
+        # Only a TVM that is loaded from now on reads this.
+        switched(tmp_path)
+        assert replay(runner, finding).state == FAILS

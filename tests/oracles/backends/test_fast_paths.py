@@ -30,7 +30,8 @@ from oracles.config import Config, Step
 from oracles.judging.graph.bench import GraphBench
 from oracles.judging.graph.screening import is_cleared, lies_within
 from oracles.outcome import Unsupported
-from oracles.sandbox.runner import Installation, Runner
+from oracles.sandbox.installation import Installation
+from oracles.sandbox.runner import Runner
 from tests.support import IN_RELAX, PLUGINS, call, profile_of, trial
 
 PLAIN = Config(level=0)

@@ -13,7 +13,9 @@ from fuzzer.store.store import Store
 from fuzzer.triage.replay import FAILS, PASSES, UNKNOWN, replay
 from fuzzer.triage.triage import Triage
 from generators.graph.evaluate import evaluate
+from generators.kernel import ir
 from oracles.config import Config, Step
+from oracles.judging.bench import Trial
 from oracles.languages.trials import judge
 from tests import support
 from tests.support import call, trial
@@ -134,4 +136,19 @@ def test_another_rule_for_the_last_window_of_a_pool_is_no_finding(runner, relay_
     pool = call("v0", "nn.max_pool1d", "x0", strides=(2,), ceil_mode=True)
     case = trial({"x0": X[None]}, pool)
     assert judge(relay_runner, case).failure.kind == "refusal"
+    assert judge(runner, case).failure is None
+
+
+def test_a_region_that_tvm_infers_out_of_scope_is_its_own_fault(runner, relay_runner):
+    zero, two = ir.const(0), (ir.const(2),)
+    indices, values, result, window = (ir.Buffer(name, two, "int32") for name in "AXYM")
+    read = ir.Let("x", ir.Expr("load", "int32", (zero,), "M"))
+    write = ir.Store("Y", (ir.var("v"),), ir.Expr("load", "int32", (ir.var("x"),), "X"))
+    axis = ir.Axis("v", "spatial", zero, *two, ir.var("i"))
+    block = ir.Block("b", (axis,), (read, write), matches=(ir.Match(window, "A", (zero,)),))
+    inputs = {name: np.int32([1, 0]) for name in "AXY"}
+    kernel = ir.Kernel((indices, values, result), (ir.For("i", zero, *two, (block,)),))
+    case = Trial("reference", kernel, [inputs], Config("numpy"), Config("tir"))
+    failure = Triage(relay_runner).afresh(case).failure
+    assert failure.kind == "invalid-ir" and "undefined variable M" in failure.message
     assert judge(runner, case).failure is None

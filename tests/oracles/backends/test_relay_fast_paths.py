@@ -15,7 +15,8 @@ from oracles.checks.oracle import Scope
 from oracles.config import Config, Step
 from oracles.judging.graph.bench import GraphBench
 from oracles.judging.graph.screening import is_cleared
-from oracles.sandbox.runner import Installation, Runner
+from oracles.sandbox.installation import Installation
+from oracles.sandbox.runner import Runner
 from tests.support import ENVIRONMENT, PLUGINS, ROOT, call, trial
 
 PLAIN = Config("relay", level=0)

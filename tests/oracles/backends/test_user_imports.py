@@ -10,7 +10,8 @@ import pytest
 from fuzzer.triage.scripts import repro_script
 from oracles.config import Config, Step
 from oracles.languages.trials import judge
-from oracles.sandbox.runner import Installation, Runner
+from oracles.sandbox.installation import Installation
+from oracles.sandbox.runner import Runner
 from tests.check_support import checked, found, function
 from tests.samples import SWAPS, swapped
 from tests.support import ENVIRONMENT, call, trial

@@ -19,7 +19,8 @@ from oracles.checks import targets
 from oracles.config import Config
 from oracles.languages.trials import judge
 from oracles.outcome import KERNEL_DIED, Build, Failure
-from oracles.sandbox.runner import Installation, Runner, SetupError
+from oracles.sandbox.installation import Installation, SetupError
+from oracles.sandbox.runner import Runner
 from tests.support import ENVIRONMENT, PLUGINS, call, campaign, shipped, trial
 
 ROWS = (np.arange(900).reshape(3, 300) % 7).astype("float32")

@@ -9,7 +9,8 @@ from fuzzer.triage.triage import Triage
 from oracles.config import Config, Step
 from oracles.judging.graph.bench import GraphBench
 from oracles.languages.trials import as_written, judge
-from oracles.sandbox.runner import Installation, Runner
+from oracles.sandbox.installation import Installation
+from oracles.sandbox.runner import Runner
 from tests.samples import are_one
 from tests.support import PLUGINS, call, trial
 

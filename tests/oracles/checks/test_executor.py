@@ -21,7 +21,8 @@ from oracles.config import Config, Step
 from oracles.judging.bench import Trial
 from oracles.judging.graph.bench import GraphBench
 from oracles.languages.trials import judge
-from oracles.sandbox.runner import Installation, Runner
+from oracles.sandbox.installation import Installation
+from oracles.sandbox.runner import Runner
 from tests.samples import are_related
 from tests.support import PLUGINS, call, examples, profile_of, trial
 

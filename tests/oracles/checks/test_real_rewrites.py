@@ -11,7 +11,8 @@ from generators.graph.drawing import draw_program
 from oracles.config import Config, Step
 from oracles.judging.graph.bench import GraphBench
 from oracles.outcome import Effect
-from oracles.sandbox.runner import Installation, Runner
+from oracles.sandbox.installation import Installation
+from oracles.sandbox.runner import Runner
 from tests.support import PLUGINS, call, campaign, profile_of, trial
 
 PLUGIN = PLUGINS / "cleaning.py"

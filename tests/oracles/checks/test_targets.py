@@ -18,7 +18,7 @@ from oracles.config import Config
 from oracles.judging.compare import wrong_elements
 from oracles.judging.graph.allowance import allowance
 from oracles.languages.trials import judge
-from oracles.sandbox.runner import SetupError
+from oracles.sandbox.installation import SetupError
 from tests.samples import are_related, finding_of
 from tests.support import PLUGINS, call, campaign, trial
 

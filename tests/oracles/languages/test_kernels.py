@@ -31,7 +31,8 @@ from oracles.config import WITNESS, Config, Step
 from oracles.judging.bench import Trial
 from oracles.languages import LANGUAGES
 from oracles.languages.trials import bench_for, judge
-from oracles.sandbox.runner import Installation, Runner, SetupError
+from oracles.sandbox.installation import Installation, SetupError
+from oracles.sandbox.runner import Runner
 from tests.support import PLUGINS, ROOT, campaign, examples, fuzzer, profile_of
 
 TIR = LANGUAGES["tir"]

@@ -16,7 +16,8 @@ from oracles.config import WITNESS, Config
 from oracles.judging.bench import Trial
 from oracles.languages.trials import bench_for, judge
 from oracles.outcome import IMPORT, POISON, REFUSAL, Failure
-from oracles.sandbox.runner import Installation, Runner
+from oracles.sandbox.installation import Installation
+from oracles.sandbox.runner import Runner
 from tests.onnx_support import ONNX, floats, model_trial
 from tests.support import PLUGINS, campaign, fuzzer
 

@@ -17,7 +17,8 @@ from oracles.catalogue.torch_options import LARGER_EXAMPLE
 from oracles.config import Config
 from oracles.languages.trials import bench_for, judge
 from oracles.outcome import Failure
-from oracles.sandbox.runner import Installation, Runner
+from oracles.sandbox.installation import Installation
+from oracles.sandbox.runner import Runner
 from tests.support import PLUGINS, ROOT
 from tests.torch_support import GRAMMAR, TORCH, models, node, trial
 

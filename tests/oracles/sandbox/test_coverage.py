@@ -11,7 +11,8 @@ from fuzzer.feedback.coverage import NATIVE, PYTHON, Coverage, totals
 from oracles.outcome import Failed
 from oracles.sandbox.coverage import blocks, probes, traps
 from oracles.sandbox.coverage.elf import Library, Unmeasurable
-from oracles.sandbox.runner import Installation, Runner
+from oracles.sandbox.installation import Installation
+from oracles.sandbox.runner import Runner
 from tests.support import PLUGINS
 
 SOURCES = {

@@ -17,7 +17,8 @@ from oracles.config import Config, Step
 from oracles.languages.trials import judge
 from oracles.outcome import Failed
 from oracles.sandbox import watch, wire
-from oracles.sandbox.runner import Installation, Runner
+from oracles.sandbox.installation import Installation
+from oracles.sandbox.runner import Runner
 from tests.samples import SWAPS
 from tests.support import ENVIRONMENT, PLUGINS, call, trial, wait_until
 
