@@ -19,6 +19,7 @@ from oracles.backends.api import Builder
 from oracles.backends.traits import traits
 from oracles.config import WITNESS, Config, Step
 from oracles.judging.bench import Bench, Trial, Verdict
+from oracles.judging.device_care import process_for
 from oracles.judging.graph.allowance import allowance
 from oracles.outcome import REFUSAL, Effect, Failed, Failure, Outcome
 from oracles.sandbox.runner import Runner
@@ -92,7 +93,8 @@ class GraphBench(Bench[Program]):
 
     def failure_before_compiling(self, config: Config) -> Failure | None:
         try:
-            self.builder.optimise(config)
+            with process_for(self.runner, config.target):
+                self.builder.optimise(config)
         except Failed as failed:
             return failed.failure
         return None

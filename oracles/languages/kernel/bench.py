@@ -25,6 +25,7 @@ from oracles.catalogue import tir_passes
 from oracles.config import Config
 from oracles.judging.bench import Bench, Verdict
 from oracles.judging.compare import difference, wrong_elements
+from oracles.judging.device_care import process_for
 from oracles.outcome import WRONG_VALUES, Effect, Failed, Failure, Outcome
 from oracles.sandbox.runner import Runner
 
@@ -87,8 +88,10 @@ class KernelBench(Bench[Kernel]):
     def _once(self, method: str, *args: Any) -> Any:
         """A `Failure` if the sandbox dies of it."""
         if (key := (method, *args)) not in self._known:
+            target = next((one.target for one in args if isinstance(one, Config)), "llvm")
             try:
-                self._known[key] = getattr(self.builds, method)(*args)
+                with process_for(self.runner, target):
+                    self._known[key] = getattr(self.builds, method)(*args)
             except Failed as failed:
                 self._known[key] = failed.failure
         return self._known[key]
