@@ -89,8 +89,12 @@ def of_config(config: Config) -> str:
             )
     parts += [f"{step.name} disabled" for step in config.disabled]
     if config.level is not None:
-        more = LANGUAGES[config.ir].with_level if config.level else ""
-        parts.append(f"opt_level={config.level}{f' and {more}' * bool(more)}")
+        language, level = LANGUAGES[config.ir], f"opt_level={config.level}"
+        if config.level and language.with_level:
+            level += f" and {language.with_level}"
+        elif not config.level and language.besides_level_0:
+            level += f" ({language.besides_level_0})"
+        parts.append(level)
     if config.target != "llvm":
         parts.append(f"the target {config.target if kind_of(config.target) else '?'}")
     parts += ["dlight's Fallback rule alone"] * bool(config.gpu_rules)

@@ -47,7 +47,7 @@ _SCATTERS = _set("Scatter ScatterElements ScatterND")
 _MENDED = {
     **dict.fromkeys(_set("Softmax LogSoftmax Hardmax Squeeze Unsqueeze"), 13),
     "BatchNormalization": 14,
-    "RoiAlign": 16,
+    "RoiAlign": math.inf,
     **dict.fromkeys(_set("MaxPool AveragePool LpPool ConvTranspose ReduceSumSquare"), math.inf),
     **dict.fromkeys(
         _set("SequenceInsert Optional OptionalGetElement OptionalHasElement"), math.inf

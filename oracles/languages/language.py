@@ -47,6 +47,8 @@ class Language(ABC, Generic[P]):
     syntax = ""
     # What a level above 0 also asks of TVM, in a user's words.
     with_level = ""
+    # Where level 0 is not what the script asks for, likewise.
+    besides_level_0 = ""
 
     def witness(self, runner: Runner) -> Witness:
         return lambda program, inputs: self.bench.witness(runner, program, inputs, STRICT)

@@ -121,5 +121,5 @@ class Watcher:
 
     def run_after_pass(self, module: Any, _info: Any) -> None:
         name, before = self.running.pop()
-        if name != "InferType" and not versions.structural_equal(before, module):
+        if name != "InferType" and not versions.is_unchanged(before, module):
             self.changes.append((name, before, module.clone()))

@@ -105,6 +105,14 @@ def is_equal(first: Any, second: Any) -> bool:
     return address(first) == address(second) or bool(structural_equal(first, second))
 
 
+def is_unchanged(before: Any, after: Any) -> bool:
+    """For instruments, which must not raise. What Relay has lowered cannot be compared."""
+    try:
+        return bool(structural_equal(before, after))
+    except TypeError:
+        return False
+
+
 def deep_copy(module: Any) -> Any:
     """Raises `Unsupported`."""
     try:

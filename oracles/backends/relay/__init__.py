@@ -13,6 +13,7 @@ TRAITS = Traits(
     symbolic_executor="vm",
     allowance=relay_allowance,
     exact_level=3,
+    besides_level_0="1 in the VM",
     default_level=DEFAULT_LEVEL,
     pipeline=PIPELINE,
     # The last two are never added to a build, so this is the one cheap way to see them fail.

@@ -177,7 +177,7 @@ class Recorder:
         name, before = "", None
         while self._passes and name != str(info.name):
             name, before = self._passes.pop()
-        same = self._left_out or before is None or versions.structural_equal(before, module)
+        same = self._left_out or before is None or versions.is_unchanged(before, module)
         self._write("passed", name, not same)
         if self._meanings and not same and _ON_LOOPS.match(name):
             # The interpreter would be ten times as slow under the tracer.

@@ -102,12 +102,32 @@ def _has_element(_: _Attrs, x: Array | None = None) -> Any:
 
 
 @_mends("RoiAlign")
-def _roi_align(a: _Attrs, *operands: Array) -> Any:
-    """No half pixel was subtracted then."""
-    names = ["x", "rois", "batches"]
-    way = {**a, "coordinate_transformation_mode": "output_half_pixel"}
-    newer = ReferenceEvaluator(helper.make_node("RoiAlign", names, ["y"], **way))
-    return tuple(newer.run(None, dict(zip(names, operands, strict=True))))
+def _roi_align(a: _Attrs, x: Array, regions: Array, batches: Array) -> Any:
+    """Samples are interpolated and then pooled, so `max` is of samples, not of their corners."""
+    # Before the attribute came, no half pixel was subtracted.
+    way = {"coordinate_transformation_mode": "output_half_pixel", **a, "mode": "avg"}
+
+    def averaged(rows: Any, **changes: int) -> Array:
+        given = {"x": x, "regions": regions[rows], "batches": batches[rows]}
+        node = helper.make_node("RoiAlign", list(given), ["y"], **(way | changes))
+        return np.asarray(ReferenceEvaluator(node).run(None, given)[0])
+
+    result = averaged(slice(None))
+    if a["mode"] != "max":
+        return result
+    bins = np.array(result.shape[2:])
+    for at, corners in enumerate(regions * a["spatial_scale"]):
+        size = (corners[2:] - corners[:2])[::-1]
+        if way["coordinate_transformation_mode"] != "half_pixel":
+            size = np.maximum(size, 1)
+        grid = np.ceil(size / bins) if a["sampling_ratio"] <= 0 else [a["sampling_ratio"]] * 2
+        height, width = (bins * grid).astype(int).tolist()
+        if min(height, width) > 0:
+            # A bin with one sample holds just that sample.
+            samples = averaged([at], output_height=height, output_width=width, sampling_ratio=1)
+            pooled = samples.reshape(-1, bins[0], height // bins[0], bins[1], width // bins[1])
+            result[at] = pooled.max((2, 4))
+    return result
 
 
 def _each(a: _Attrs, name: str, count: int, default: int) -> Array:

@@ -81,6 +81,7 @@ class GraphLanguage(Language[Program]):
         self.grammar, self._ir, self._traits = GraphGrammar(ir), ir, traits(ir)
         self.title, self.syntax = ir.capitalize(), self._traits.syntax
         self.with_level = self._traits.with_level
+        self.besides_level_0 = self._traits.besides_level_0
         self.by_default = not only_in_old_releases
         self.oracles = {
             name: importlib.import_module(f"oracles.checks.{name.replace('-', '_')}").ORACLE

@@ -12,8 +12,10 @@ from fuzzer.store.store import Store
 from fuzzer.triage.locating.driver import located
 from fuzzer.triage.replay import FAILS, replay
 from fuzzer.triage.titles import title
+from fuzzer.triage.triage import Triage
 from fuzzer.triage.writeup import report_markdown
 from oracles.config import Config
+from oracles.languages.trials import judge
 from oracles.sandbox.installation import Installation
 from oracles.sandbox.runner import Runner
 from tests.onnx_support import floats, model_trial
@@ -173,3 +175,11 @@ def test_the_first_kernel_of_a_new_sandbox_is_traced():
 def test_an_operators_constructor_is_not_taken_for_its_rule(runner):
     first = anew(runner, "wrong-result-expandmatmulofsum-5acdbd34").diagnosis.suspects[0]
     assert first.file == "src/relax/transform/expand_matmul_of_sum.cc"
+
+
+def test_tracing_a_relay_build_shows_tvms_error_and_raises_none_of_its_own(relay_runner):
+    calls = call("v0", "triu", "x0"), call("v1", "negative", "v0")
+    case = trial({"x0": np.ones((1, 1), "float32")}, *calls, subject=Config("relay"))
+    finding = Triage(relay_runner, seconds=0).finding(case, judge(relay_runner, case).failure)
+    error = located(relay_runner, finding).diagnosis.error
+    assert "tvmgen_default_fused_trilu_negative" in error and "SEqualReduce" not in error
