@@ -71,12 +71,19 @@ def _cast_to(node: Node, args: Sequence[Bounded | None]) -> str | None:
     return DTYPES.get(node.attrs.get("to", 0)) if node.op == "Cast" else None
 
 
+def _divides_by_a_power_of_two(op: str, args: Sequence[Bounded | None]) -> bool:
+    if op == "DynamicQuantizeLinear" and (x := args[0]) and x.exact:
+        scale = (float(x.value.max(initial=0)) - float(x.value.min(initial=0))) / 255
+        return math.frexp(scale)[0] == 0.5
+    return bool(op == "QuantizeLinear" and args[1] and (np.frexp(args[1].value)[0] == 0.5).all())
+
+
 def rounding(node: Node, args: Sequence[Bounded | None]) -> Rounding:
     if (to := _cast_to(node, args)) and args[0]:
         narrows = TABLE[to].digits < TABLE[args[0].dtype].digits
         return Rounding.ONCE if narrows else Rounding.NONE
-    if node.op == "QuantizeLinear" and args[1] and (np.frexp(args[1].value)[0] == 0.5).all():
-        # A quotient by a power of two is exact, so the way in which halves round can be judged.
+    if _divides_by_a_power_of_two(node.op, args):
+        # Such a quotient is exact, so the way in which halves round can be judged.
         return Rounding.NONE
     if node.op in _EXACT or (node.op in _SCATTERS and _overwrites(node)):
         return Rounding.NONE

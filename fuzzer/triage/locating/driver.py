@@ -210,7 +210,8 @@ class _Locator:
             ignored,
             self.case(*realistic) if realistic else None,
             self.case(*passing[0][0]) if passing else None,
-            failing.error or self._native_stack(failing),
+            # Tracing may itself change the error.
+            (failing.error or self._native_stack(failing)) if self.fails_alike(verdict) else "",
             *self.code(failing),
             self.runner.build.environment["tvm"],
         )

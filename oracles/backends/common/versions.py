@@ -56,6 +56,8 @@ _HAS_STRUCT_INFO = hasattr(relax, "TensorStructInfo")
 RESULT_TYPE = "ret_struct_info" if _HAS_STRUCT_INFO else "ret_ty"
 TYPE_ARGUMENTS = "sinfo_args" if _HAS_STRUCT_INFO else "ty_args"
 _HAS_CHANDLE = hasattr(relax.Var, "__chandle__")
+# The older foreign function interface cannot hand a dtype to a Python function.
+PASSES_DTYPES_TO_PYTHON = _HAS_CHANDLE
 AnyType = relax.ObjectStructInfo if _HAS_STRUCT_INFO else relax.ObjectType
 Shape = getattr(_ffi, "Shape", None) or tvm.runtime.ShapeTuple
 Symbol = getattr(tvm, TIR).Var

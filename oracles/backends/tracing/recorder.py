@@ -35,7 +35,8 @@ _TRACED = re.compile(
 _BINDINGS = re.compile(r"(transform/transform|topi/utils)\.py$")
 # Every schedule for a GPU applies some of these.
 _PRIMITIVES = ("bind", "split", "fuse", "rfactor", "compute_at", "reverse_compute_at", "tensorize")
-_HOOKS = ("FInferType", "FInferStructInfo", "FRelaxInferLayout", "FInferMixedPrecision")
+_HOOKS = ["FInferType", "FInferStructInfo", "FRelaxInferLayout"]
+_HOOKS += ["FInferMixedPrecision"] * versions.PASSES_DTYPES_TO_PYTHON
 _ON_LOOPS = re.compile(r"(s_)?tirx?\.")
 _FATAL = (signal.SIGSEGV, signal.SIGFPE, signal.SIGBUS, signal.SIGILL, signal.SIGABRT)
 # A compiler's complaint names folders of this machine, and reports are posted in public.

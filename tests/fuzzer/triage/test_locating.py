@@ -183,3 +183,8 @@ def test_tracing_a_relay_build_shows_tvms_error_and_raises_none_of_its_own(relay
     finding = Triage(relay_runner, seconds=0).finding(case, judge(relay_runner, case).failure)
     error = located(relay_runner, finding).diagnosis.error
     assert "tvmgen_default_fused_trilu_negative" in error and "SEqualReduce" not in error
+
+
+def test_tracing_an_old_release_does_not_break_a_hook_that_takes_a_dtype(relay_runner):
+    finding = read_finding(ROOT / "tests" / "data" / "mixed_precision_of_vectors.json")
+    assert "must have the same datatype" in located(relay_runner, finding).diagnosis.error

@@ -166,3 +166,14 @@ def test_a_subgraph_loses_the_nodes_that_its_failure_does_not_need(runner):
         assert judge(
             runner, Trial("reference", one, (run.inputs,), WITNESS, Config("onnx"))
         ).is_right
+
+
+@pytest.mark.parametrize(("largest", "is_exact"), [(127.5, True), (76.5, False)])
+def test_ties_in_a_tensors_own_range_are_judged_only_if_the_quotient_is_exact(
+    runner, largest, is_exact
+):
+    x = floats(*((np.arange(20) + 0.5) * largest / 255), largest)
+    case = model_trial(runner, {"x0": x}, ("v0 v1 v2", "DynamicQuantizeLinear", "x0"))
+    quantised = bench_for(runner, case).reference(0).outputs[0]
+    assert quantised.unknown.tolist() == [not is_exact] * 20 + [False]
+    assert not is_exact or quantised.value[:4].tolist() == [0, 2, 2, 4]
