@@ -19,7 +19,7 @@ def may_be_stray(failure: Failure) -> bool:
 def in_other_layouts(runner: Runner, trial: Trial) -> Verdict | None:
     """The first run that fails, of TVMs that were loaded at other addresses."""
     runs = (Triage(runner.sibling(at)).afresh(trial) for at in range(_OTHER_LAYOUTS))
-    return next((verdict for verdict in runs if verdict.failure), None)
+    return next((one for one in runs if one.failure and one.failure.is_finding), None)
 
 
 def stray_access(runner: Runner, trial: Trial) -> str:

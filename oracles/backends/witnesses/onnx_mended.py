@@ -105,12 +105,13 @@ def _has_element(_: _Attrs, x: Array | None = None) -> Any:
 def _roi_align(a: _Attrs, x: Array, regions: Array, batches: Array) -> Any:
     """Samples are interpolated and then pooled, so `max` is of samples, not of their corners."""
     # Before the attribute came, no half pixel was subtracted.
-    way = {"coordinate_transformation_mode": "output_half_pixel", **a, "mode": "avg"}
+    way: _Attrs = {"coordinate_transformation_mode": "output_half_pixel", **a, "mode": "avg"}
 
-    def averaged(rows: Any, **changes: int) -> Array:
+    def averaged(rows: Any, **changes: Any) -> Array:
         given = {"x": x, "regions": regions[rows], "batches": batches[rows]}
         node = helper.make_node("RoiAlign", list(given), ["y"], **(way | changes))
-        return np.asarray(ReferenceEvaluator(node).run(None, given)[0])
+        (result,) = ReferenceEvaluator(node).run(None, given)
+        return np.asarray(result)
 
     result = averaged(slice(None))
     if a["mode"] != "max":

@@ -6,6 +6,7 @@ import pytest
 from fuzzer.store.finding import read_finding
 from fuzzer.triage.replay import FAILS, PASSES, UNKNOWN, replay
 from fuzzer.triage.stray_memory import in_other_layouts, stray_access
+from oracles.config import Config, Step
 from oracles.languages.trials import language_of
 from oracles.sandbox.installation import Installation
 from oracles.sandbox.runner import Runner
@@ -46,3 +47,11 @@ def test_other_wrong_values_are_the_same_failure_if_another_load_gives_the_recor
         # Only a TVM that is loaded from now on reads this.
         switched(tmp_path)
         assert replay(runner, finding).state == FAILS
+
+
+def test_a_load_that_cannot_run_a_trial_shows_no_failure_of_it(tmp_path):
+    subject = Config(passes=(Step("Switched"),))
+    case = trial({"x0": np.ones(4, "float32")}, call("v0", "exp", "x0"), subject=subject)
+    with Runner(Installation(plugin=str(plugin := switched(tmp_path)))) as runner:
+        plugin.write_text("PASSES = {}")
+        assert in_other_layouts(runner, case) is None
