@@ -135,6 +135,9 @@ def identify(
     # Every language is compiled by the same C++.
     if symptom.names_cause and symptom.place.endswith(".cc") and not symptom.statement:
         keys.append(_joined([symptom.place, symptom.text]))
+    # A search that runs on several threads raises a check's error again, from its thread pool.
+    if symptom.text and "meta_schedule/" in symptom.place:
+        keys.append(_joined([config.ir, symptom.text, found.trigger]))
     # A converter that leaves its result ill described trips whichever comes next.
     language, needed = LANGUAGES[config.ir], [site.operator for site in sites if not site.filler]
     if symptom.statement and len(needed) > 1 and needed[0] not in language.shape_operators:

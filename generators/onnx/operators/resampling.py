@@ -136,7 +136,9 @@ def _regions(n: Draft, x: Value, step: float) -> Array:
 @rule("RoiAlign", 2)
 def _roi_align(n: Draft) -> None:
     g, x = n.g, image(n, (2,))
-    n.attr("mode", "max")
+    # The witnesses read `max` differently, so it is judged only where they happen to agree.
+    if g.chance(0.2):
+        n.attr("mode", "max")
     n.attr("coordinate_transformation_mode", "output_half_pixel")
     n.attr("sampling_ratio", 1, 2, 3)
     n.attr("output_height", 2, 3)
