@@ -47,10 +47,9 @@ _SCATTERS = _set("Scatter ScatterElements ScatterND")
 _MENDED = {
     **dict.fromkeys(_set("Softmax LogSoftmax Hardmax Squeeze Unsqueeze"), 13),
     "BatchNormalization": 14,
-    "RoiAlign": math.inf,
     **dict.fromkeys(_set("MaxPool AveragePool LpPool ConvTranspose ReduceSumSquare"), math.inf),
     **dict.fromkeys(
-        _set("SequenceInsert Optional OptionalGetElement OptionalHasElement"), math.inf
+        _set("RoiAlign SequenceInsert Optional OptionalGetElement OptionalHasElement"), math.inf
     ),
 }
 
