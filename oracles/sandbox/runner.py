@@ -57,7 +57,8 @@ class Runner:
         self._parked: Child | None = None
         self._is_fresh = self._has_drivers = False
         self._siblings: dict[int, Runner] = {}
-        self._server = ForkServer(installation, self.log)
+        # `log` may be replaced later.
+        self._server = ForkServer(installation, lambda text: self.log(text))
         self.meter = Meter(self._server.notes, self._server.command)
         try:
             self.build = self._start()
