@@ -15,9 +15,22 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture(scope="session")
-def runner():
+def shared_runners():
+    return []
+
+
+@pytest.fixture(scope="module", autouse=True)
+def undamaged_heaps(shared_runners):
+    """Tests run miscompiled code, whose overrun can kill its process in a much later call."""
+    for shared in shared_runners:
+        shared.recycle()
+
+
+@pytest.fixture(scope="session")
+def runner(shared_runners):
     """The installed TVM, in its sandbox."""
     with Runner(Installation()) as started:
+        shared_runners.append(started)
         yield started
 
 
@@ -30,9 +43,10 @@ def python_019():
 
 
 @pytest.fixture(scope="session")
-def relay_runner(python_019):
+def relay_runner(python_019, shared_runners):
     """TVM 0.19, which has Relay, Relax and te, in its sandbox."""
     with Runner(Installation(python_019, isolated=True)) as started:
+        shared_runners.append(started)
         yield started
 
 
