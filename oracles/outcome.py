@@ -22,6 +22,8 @@ IMPORT = "import"
 EMULATOR_BEGINS, EMULATOR_ENDS = "# The software device begins.", "# The software device ends."
 # What a guarded run fills new tensors with.
 POISON = 91
+# How a recipe's own assertion starts, when it finds that TVM wrote to memory of the caller's.
+RUN_CHANGED = "the run changed"
 # How the message of a crash starts, if the process was ended for its size.
 RUNAWAY = "runaway allocation"
 # Under an emulator, which the process outlives.

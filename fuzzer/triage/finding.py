@@ -16,7 +16,7 @@ from fuzzer.triage.places import recorded_suspects
 from fuzzer.triage.reducer.configs import size_of_config
 from generators.core import jsondata
 from generators.core.everyday import USUAL_DTYPES
-from generators.core.tensors import Array
+from generators.core.tensors import Array, type_of
 from oracles.catalogue.analysers import ANALYSERS
 from oracles.config import Config
 from oracles.judging.bench import Trial
@@ -181,6 +181,17 @@ class Finding:
     @property
     def has_unwritten_output(self) -> bool:
         return any(self.unwritten(array).any() for array in self.observed)
+
+    @property
+    def has_wrong_type(self) -> bool:
+        types = (list(map(type_of, arrays)) for arrays in (self.observed, self.expected))
+        return bool(self.observed) and next(types) != next(types)
+
+    @property
+    def has_guard_bytes(self) -> bool:
+        """Whether an output holds what lay behind a buffer. One such byte is the poison itself."""
+        wide = (x for x in self.observed if x.itemsize > 1 and self.trial.subject.guarded)
+        return any((x == np.frombuffer(bytes([POISON]) * x.itemsize, x.dtype)).any() for x in wide)
 
     def _keys_of_values(self) -> Iterator[str]:
         """Some wrong values tell their cause, whichever operator gave them."""

@@ -13,6 +13,8 @@ _CONDITION = re.compile(
 )
 _PRINTED_CODE = re.compile(r"# from tvm\.script|\bfn \(|\bdef @")
 _BRACKETED = re.compile(r"\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}|\"[^\"]*\"|`[^`]*`|(?<!\w)'[^']*'")
+# As `difference` words it.
+_WRONG_DTYPE = re.compile(r" is \w+(\[[\d,]*\]) where \w+\1 is expected$")
 # Words that are names: of a dtype, or of variables.
 _NAMES = ("bool", "lv", "gv", "n", "m", "p")
 # An error raised here is about whatever code some lowering produced, and does not name it.
@@ -43,6 +45,11 @@ def error_text(message: str) -> str:
     # What LLVM's verifier complains of lies between a preamble and the instruction that it quotes.
     _, preamble, complaint = message.rpartition("verification failed with the following errors:")
     return _plain_words(complaint.partition(" %")[0] if preamble else complaint, 8)
+
+
+def keeps_wrong_dtype(before: Failure, after: Failure) -> bool:
+    """Wrong values can give a wrong shape further on, but no wrong dtype: that is another bug."""
+    return bool(_WRONG_DTYPE.search(after.message) or not _WRONG_DTYPE.search(before.message))
 
 
 @dataclass(frozen=True)

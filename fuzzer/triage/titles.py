@@ -14,7 +14,7 @@ from generators.core import dtypes
 from generators.core.tensors import type_of
 from generators.core.triggers import VALUE_TRAITS
 from oracles.catalogue.target_kinds import is_checkers_report, is_invalid_source
-from oracles.outcome import RUNAWAY, WRONG_VALUES
+from oracles.outcome import RUN_CHANGED, RUNAWAY, WRONG_VALUES
 
 _OPERATORS_NAMED, _CONDITIONS_NAMED = 3, 3
 # They are what a reducer happened to be left with, more often than what a bug needs.
@@ -28,6 +28,11 @@ def _wrong_values(finding: Finding) -> str:
             return f"gives {seen.dtype} instead of {right.dtype}"
         if type_of(right) != type_of(seen):
             return f"gives {type_of(seen)} instead of {type_of(right)}"
+    if finding.failure.message.startswith(RUN_CHANGED):
+        what = finding.failure.message.removeprefix(f"{RUN_CHANGED} ")
+        return "writes out of bounds" if what.startswith("memory") else f"overwrites {what}"
+    if finding.has_guard_bytes:
+        return "reads out of bounds"
     if finding.has_unwritten_output:
         return "gives uninitialised memory"
     if [x.size for x in finding.expected] == [x.size for x in finding.observed] == [1]:

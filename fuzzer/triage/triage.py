@@ -78,14 +78,22 @@ class Triage:
             self.on_confirmed(self._describe(trial, [verdict], repeats, reduced=False))
         if not self.pauses and (quick := self._quick_hang(trial, failure)):
             return quick
-        # Whatever depends on the state of a process can only be reduced in new ones.
-        for stock in (False, True):
+        # What needs a new process, or a step that the fast paths skip, can only be reduced so.
+        needs_stock = repeats == 1 and not self._fails_on_fast_paths(trial, failure)
+        for stock in (needs_stock, not needs_stock):
             reduced, reduced_failure = self.reduce(trial, failure, repeats, stock)
             if upstream := language.upstream(self.runner, reduced, reduced_failure):
                 return self.finding(*upstream)
             if finding := self._confirmed(reduced, reduced_failure, repeats):
                 return finding
         raise NotConfirmed("once reduced, it did not fail again in a new process")
+
+    def _fails_on_fast_paths(self, trial: Trial, failure: Failure) -> bool:
+        """Only an error is tried: a hang is dear, and stray memory differs from run to run."""
+        if failure.kind not in ("internal-error", "invalid-ir"):
+            return True
+        quick = judge(self.runner, trial).failure
+        return quick is not None and Symptom.of(quick) == Symptom.of(failure)
 
     def _quick_hang(self, trial: Trial, failure: Failure) -> Finding | None:
         """Each candidate gets little time. None if what is left is only slow, or it is no hang."""

@@ -79,6 +79,8 @@ def _escaped(text: str) -> str:
 def _expected(finding: Finding) -> list[str]:
     trial, outputs = finding.trial, outputs_of(finding)
     apart = trial.baseline != WITNESS and of_config(trial.baseline) != of_config(trial.subject)
+    # A gradient is not what the program gives by itself.
+    apart &= trial.oracle != "gradient"
     alike = f", as it does with {_setting(trial.baseline)}" if apart else ""
     source = f"The program is valid, and should give this result{alike}."
     if finding.kind == "data-race":
@@ -99,7 +101,8 @@ def _expected(finding: Finding) -> list[str]:
 
 def _documented(finding: Finding) -> list[str]:
     """Only where TVM is at odds with the meaning itself, and not with another way of running."""
-    if finding.kind not in WRONG_VALUES or finding.trial.baseline != WITNESS:
+    of_values = finding.kind in WRONG_VALUES and not finding.has_wrong_type
+    if not of_values or finding.trial.baseline != WITNESS:
         return []
     sentences = list(dict.fromkeys(finding.language.grammar.documented(finding.trial.program)))
     either = "Either the code or the documentation may be what needs the fix."

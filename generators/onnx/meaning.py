@@ -24,10 +24,12 @@ GIVE_NO_TENSOR = _set(
     "SequenceConstruct SequenceEmpty SequenceInsert SequenceErase SplitToSequence Optional"
 )
 _SETTINGS = _set(
-    "shape axes axis starts ends steps pads repeats split K k depth scales sizes size roi position"
+    "shape axes axis starts ends steps pads repeats split k depth scales sizes size roi position"
     " output_shape start limit delta values ratio training_mode sequence_lens iou_threshold"
     " score_threshold max_output_boxes_per_class y_scale x_scale"
 )
+# Other operators give these slots' names to data.
+_SETTINGS_BY_PLACE = (("ConstantOfShape", 0), ("Compress", 1), ("TopK", 1))
 _EXACT = ON_NON_NUMBERS | _set(
     "Abs Neg Sign Relu Clip Min Max Floor Ceil Round Equal Less LessOrEqual Greater GreaterOrEqual"
     " Where Identity Dropout Reshape Flatten Squeeze Unsqueeze Transpose Concat Split Slice Pad"
@@ -60,8 +62,7 @@ def is_mended(op: str, version: int) -> bool:
 
 def is_setting(node: Node, at: int) -> bool:
     """See `Dialect.is_setting`."""
-    place = node.op, at
-    return node.slots[at] in _SETTINGS or place in (("ConstantOfShape", 0), ("Compress", 1))
+    return node.slots[at] in _SETTINGS or (node.op, at) in _SETTINGS_BY_PLACE
 
 
 def _cast_to(node: Node, args: Sequence[Bounded | None]) -> str | None:

@@ -14,10 +14,10 @@ from fuzzer.triage.finding import Finding
 from fuzzer.triage.locating import neighbours
 from fuzzer.triage.locating.neighbours import Neighbour
 from fuzzer.triage.locating.suspects import Evidence, ranked
-from fuzzer.triage.symptom import Symptom
+from fuzzer.triage.symptom import Symptom, keeps_wrong_dtype
 from generators.core.bounds import WouldTrap
 from generators.core.grammar import Run
-from generators.core.tensors import IllTyped, type_of
+from generators.core.tensors import IllTyped
 from oracles.config import WITNESS
 from oracles.judging.bench import Trial, Verdict
 from oracles.judging.compare import difference
@@ -85,6 +85,10 @@ class _Locator:
         ran = verdict.executed or self.finding.failure.stage != "run"
         return ran and not (verdict.failure or verdict.vacuous)
 
+    def differs(self, other: Trial) -> bool:
+        fingerprint = self.finding.language.grammar.fingerprint
+        return fingerprint(other.program) != fingerprint(self.trial.program)
+
     def case(self, neighbour: Neighbour, verdict: Verdict) -> Case:
         trial, source = neighbour.trial, ""
         if trial.program is not self.trial.program:
@@ -117,6 +121,7 @@ class _Locator:
                 verdict.failure
                 and verdict.failure.kind != "edge-value"
                 and self.fails_alike(verdict)
+                and keeps_wrong_dtype(self.finding.failure, verdict.failure)
             ):
                 return (neighbour, verdict), passing
             passing += [neighbour] * self.passes(verdict)
@@ -127,8 +132,7 @@ class _Locator:
         subject, finding = self.trial.subject, self.finding
         if finding.culprit.name in failing.changed and not subject.passes:
             return finding.culprit.name
-        types = [list(map(type_of, arrays)) for arrays in (finding.observed, finding.expected)]
-        if finding.failure.stage != "run" or (types[0] and types[0] != types[1]):
+        if finding.failure.stage != "run" or finding.has_wrong_type:
             return ""
         # A kernel may be right without a pass for threads, and still be at fault itself.
         if subject.target != "llvm":
@@ -208,7 +212,7 @@ class _Locator:
             self.exposure(),
             bool(realistic) or (not larger and self.finding.looks_ordinary),
             ignored,
-            self.case(*realistic) if realistic else None,
+            self.case(*realistic) if realistic and self.differs(realistic[0].trial) else None,
             self.case(*passing[0][0]) if passing else None,
             # Tracing may itself change the error.
             (failing.error or self._native_stack(failing)) if self.fails_alike(verdict) else "",

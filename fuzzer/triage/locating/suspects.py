@@ -15,7 +15,6 @@ from fuzzer.triage.diagnosis import MOST_SUSPECTS, Suspect
 from fuzzer.triage.finding import Finding
 from fuzzer.triage.locating import python_code
 from fuzzer.triage.places import is_checker
-from generators.core.tensors import type_of
 from oracles.catalogue import schedules
 from oracles.catalogue.target_kinds import is_invalid_source, kind_of
 from oracles.config import Config
@@ -68,6 +67,9 @@ def _stack(evidence: Evidence) -> Iterator[Weighed]:
     weight = 78.0 if evidence.has_own_steps and stage != "pass" and trace.open_passes else 100.0
     if "/target/" in "".join(frame.file for frame in frames[:1]):
         weight = 72.0
+    if trace.frames and not frames:
+        why = "it raises the error, and nothing points elsewhere"
+        yield _LEAST_WEIGHT - 1, trace.frames[-1], why
     for depth, frame in enumerate(list(dict.fromkeys(frames))[:3]):
         where = "here" if frame in (*native[:1], *trace.frames[-1:]) else "beneath this"
         what = "the process" if trace.addresses else "the error"
@@ -84,11 +86,6 @@ def _hook(evidence: Evidence, hook: Hook) -> Place | None:
     return place
 
 
-def _has_wrong_type(finding: Finding) -> bool:
-    types = (list(map(type_of, arrays)) for arrays in (finding.observed, finding.expected))
-    return bool(finding.observed) and next(types) != next(types)
-
-
 def _hooks(evidence: Evidence) -> Iterator[Weighed]:
     finding, trace = evidence.finding, evidence.failing
     for hook in trace.open_hooks:
@@ -103,7 +100,7 @@ def _hooks(evidence: Evidence) -> Iterator[Weighed]:
         why = f"{hook.within} follows {hook.name} of {hook.operator}"
         yield weight, _hook(evidence, hook), why
     inferring = finding.failure.stage == "construct"
-    weight = 100 if inferring else 60 if _has_wrong_type(finding) else 36
+    weight = 100 if inferring else 60 if finding.has_wrong_type else 36
     for hook in (hook for hook in hooks if hook.name in _TYPE_HOOKS and not hook.within):
         if inferring or not evidence.has_own_steps:
             yield weight, _hook(evidence, hook), f"{hook.name} of {hook.operator} gives its type"
@@ -115,7 +112,9 @@ def _passes(evidence: Evidence) -> Iterator[Weighed]:
     if finding.failure.stage == "pass" and finding.failure.culprit in names:
         names = names[: names.index(finding.failure.culprit) + 1]
     for at, name in enumerate(reversed(names)):
+        is_seen = finding.failure.stage == "pass"
         why = "the program is right before this pass, and not after it"
+        why = why if is_seen else "it fails with this pass, and not without it"
         place = evidence.place_of_pass(name)
         if at:
             yield 64 - at, place, f"{names[-1]} needs it to run first"
@@ -179,7 +178,7 @@ def ranked(evidence: Evidence) -> tuple[Suspect, ...]:
     )
     best: dict[tuple[str, str], Suspect] = {}
     for weight, place, why in sorted(weighed, key=lambda one: -one[0]):
-        if place and (weight >= _LEAST_WEIGHT or not best):
+        if place and place.file and (weight >= _LEAST_WEIGHT or not best):
             # The functions of a stripped library cannot be told apart.
             key = (place.file, place.function if place.file.endswith(".py") else "")
             known = best.setdefault(key, Suspect(place.file, place.function, why))

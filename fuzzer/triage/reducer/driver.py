@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from fuzzer.triage.reducer import configs
-from fuzzer.triage.symptom import Symptom
+from fuzzer.triage.symptom import Symptom, keeps_wrong_dtype
 from generators.core.bounds import WouldTrap
 from generators.core.evaluation import Evaluation
 from generators.core.grammar import Reduction, Run
@@ -167,6 +167,8 @@ class Reducer:
             if not (failure := verdict.failure) or Symptom.of(failure) != self._symptom:
                 return False
             if (self.failure.kind, failure.kind) == ("wrong-result", "edge-value"):
+                return False
+            if not keeps_wrong_dtype(self.failure, failure):
                 return False
             at = verdict.index
             if candidate.subject.is_threaded and not self._is_frequent(candidate, inputs, verdict):

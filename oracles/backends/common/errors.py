@@ -9,11 +9,9 @@ from pathlib import Path
 
 from oracles.backends.common.refusals import is_refusal
 from oracles.backends.devices.faults import device_failure
-from oracles.outcome import INVALID, REFUSAL, Failed, Failure, Unsupported
+from oracles.outcome import INVALID, REFUSAL, RUN_CHANGED, Failed, Failure, Unsupported
 
 SCRIPT_NAME = "<script>"
-# How a recipe's own assertion starts, when it finds that TVM wrote to memory of the caller's.
-RUN_CHANGED = "the run changed"
 OUR_FOLDERS = tuple(str(Path(__file__).parents[3] / name) for name in ("oracles", "generators"))
 
 # Before 0.20 the native backtrace is part of the message, outermost frame first.

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import shutil
 
-from oracles.backends.common.errors import RUN_CHANGED
-from oracles.outcome import Unsupported
+from oracles.outcome import RUN_CHANGED, Unsupported
 
 
 def inputs_unchanged(tensors: str) -> list[str]:

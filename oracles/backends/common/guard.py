@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from oracles.backends.common import versions
-from oracles.backends.common.errors import RUN_CHANGED
-from oracles.outcome import POISON
+from oracles.outcome import POISON, RUN_CHANGED
 
 # The VM calls an instrument before and after each call that it makes.
 _GUARD = f'''

@@ -15,7 +15,6 @@ from generators.core.tensors import Inputs
 from generators.kernel.ir import Buffer, Kernel
 from oracles.backends.common import plugin, versions
 from oracles.backends.common.assertions import assertions
-from oracles.backends.common.errors import RUN_CHANGED
 from oracles.backends.common.executors import exported_and_loaded
 from oracles.backends.common.recipe import Recipe
 from oracles.backends.common.script import announced, precautions
@@ -25,7 +24,7 @@ from oracles.catalogue import tir_passes
 from oracles.catalogue.analysers import ANALYSERS
 from oracles.catalogue.target_kinds import kind_of
 from oracles.config import Config, Step
-from oracles.outcome import Failure, Script, Unsupported
+from oracles.outcome import RUN_CHANGED, Failure, Script, Unsupported
 
 _PACKAGES = tuple(dict.fromkeys((versions.TIR, versions.SCHEDULING)))
 # 0.27 has two passes of this name.

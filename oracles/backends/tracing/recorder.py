@@ -70,6 +70,9 @@ def _name_in_traceback(code: CodeType) -> str:
 def _is_named_by(caller: CodeType, code: CodeType) -> bool:
     name = code.co_name
     names = (*caller.co_names, *caller.co_freevars, *caller.co_varnames, *caller.co_cellvars)
+    if name == "<lambda>" and all("/frontend/" in x.co_filename for x in (caller, code)):
+        # One that its caller did not make has come from the importer's table of converters.
+        return code in caller.co_consts
     return name.startswith(("<", "__")) or name in names
 
 

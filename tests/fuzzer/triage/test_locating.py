@@ -14,10 +14,12 @@ from fuzzer.triage.replay import FAILS, replay
 from fuzzer.triage.titles import title
 from fuzzer.triage.triage import Triage
 from fuzzer.triage.writeup import report_markdown
+from generators.graph.program import Constant
 from oracles.config import Config
 from oracles.languages.trials import judge
 from oracles.sandbox.installation import Installation
 from oracles.sandbox.runner import Runner
+from tests import torch_support
 from tests.onnx_support import floats, model_trial
 from tests.samples import finding_of
 from tests.support import PLUGINS, ROOT, call, contents, shipped, trial
@@ -188,3 +190,24 @@ def test_tracing_a_relay_build_shows_tvms_error_and_raises_none_of_its_own(relay
 def test_tracing_an_old_release_does_not_break_a_hook_that_takes_a_dtype(relay_runner):
     finding = read_finding(ROOT / "tests" / "data" / "mixed_precision_of_vectors.json")
     assert "must have the same datatype" in located(relay_runner, finding).diagnosis.error
+
+
+def test_a_case_that_cannot_grow_is_ordinary_but_is_not_shown_twice(runner):
+    arrays = {"x0": np.ones((1, 2, 5), "float32"), "x1": np.ones((2, 1, 2), "float32")}
+    case = model_trial(runner, arrays, ("v0", "ConvTranspose", "x0 x1", {"output_shape": (5,)}))
+    diagnosis = located(runner, finding_of(runner, case)).diagnosis
+    assert diagnosis.ordinary and diagnosis.realistic is None
+
+
+def test_the_code_that_raises_is_named_where_nothing_else_is_suspect(runner):
+    case = trial({}, constants=[Constant("c0", np.ones((1, 0), "float32"))], outputs=("c0",))
+    finding = Triage(runner, seconds=0).finding(case, judge(runner, case, stock=True).failure)
+    assert places(located(runner, finding))[0][0] == "tensor.h"
+
+
+@pytest.mark.torch
+def test_a_lambda_in_the_table_of_converters_is_a_converter(runner):
+    ones = torch_support.node("v0", "ones_like", "self=x0", dtype="int16")
+    case = torch_support.trial(runner, {"x0": floats(1)}, ones, options=("no_decomposition",))
+    file, _ = places(located(runner, finding_of(runner, case)))[0]
+    assert file == "exported_program_translator.py"

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from fuzzer.store.finding import read_finding
+from fuzzer.triage.locating.driver import located
 from fuzzer.triage.reducer.driver import Reducer, Settings
 from fuzzer.triage.symptom import error_text
 from fuzzer.triage.triage import NotConfirmed, Triage
@@ -228,3 +229,17 @@ def test_only_the_first_candidate_that_hangs_is_waited_for_in_full(runner):
         reduced = reducer.run()
     assert reduced.program.operators == finding.trial.program.operators
     assert waits[0] == 2 > max(waits[1:])
+
+
+def test_an_error_that_only_the_stock_build_raises_is_reduced_there(runner):
+    recorded = read_finding(UNREDUCED / "only_by_the_parser.json")
+    finding = Triage(runner).finding(recorded.trial, recorded.failure)
+    assert recorded.trial.subject.passes and not finding.trial.subject.passes
+    assert len(finding.trial.inputs[0]) < len(recorded.trial.inputs[0])
+
+
+def test_a_wrong_dtype_is_not_reduced_to_the_wrong_values_of_another_bug(runner):
+    recorded = read_finding(UNREDUCED / "two_faults_of_one_node.json")
+    finding = located(runner, Triage(runner).finding(recorded.trial, recorded.failure))
+    assert [x.dtype for x in (*finding.observed, *finding.expected)] == ["float32", "float16"]
+    assert not (finding.diagnosis.realistic or finding.diagnosis.ordinary)

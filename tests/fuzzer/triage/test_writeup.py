@@ -20,8 +20,9 @@ from generators.core.tensors import TensorType
 from generators.graph import opaque
 from oracles.config import Config, Step
 from oracles.languages.graph.pass_view import view_pass
+from oracles.outcome import POISON, RUN_CHANGED, Failure
 from tests.samples import hostile, stored, swapped, unsigned_sign
-from tests.support import call, trial
+from tests.support import call, shipped, trial
 
 HEADINGS = ["Expected behavior", "Actual behavior", "Environment", "Steps to reproduce", "Triage"]
 
@@ -127,3 +128,19 @@ def test_a_pass_of_the_builds_own_pipeline_is_seen_too(runner, relay_runner):
 def test_two_scalars_that_are_both_missing_have_a_title():
     scalars = np.float32([1]), np.float32([2])
     assert "gives wrong values" in title(replace(swapped(), expected=scalars, observed=()))
+
+
+def test_an_access_out_of_bounds_is_called_so_and_not_by_the_value_that_it_met():
+    finding = swapped()
+    guarded = replace(finding.trial, subject=replace(finding.trial.subject, guarded=True))
+    behind = np.frombuffer(bytes([POISON]) * 12, "int32")
+    assert "out of bounds" not in title(replace(finding, observed=(behind,)))
+    assert "reads out of bounds" in title(replace(finding, trial=guarded, observed=(behind,)))
+    for what, words in [("memory beside a tensor", "writes out of"), ("an input", "overwrites an")]:
+        failure = Failure("wrong-result", f"{RUN_CHANGED} {what}", "run")
+        assert words in title(replace(finding, failure=failure, observed=()))
+
+
+def test_a_gradient_is_not_said_to_be_what_the_default_build_gives():
+    report = report_markdown(read_finding(shipped("wrong-result-gradient-ad9f093c")))
+    assert "should give this result. The values come from finite differences" in report

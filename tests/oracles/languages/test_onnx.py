@@ -11,10 +11,11 @@ from generators.core.grammar import Run
 from generators.core.tensors import TensorType
 from generators.model import edits, shrink
 from generators.model.program import Leaf, Model, Node
+from generators.onnx import meaning
 from generators.onnx.schemas import newest_opset
 from oracles.config import WITNESS, Config
 from oracles.judging.bench import Trial
-from oracles.languages.trials import bench_for, judge
+from oracles.languages.trials import bench_for, judge, last_run
 from oracles.outcome import IMPORT, POISON, REFUSAL, Failure
 from oracles.sandbox.installation import Installation
 from oracles.sandbox.runner import Runner
@@ -177,3 +178,20 @@ def test_ties_in_a_tensors_own_range_are_judged_only_if_the_quotient_is_exact(
     quantised = bench_for(runner, case).reference(0).outputs[0]
     assert quantised.unknown.tolist() == [not is_exact] * 20 + [False]
     assert not is_exact or quantised.value[:4].tolist() == [0, 2, 2, 4]
+
+
+def test_a_number_of_groups_goes_with_its_dims_and_an_omitted_result_goes_too(runner):
+    arrays = {"x0": np.ones((1, 2, 3), "float32"), "x1": np.ones((2, 1, 1), "float32")}
+    grouped = model_trial(runner, arrays, ("v0", "Conv", "x0 x1", {"group": 2}))
+    *_, plain = shrink.fewer_attributes(ONNX.grammar, last_run(runner, grouped))
+    assert not plain.nodes[0].attrs
+    assert [plain.types[name].shape for name in arrays] == [(1, 1, 3), (1, 1, 1)]
+    omitting = edits.with_node(plain, 0, replace(plain.nodes[0], results=("v0", "")))
+    assert ONNX.grammar.size(plain) < ONNX.grammar.size(omitting)
+
+
+def test_only_topks_k_is_a_setting():
+    def is_setting(op, slots):
+        return meaning.is_setting(Node(("v0",), op, ("x0", "x1"), slots), 1)
+
+    assert is_setting("TopK", ("X", "K")) and not is_setting("Attention", ("Q", "K"))
