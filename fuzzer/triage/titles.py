@@ -98,7 +98,7 @@ def _settings(finding: Finding) -> list[str]:
     if finding.culprit.name or not finding.reduced:
         return []
     subject = finding.trial.subject
-    steps = {"after": subject.passes[-1:], "under": subject.options}
+    steps = {"after": subject.passes[-1:], "under": (*subject.options, *subject.importer)}
     return [f"{word} {listed([s.name for s in some])}" for word, some in steps.items() if some]
 
 

@@ -141,6 +141,8 @@ def _why_undefined(node: Node, args: Sequence[Bounded | None]) -> str | None:
         return "a shift is as long as its type"
     if op in ("QuantizeLinear", "DequantizeLinear") and not (y.value > 0).all():
         return "a scale is not positive"
+    if op == "DequantizeLinear" and x.dtype == "int32":
+        return "an int32 has no zero point" if any(z and z.value.any() for z in args[2:]) else None
     if op == "MaxUnpool" or (op in _SCATTERS and _overwrites(node)):
         rows = y.value.reshape(-1, 1) if op == "MaxUnpool" else _targets(node, x.value, y.value)
         return "an element is written twice" if len(np.unique(rows, axis=0)) < len(rows) else None

@@ -102,7 +102,9 @@ def _upsample(c: Call) -> None:
     if c.chance(0.5):
         factors = tuple(c.choice((2.0, 1.5, 0.5, 1.0, 3.0, 1.25)) for _ in range(count))
         sizes = {"output_size": None, "scale_factors": factors}
-    c.set(**sizes, **({} if "nearest" in c.op else {"align_corners": c.chance(0.5)}))
+    if "nearest" not in c.op:
+        sizes["align_corners"] = c.chance(0.5) and not c.op.endswith("_aa")
+    c.set(**sizes)
 
 
 @rule("grid_sampler_2d", WIDE, "input grid")

@@ -173,6 +173,9 @@ class _Run:
         data = (x for slot, x in zip(node.slots, node.args, strict=True) if slot not in PLACES)
         if not rule.mixes and len({before[x].dtype for x in data if x}) > 1:
             raise WouldTrap(f"{REJECTED}: {node.op} is not meant for mixed dtypes")
+        # It then shifts the image, and loses the corners that its manual says it keeps.
+        if node.op.endswith("_aa") and node.attrs.get("align_corners"):
+            raise WouldTrap("eager PyTorch and its manual differ on antialiasing with corners")
         _check_gates(node, given)
         results = _call(code, given)
         if len(results) != len(node.results):

@@ -5,8 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from fuzzer.store.finding import read_finding
 from fuzzer.triage.script_check import script_fault
 from fuzzer.triage.triage import Triage
+from generators.core.bounds import WouldTrap
 from generators.core.grammar import Run
 from generators.core.tensors import TensorType
 from generators.model import edits, shrink
@@ -20,7 +22,7 @@ from oracles.outcome import IMPORT, POISON, REFUSAL, Failure
 from oracles.sandbox.installation import Installation
 from oracles.sandbox.runner import Runner
 from tests.onnx_support import ONNX, floats, model_trial
-from tests.support import PLUGINS, campaign, fuzzer
+from tests.support import PLUGINS, campaign, fuzzer, shipped
 
 FAULTS = PLUGINS / "onnx_faults.py"
 X = np.linspace(-3, 2, 24, dtype="float32").reshape(2, 3, 4)
@@ -195,3 +197,23 @@ def test_only_topks_k_is_a_setting():
         return meaning.is_setting(Node(("v0",), op, ("x0", "x1"), slots), 1)
 
     assert is_setting("TopK", ("X", "K")) and not is_setting("Attention", ("Q", "K"))
+
+
+def test_an_int32_is_dequantized_only_with_a_zero_point_of_zero(runner):
+    def dequantized(zero):
+        arrays = {
+            "x0": np.int32([3]),
+            "c0": np.array(0.5, "float32"),
+            "c1": np.array(zero, "int32"),
+        }
+        return model_trial(runner, arrays, ("v0", "DequantizeLinear", "x0 c0 c1"))
+
+    assert last_run(runner, dequantized(0)).evaluation.outputs[0].value == 1.5
+    with pytest.raises(WouldTrap, match="no zero point"):
+        dequantized(1)
+
+
+def test_a_misstated_result_comes_with_both_types(runner):
+    recorded = read_finding(shipped("onnx-invalid-ir-nonmaxsuppression"))
+    stated, returned = judge(runner, recorded.trial).failure.detail.split("returned: ")
+    assert "stated: R.Tensor((" in stated and returned.startswith("int64[")

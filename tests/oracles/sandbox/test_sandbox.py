@@ -121,3 +121,13 @@ def test_the_fuzzer_and_tvm_may_have_different_pythons(other_python, ours_is_oth
     done = subprocess.run(words, cwd=tmp_path, env=ENVIRONMENT, capture_output=True, timeout=300)
     assert done.returncode == 1, done.stderr
     assert [found["blame"] for found in json.loads(done.stdout)["findings"]] == ["SwapSubtract"]
+
+
+def test_output_goes_to_the_log_that_the_runner_has_now():
+    lines = []
+    with Runner(Installation()) as runner:
+        runner.log = lines.append
+        runner.service("os").write(2, b"a warning")
+        # Output is collected before the next call.
+        runner.service("os").getpid()
+    assert "a warning" in "".join(lines)
