@@ -68,6 +68,9 @@ class Triage:
     def finding(self, trial: Trial, failure: Failure) -> Finding:
         """Raises `NotConfirmed`, `OutOfTime` and `Repeats`."""
         language = language_of(trial)
+        if trial.subject.rewrites and failure.kind not in WRONG_VALUES:
+            # An error needs no other spelling to be seen against, and is smaller without one.
+            trial = replace(as_written(trial), baseline=WITNESS)
         # To wait the full time is dear. Where there is time to finish, only the reduced hang must.
         if self.pauses and (quick := self._quick_hang(trial, failure)):
             return quick

@@ -18,8 +18,6 @@ ALL = (*NUMBERS, "bool")
 
 # The operands that say where an operator works, and not on what.
 PLACES = ("index", "indices", "mask", "condition", "attn_mask", "target")
-# Of recurrent layers. A weight has this many rows for each hidden unit.
-GATES = {"aten.lstm": 4, "aten.gru": 3, "aten.rnn_tanh": 1}
 # How a witness starts to say that a call is invalid.
 REJECTED = "PyTorch rejects it"
 

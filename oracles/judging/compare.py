@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from generators.core.bounds import Bounded
-from generators.core.dtypes import is_float
+from generators.core.dtypes import finfo, is_float
 from generators.core.membership import rules_to_check
 from generators.core.predicates import pointed_at, ranked, taken_from, within, within_any
 from generators.core.tensors import Array, TensorType
@@ -41,6 +42,19 @@ def breaches(
         wrong = np.zeros(outputs[index].size, bool)
         wrong[rule.places] = ~rule.predicate(*given, **rule.arguments)
         yield wrong.reshape(outputs[index].shape), _COMPLAINTS[rule.predicate]
+
+
+def looks_like_rounding(outputs: Sequence[Array], expected: Sequence[Bounded]) -> bool:
+    """Whether some elements are wrong, and each of them still has half of its digits."""
+    if [(x.shape, x.dtype.name) for x in outputs] != [(x.shape, x.dtype) for x in expected]:
+        return False
+    slight = []
+    for observed, right in zip(outputs, expected, strict=True):
+        if (wrong := wrong_elements(observed, right)).any():
+            share = math.sqrt(finfo(right.dtype).eps) if is_float(right.dtype) else 0
+            got, wanted = (x[wrong].astype("float64") for x in (observed, right.value))
+            slight.append(share and np.allclose(got, wanted, rtol=share, atol=0))
+    return bool(slight) and all(slight)
 
 
 def right_answers(expected: Bounded, place: int) -> str | None:

@@ -11,22 +11,26 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 from fuzzer.triage.reducer import configs
 from fuzzer.triage.symptom import Symptom, keeps_wrong_dtype
 from generators.core.bounds import WouldTrap
+from generators.core.dtypes import is_float
 from generators.core.evaluation import Evaluation
 from generators.core.grammar import Reduction, Run
-from generators.core.tensors import IllTyped, Inputs
+from generators.core.tensors import IllTyped, Inputs, array_of
 from oracles.config import Config
 from oracles.judging.bench import Bench, Trial, Verdict
+from oracles.judging.compare import looks_like_rounding
 from oracles.languages.trials import bench_for, judge, language_of
 from oracles.outcome import WRONG_VALUES, Failure
 from oracles.sandbox.runner import Runner
 
 # Once a candidate has hung, the others get twice the time of the slowest that ended, or this.
 _LEAST_PATIENCE = 0.5
+_OFFSETS = (30, 1000)
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,7 @@ class Reducer:
                 while self._shrink(reductions):
                     pass
                 self._simplify_inputs()
+            self._magnify_error()
             if default := configs.at_default_level(self.best):
                 self._try(default, [self.best.inputs[-1]])
         if self.best.subject.guarded:
@@ -142,8 +147,9 @@ class Reducer:
             return False
         return self._try(candidate, input_sets)
 
-    def _try(self, candidate: Trial, input_sets: Sequence[Inputs]) -> bool:
-        """Accept the candidate, with the first of these input sets on which it fails."""
+    def _try(self, candidate: Trial, input_sets: Sequence[Inputs], plainly: bool = False) -> bool:
+        """Accept the candidate, with the first of these input sets on which it fails. `plainly`
+        asks for an error that nobody would take for rounding."""
         runs = []
         for one in input_sets:
             with suppress(WouldTrap):
@@ -171,6 +177,8 @@ class Reducer:
             if not keeps_wrong_dtype(self.failure, failure):
                 return False
             at = verdict.index
+            if plainly and looks_like_rounding(verdict.observed, evaluations[at].outputs):
+                return False
             if candidate.subject.is_threaded and not self._is_frequent(candidate, inputs, verdict):
                 return False
             # An earlier input set's run may have written to a constant, and that run is not kept.
@@ -226,6 +234,22 @@ class Reducer:
         frequent = 2 * times >= self._times or not only_shorter
         self._times = max(self._times, min(times, self.repeats // 4))
         return frequent
+
+    def _magnify_error(self) -> None:
+        """A reader takes a small error for rounding. If it comes of cancelling, it grows as the
+        inputs move away from zero."""
+        if len(self.best.inputs) > 1 or self.failure.kind != "wrong-result":
+            return
+        observed = judge(self.runner, self.best, self.stock).observed
+        if not looks_like_rounding(observed, self._run.evaluation.outputs):
+            return
+        inputs = self.best.inputs[-1]
+        floats = [(name, x) for name, x in inputs.items() if is_float(x.dtype.name)]
+        for offset, some in product(_OFFSETS, (floats[:1], floats)):
+            self._check_time()
+            moved = {name: array_of(x + offset, x.dtype.name) for name, x in some}
+            if self._try(self.best, [{**inputs, **moved}], plainly=True):
+                return
 
     def _simplify_inputs(self) -> None:
         if len(self.best.inputs) > 1:

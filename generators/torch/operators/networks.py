@@ -8,11 +8,13 @@ import numpy as np
 
 from generators.core.tensors import Domain, Shape
 from generators.torch.call import Call
-from generators.torch.rule import GATES, WIDE, rule
+from generators.torch.rule import WIDE, rule
 
 _EPSILONS = (1e-5, 1e-3, 0.5)
 _FLAG = (True, False)
 _AFFINE = ("weight", "bias")
+# Of recurrent layers. A weight has this many rows for each hidden unit.
+_GATES = {"lstm": 4, "gru": 3, "rnn_tanh": 1}
 _SMALL = Domain(-1, 1)
 
 
@@ -97,7 +99,7 @@ def _recurrent(c: Call) -> None:
     x = c.main("input", shape=(c.integer(1, 3), c.integer(1, 2), c.integer(1, 3)), domain=_SMALL)
     layers, directions, hidden = c.choice((1, 1, 2)), c.choice((1, 1, 2)), c.integer(1, 3)
     biases, batch_first = c.chance(0.6), c.chance(0.5)
-    rows = hidden * GATES[f"aten.{c.op}"]
+    rows = hidden * _GATES[c.op]
     c.results = 3 if c.op == "lstm" else 2
     for _ in range(c.results - 1):
         c.operand("hx", (layers * directions, x.shape[not batch_first], hidden), x.dtype, _SMALL)

@@ -24,12 +24,13 @@ from generators.model.inputs import leaf_values
 from generators.model.program import INPUT, Model, Node
 from generators.model.spread import Rounding, bounded
 from generators.torch.operators import RULES
-from generators.torch.rule import GATES, INTEGERS, PLACES, REJECTED
+from generators.torch.rule import INTEGERS, PLACES, REJECTED
 from generators.torch.source import call_source
 
 # A process with threads cannot be forked.
 torch.set_num_threads(1)
 
+_RECURRENT = {"aten.lstm": torch.nn.LSTM, "aten.gru": torch.nn.GRU, "aten.rnn_tanh": torch.nn.RNN}
 _ORDERING = ("aten.argmax", "aten.argmin", "aten.max", "aten.min")
 
 
@@ -84,14 +85,22 @@ def _check_writes(node: Node, tensors: Mapping[str, Any], held: set[int]) -> Non
         raise WouldTrap("a place is written twice")
 
 
-def _check_gates(node: Node, tensors: Mapping[str, Any]) -> None:
-    """`torch.nn` gives a recurrent layer's weights their shapes. ATen broadcasts any."""
-    if gates := GATES.get(node.op):
-        pairs = [(slot, tensors[arg]) for slot, arg in zip(node.slots, node.args, strict=True)]
-        hidden = {x.shape[-1:] for slot, x in pairs if slot == "hx"}
-        rows = {x.shape[:1] for slot, x in pairs if slot == "params"}
-        if len(hidden) != 1 or rows != {tuple(gates * size for size in hidden.pop())}:
-            raise WouldTrap(f"{REJECTED}: the weights do not fit the hidden state")
+def _check_recurrent(node: Node, tensors: Mapping[str, Any]) -> None:
+    """`torch.nn` gives a recurrent layer's weights and states their shapes. ATen broadcasts any."""
+    if not (layer := _RECURRENT.get(node.op)):
+        return
+    pairs = [(slot, tensors[arg]) for slot, arg in zip(node.slots, node.args, strict=True)]
+    x = tensors[node.args[0]]
+    states, weights = ([t for slot, t in pairs if slot == name] for name in ("hx", "params"))
+    options = {name: node.attrs[name] for name in ("num_layers", "batch_first", "bidirectional")}
+    try:
+        options |= {"bias": node.attrs["has_biases"], "dtype": x.dtype, "device": "meta"}
+        module = layer(x.shape[-1], states[0].shape[-1], **options)
+        module.check_forward_args(x, states if len(states) > 1 else states[0], None)
+    except (IndexError, RuntimeError, ValueError) as error:
+        raise WouldTrap(f"{REJECTED}: {error}") from None
+    if [w.shape for w in weights] != [w.shape for w in module.parameters()]:
+        raise WouldTrap(f"{REJECTED}: the weights do not fit the hidden state")
 
 
 def _overflows(node: Node, values: Mapping[str, Bounded], result: Bounded) -> Any:
@@ -176,7 +185,7 @@ class _Run:
         # It then shifts the image, and loses the corners that its manual says it keeps.
         if node.op.endswith("_aa") and node.attrs.get("align_corners"):
             raise WouldTrap("eager PyTorch and its manual differ on antialiasing with corners")
-        _check_gates(node, given)
+        _check_recurrent(node, given)
         results = _call(code, given)
         if len(results) != len(node.results):
             raise WouldTrap(f"{REJECTED}: {node.op} gives {len(results)} results")

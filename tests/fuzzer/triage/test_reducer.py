@@ -243,3 +243,11 @@ def test_a_wrong_dtype_is_not_reduced_to_the_wrong_values_of_another_bug(runner)
     finding = located(runner, Triage(runner).finding(recorded.trial, recorded.failure))
     assert [x.dtype for x in (*finding.observed, *finding.expected)] == ["float32", "float16"]
     assert not (finding.diagnosis.realistic or finding.diagnosis.ordinary)
+
+
+@pytest.mark.torch
+def test_an_error_that_looks_like_rounding_is_shown_on_inputs_where_it_is_plain(runner):
+    recorded = read_finding(UNREDUCED / "a_variance_that_barely_cancels.json")
+    assert np.allclose(*recorded.observed, *recorded.expected, rtol=1e-5)
+    finding = Triage(runner).finding(recorded.trial, recorded.failure)
+    assert not np.allclose(*finding.observed, *finding.expected, rtol=3e-4)

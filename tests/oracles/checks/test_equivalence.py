@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from fuzzer.store.finding import read_finding
 from fuzzer.triage.triage import Triage
 from oracles.config import Config, Step
 from oracles.judging.graph.bench import GraphBench
@@ -12,7 +13,7 @@ from oracles.languages.trials import as_written, judge
 from oracles.sandbox.installation import Installation
 from oracles.sandbox.runner import Runner
 from tests.samples import are_one
-from tests.support import PLUGINS, call, trial
+from tests.support import PLUGINS, call, shipped, trial
 
 VALUES = np.arange(6, dtype="int32").reshape(2, 3)
 REWRITES = {
@@ -79,3 +80,10 @@ def test_a_function_is_not_run_at_a_size_where_its_stated_shape_is_wrong(runner,
     subject = Config(level=0, rewrites=(symbolic, function))
     verdict = judge(runner, trial(inputs, halved, call("v1", "negative", "v0"), subject=subject))
     assert (verdict.executed, verdict.failure) == (holds, None)
+
+
+def test_an_error_is_stored_in_the_one_spelling_that_its_report_shows(runner):
+    recorded = read_finding(shipped("internal-error-closure-72604bce"))
+    found = Triage(runner).finding(recorded.trial, recorded.failure)
+    assert recorded.trial.subject.rewrites and not (found.trial.subject.rewrites or found.essence)
+    assert are_one(recorded, found)
