@@ -81,7 +81,8 @@ def _expected(finding: Finding) -> list[str]:
     apart = trial.baseline != WITNESS and of_config(trial.baseline) != of_config(trial.subject)
     # A gradient is not what the program gives by itself.
     apart &= trial.oracle != "gradient"
-    alike = f", as it does with {_setting(trial.baseline)}" if apart else ""
+    plain = _setting(trial.baseline) if apart else ""
+    alike = f", as it does with {plain}{' alone' * (plain in _setting(trial.subject))}" * apart
     source = f"The program is valid, and should give this result{alike}."
     if finding.kind == "data-race":
         return ["No two threads should touch one element at once, unless both only read it."]

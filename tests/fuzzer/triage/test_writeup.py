@@ -144,3 +144,9 @@ def test_an_access_out_of_bounds_is_called_so_and_not_by_the_value_that_it_met()
 def test_a_gradient_is_not_said_to_be_what_the_default_build_gives():
     report = report_markdown(read_finding(shipped("wrong-result-gradient-ad9f093c")))
     assert "should give this result. The values come from finite differences" in report
+
+
+def test_a_level_that_both_sides_have_is_said_to_pass_alone():
+    subject = replace(swapped().trial.subject, level=0)
+    case = replace(swapped().trial, baseline=Config(level=0), subject=subject)
+    assert "as it does with opt_level=0 alone." in report_markdown(replace(swapped(), trial=case))
