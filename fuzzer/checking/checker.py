@@ -6,6 +6,7 @@ import threading
 import traceback
 from collections import deque
 from collections.abc import Callable, Sequence
+from copy import copy, deepcopy
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -86,7 +87,9 @@ class Checker:
                 "steps done); give more --minutes."
             )
 
-    def close(self) -> None:
+    def close(self) -> CheckProgress:
+        """Gives the progress as it stands. Work that is cut short goes on writing to the old one,
+        and would take the end of its TVM for a crash."""
         # With the lock, no finding is half written.
         with self._lock:
             self._closed = True
@@ -97,8 +100,11 @@ class Checker:
                     answer.wrong_nodes or answer.state in (DIFFERS, FAILS)
                     for answer in self.progress.answers
                 )
+            final = copy(self.progress)
+            final.answers, final.unchecked = deepcopy(final.answers), list(final.unchecked)
         for runner in self._extra:
             runner.close()
+        return final
 
     @cached_property
     def _intake(self) -> Intake:

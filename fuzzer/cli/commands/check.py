@@ -117,7 +117,7 @@ def run(options: Namespace) -> int:
                 checker.within_budget(work, lambda: screen.show(progress))
             finally:
                 progress.cpu_seconds, progress.end = cpu_seconds_with_children(), time.monotonic()
-                checker.close()
+                progress = checker.close()
     except KeyboardInterrupt:
         progress.stopped_by = "a signal"
         progress.error = "" if progress.answers else "it was stopped before it had a verdict"

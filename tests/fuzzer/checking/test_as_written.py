@@ -2,10 +2,15 @@
 
 import json
 import textwrap
+import time
 
 import pytest
 
+from fuzzer.checking.checker import Checker
+from fuzzer.checking.progress import Answer, CheckProgress
 from fuzzer.store.finding import read_finding
+from fuzzer.store.log import Log
+from fuzzer.store.store import Store
 from generators.graph.program import Call, Param, Program, Written
 from oracles.config import Config
 from oracles.judging.graph.bench import GraphBench
@@ -120,3 +125,12 @@ def test_the_first_verdict_outlasts_the_budget_and_nothing_else_does(tmp_path):
     assert (done.returncode, states(summary)[0]) == (0, "agrees")
     assert summary["unchecked"][-1].startswith("The time ran out")
     assert "Default build, llvm: the whole model agrees with NumPy" in done.stderr
+
+
+def test_what_abandoned_work_writes_is_no_part_of_the_result(runner, tmp_path):
+    progress = CheckProgress(store := Store(tmp_path), time.monotonic(), 0)
+    progress.answers.append(answer := Answer("llvm", None, "agrees", (), "agrees", 0, 0))
+    final = Checker(runner, progress, Log(store.work / "campaign.log"), jobs=1).close()
+    progress.unchecked.append("the process died of SIGKILL")
+    answer.state = "fails"
+    assert ([one.state for one in final.answers], final.unchecked) == (["agrees"], [])
