@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from generators.core.source import array_source, indented, literal
-from generators.core.tensors import Array, IllTyped, TensorType, array_of, require
+from generators.core.tensors import Array, IllTyped, Shape, TensorType, array_of, require
 from generators.model.program import INPUT, Leaf, Model, Node
 from generators.onnx import forms
 from generators.onnx.schemas import CODES, MICROSOFT, TYPE_NAMES, is_contributed
@@ -92,8 +92,25 @@ def _node(node: Node, version: int, dynamic: bool) -> _Call:
     return _Call("make_node", (node.op, list(node.args), list(node.results)), keywords)
 
 
-def _declared(name: str, type_: TensorType, dims: list[Any]) -> _Call:
+def _declared(name: str, type_: TensorType, dims: list[Any] | None) -> _Call:
     return _Call("make_tensor_value_info", (name, _data_type(type_.dtype), dims))
+
+
+def _shapes_in_branches(model: Model, result: str) -> list[Shape]:
+    """What is declared of an `If`'s result must fit both. ONNX's checker does not see to that."""
+    shapes = []
+    for node in (x for x in model.nodes if x.op == "If" and result in x.results):
+        for body in node.bodies.values():
+            for name in body.outputs[node.results.index(result) :][:1]:
+                shapes += [body.types[name].shape] if name in body.types else []
+                shapes += _shapes_in_branches(body, name)
+    return shapes
+
+
+def _common_dims(shapes: list[Shape], dynamic: bool) -> list[int | None] | None:
+    if len(set(map(len, shapes))) > 1:
+        return None
+    return [None if dynamic or len(set(x)) > 1 else x[0] for x in zip(*shapes, strict=True)]
 
 
 def _graph(model: Model, name: str, version: int, dynamic: bool) -> _Call:
@@ -117,7 +134,8 @@ def _graph(model: Model, name: str, version: int, dynamic: bool) -> _Call:
     for output in model.outputs:
         require(output in model.types, "an output has no type")
         type_ = model.types[output]
-        outputs.append(_declared(output, type_, [None if dynamic else d for d in type_.shape]))
+        shapes = [type_.shape, *_shapes_in_branches(model, output)]
+        outputs.append(_declared(output, type_, _common_dims(shapes, dynamic)))
     keywords = {"initializer": initializers} if initializers else {}
     return _Call("make_graph", (nodes, name, inputs, outputs), keywords)
 

@@ -115,3 +115,22 @@ def test_a_seed_decides_the_models():
 def test_the_table_of_operators_does_not_import_onnx():
     code = "import sys, generators.onnx.grammar; sys.exit('onnx' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_what_is_declared_of_an_ifs_result_fits_both_branches():
+    def dims(value):
+        shape = value.type.tensor_type.shape
+        return [dim.dim_value if dim.HasField("dim_value") else None for dim in shape.dim]
+
+    differing = 0
+    for model in models(400, ("If", "Abs"), max_calls=1):
+        graph = proto.to_proto(model).graph
+        declared = {value.name: dims(value) for value in graph.output}
+        for node in (node for node in graph.node if node.op_type == "If"):
+            branches = (map(dims, attribute.g.output) for attribute in node.attribute)
+            for name, first, second in zip(node.output, *branches, strict=True):
+                differing += first != second
+                common = [a if a == b else None for a, b in zip(first, second, strict=False)]
+                common *= len(first) == len(second)
+                assert declared.get(name, common) == common
+    assert differing
