@@ -120,6 +120,8 @@ def title(finding: Finding) -> str:
         words += [f"ignores {listed(list(ignored))}", f"of {listed(operators)}" * bool(operators)]
     else:
         needs = conditions(finding)[: _CONDITIONS_NAMED - bool(error)] if finding.reduced else []
+        is_its_code = (finding.kind, finding.failure.stage) == ("crash", "run")
+        words += ["gives code that"] * (is_its_code and bool(finding.culprit.name))
         words += [happens(finding), f"on {listed(operators)}" * bool(operators)]
         if needs:
             words.append(f"with {listed(needs)}")

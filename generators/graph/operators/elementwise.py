@@ -115,8 +115,8 @@ declare_binary(
     _floor_mod,
     draw=_draw_divisor,
     documented=lambda _: (
-        "As documented, `floor_mod` is the remainder of floor division, which floats can hold "
-        "however large the quotient is."
+        "Relax documents `floor_mod` as the floor modulo, which floats can hold however large the "
+        "quotient is. TOPI documents it as `A - floor_div(A, B) * B`, which then cancels."
     ),
 )
 

@@ -150,3 +150,9 @@ def test_a_level_that_both_sides_have_is_said_to_pass_alone():
     subject = replace(swapped().trial.subject, level=0)
     case = replace(swapped().trial, baseline=Config(level=0), subject=subject)
     assert "as it does with opt_level=0 alone." in report_markdown(replace(swapped(), trial=case))
+
+
+def test_a_pass_is_not_said_to_crash_where_its_kernel_does():
+    assert "FlattenBuffer gives code that crashes" in title(
+        read_finding(shipped("tir-crash-flatten"))
+    )
