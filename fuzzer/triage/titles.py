@@ -23,6 +23,8 @@ _PYTHONS_ERRORS = ("TypeError", "AttributeError", "IndexError")
 
 
 def _wrong_values(finding: Finding) -> str:
+    if finding.observed and len(finding.observed) != len(finding.expected):
+        return "gives the wrong number of outputs"
     for right, seen in zip(finding.expected, finding.observed, strict=False):
         if right.shape == seen.shape and right.dtype != seen.dtype:
             return f"gives {seen.dtype} instead of {right.dtype}"

@@ -69,7 +69,9 @@ def draw_loss(g: Builder) -> Program:
         if x and not need.admits(x):
             continue
         x = x or _moved(g, along, need)
-        x = g.apply(name, g.call("sigmoid", x) if need.domain else x)
+        result = g.apply(name, g.call("sigmoid", x) if need.domain else x)
+        # An operator that picks its own operands may take an index or a mask.
+        x = result if result.dtype == DTYPE else x
     assert x
     loss = g.call("sum", g.call("multiply", x, g.fresh(x.shape, DTYPE, kind="input")))
     return edits.with_canonical_names(g.finish([loss.name]))

@@ -81,7 +81,7 @@ def _change(trial: Trial, other: Trial) -> str:
         return f"without {' and '.join(lost)}"
     if on_types(other) != on_types(trial):
         return on_types(other)
-    return "with one call fewer" if len(theirs) < len(ours) else "written more plainly"
+    return "with one call fewer" if len(theirs) < len(ours) else "with a part changed or taken away"
 
 
 def everyday(trial: Trial, run: Run[Any]) -> Iterator[Neighbour]:

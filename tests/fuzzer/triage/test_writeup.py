@@ -156,3 +156,8 @@ def test_a_pass_is_not_said_to_crash_where_its_kernel_does():
     assert "FlattenBuffer gives code that crashes" in title(
         read_finding(shipped("tir-crash-flatten"))
     )
+
+
+def test_an_extra_output_is_not_called_a_wrong_value():
+    finding = replace(swapped(), observed=swapped().expected * 2)
+    assert "gives the wrong number of outputs" in title(finding)

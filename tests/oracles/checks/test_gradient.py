@@ -6,6 +6,7 @@ import pytest
 from generators.core.bounds import Accuracy
 from generators.graph import derivatives, grammar
 from generators.graph.evaluate import evaluate
+from generators.graph.inference import infer
 from oracles import catalogue
 from oracles.checks import gradient
 from oracles.checks.oracle import Scope
@@ -62,3 +63,9 @@ def test_drawn_programs_are_losses_and_take_no_other_pass(runner):
     assert sum(map(derivatives.is_loss, programs)) >= 36
     after = Config(level=0, passes=(Step("ToNonDataflow"), *SUBJECT.passes))
     assert not any(catalogue.is_legal(program, after) for program in programs)
+
+
+def test_a_result_of_another_dtype_is_left_out_of_the_loss():
+    profile = profile_of(operators=("where", "cumsum"), features=frozenset({derivatives.LOSSES}))
+    programs = list(islice(examples(grammar.programs(profile), 1), 60))
+    assert all(infer(x)[x.outputs[0]].dtype == derivatives.DTYPE for x in programs)
