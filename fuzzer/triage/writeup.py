@@ -39,8 +39,11 @@ _MAX_SCRIPT, _MAX_IR = 30_000, 6_000
 # It refuses an address that is much longer.
 _MAX_ADDRESS = 8_000
 _SUSPECTS_NAMED = 3
+_UNREDUCED = "This case has not been reduced, so most of it may have no part in the bug."
 # A line of a stack, in a record from before those were left out.
 _OUR_FRAME = re.compile(r'^(  File "(<script>|(backends|sandbox|common|fast)/)|Extension modules)')
+# What C++ prints of an exception that nothing caught.
+_LAST_WORDS = re.compile(r"^terminate called.*\n +what\(\):.*", re.M)
 # An underscore inside a word is no markup, and titles are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]<>&#@|~$]|(?<![a-zA-Z0-9])_|_(?![a-zA-Z0-9])")
 
@@ -116,7 +119,9 @@ def error_text(finding: Finding) -> str:
     if finding.kind in WRONG_VALUES:
         return message(finding)
     if whole and not (is_checkers_report(failure) or failure.place.endswith(" generator")):
-        return f"{failure.message}\n\n{whole}" if finding.kind in ("crash", "hang") else whole
+        if finding.kind not in ("crash", "hang"):
+            return whole
+        return "\n\n".join([failure.message, *_LAST_WORDS.findall(failure.detail), whole])
     detail = "\n".join(x for x in failure.detail.split("\n") if not _OUR_FRAME.match(x)).strip()
     return detail if failure.message in detail else f"{failure.message}\n\n{detail}".strip()
 
@@ -228,6 +233,7 @@ def _body(finding: Finding, brief: bool = False, most_script: int = _MAX_SCRIPT)
         *_documented(finding),
         "### Actual behavior",
         *_actual(finding),
+        *[_UNREDUCED] * (not finding.reduced),
         *_suspects(finding),
         *_case(finding, diagnosis.realistic, "The realistic case", brief),
         *_case(finding, diagnosis.passing, "The case that passes", brief),

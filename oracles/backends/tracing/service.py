@@ -107,4 +107,6 @@ def place_of_primitive(name: str) -> Place | None:
 
 
 def places_of_stack(addresses: Sequence[int]) -> list[Place]:
-    return list(filter(None, map(_at, addresses)))
+    places = filter(None, map(_at, addresses))
+    # The C++ library is linked in, and has its own `src/`.
+    return [place for place in places if not place.file.startswith("src/c++")]

@@ -161,3 +161,17 @@ def test_a_pass_is_not_said_to_crash_where_its_kernel_does():
 def test_an_extra_output_is_not_called_a_wrong_value():
     finding = replace(swapped(), observed=swapped().expected * 2)
     assert "gives the wrong number of outputs" in title(finding)
+
+
+def test_a_report_says_that_its_case_is_not_reduced():
+    assert "not been reduced" in report_markdown(replace(swapped(), reduced=False))
+    assert "not been reduced" not in report_markdown(swapped())
+
+
+def test_an_aborts_last_words_stand_before_its_stack():
+    said = "terminate called after throwing an instance of 'E'\n  what():  Check failed: a == b"
+    failure = Failure("crash", "the process died of SIGABRT", "build", detail=f"{said}\nFatal")
+    traced = replace(swapped().diagnosis, error="Stack")
+    assert f"{said}\n\nStack" in report_markdown(
+        replace(swapped(), failure=failure, measured=traced)
+    )
