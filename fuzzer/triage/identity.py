@@ -6,6 +6,7 @@ are equalities, so the order in which failures arrive changes nothing.
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -19,6 +20,7 @@ from oracles.outcome import WRONG_VALUES, Culprit, Failure
 
 UNWRITTEN = "a loop with no steps leaves its result unwritten"
 ALIASED = "a write in place does not reach the tensors that share its memory"
+_STRIDES = re.compile(r"Mismatched \w+\.strides")
 
 
 @dataclass(frozen=True)
@@ -142,6 +144,9 @@ def identify(
     language, needed = LANGUAGES[config.ir], [site.operator for site in sites if not site.filler]
     if symptom.statement and len(needed) > 1 and needed[0] not in language.shape_operators:
         keys.append(_joined([config.ir, "after", needed[0]]))
+    # Every kernel checks its arguments' layout by the same code.
+    if failure.stage == "run" and _STRIDES.search(failure.message):
+        keys.append("a kernel rejects an argument's strides")
     # A reduction over nothing is left unwritten, whichever operator asked for it.
     if config.guarded and symptom.is_downstream and any("empty" in x.kinds for x in sites):
         keys.append(UNWRITTEN)

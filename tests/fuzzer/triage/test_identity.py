@@ -6,9 +6,11 @@ from dataclasses import replace
 import pytest
 
 from fuzzer.store.store import Store
-from fuzzer.triage.identity import groups
+from fuzzer.triage.identity import groups, identify
 from fuzzer.triage.symptom import Symptom
-from oracles.outcome import Failure
+from generators.core.triggers import Site
+from oracles.config import Config
+from oracles.outcome import Culprit, Failure
 from tests.support import ROOT
 
 RECORDED = list(Store(ROOT).findings.values())
@@ -63,3 +65,13 @@ def test_the_instruction_that_llvms_verifier_quotes_is_no_part_of_a_symptom():
     text = "verification failed with the following errors: Invalid operand types %4 = fcmp {} i1"
     assert symptom(text.format("one")) == symptom(text.format("oeq"))
     assert symptom(text.format("one")) != symptom(text.replace("operand", "result").format("one"))
+
+
+def test_kernels_that_reject_strides_are_related_and_those_that_reject_shapes_are_not():
+    def shared(field):
+        failure = Failure("internal-error", f"ValueError: Mismatched A.{field} on argument", "run")
+        sites = (Site(op, op, frozenset(), frozenset()) for op in ("abs", "take"))
+        first, second = (identify(failure, Config(), [x], Culprit()).keys for x in sites)
+        return set(first) & set(second)
+
+    assert shared("strides") and not shared("shape[0]")
