@@ -16,7 +16,7 @@ from fuzzer.cli import main
 from fuzzer.reports.page import document
 from fuzzer.reports.page.diagram import drawing
 from fuzzer.reports.page.markup import coloured, tag
-from fuzzer.store.store import Store
+from fuzzer.store.store import Store, finding_folders
 from generators.core.dtypes import STANDARD
 from generators.graph import grammar
 from generators.graph.operator import OPERATORS
@@ -41,6 +41,9 @@ RECORD = {
     "targets": {"llvm": [8, 8], "metal": [3, 0]},
     "left_out": {"operators": {"outer": "this TVM lacks it"}},
 }
+
+# At least a thousand, and always some copies, whose hits differ.
+MANY = max(1000, len(finding_folders(ROOT / "crashes")) + 20)
 
 
 @pytest.fixture(scope="module")
@@ -135,7 +138,7 @@ def test_text_stays_text_and_nothing_is_fetched(page):
 def thousand(tmp_path_factory):
     """The shipped findings, and copies of them under other ids."""
     store = Store(ROOT)
-    for at, finding in zip(range(1000 - len(store.findings)), cycle(list(store.findings.values()))):
+    for at, finding in zip(range(MANY - len(store.findings)), cycle(list(store.findings.values()))):
         copy = replace(finding, id=f"copy-{at}", hits=10_000 + at)
         store.findings[copy.id] = store.reproducers[copy.id] = copy
         store.folders[copy.id] = store.folders[finding.id]
@@ -162,7 +165,7 @@ def test_a_thousand_findings_open_on_ten_and_can_be_searched_sorted_and_filtered
     assert first[-1].rect["y"] + first[-1].rect["height"] < browser.execute_script(
         "return innerHeight"
     )
-    assert texts(browser, "#count")[0].startswith("1,000 findings")
+    assert texts(browser, "#count")[0].startswith(f"{MANY:,} findings")
     assert any(text.startswith("operator lowering: ") for text in texts(browser, ".component"))
 
     (search := browser.find_element(By.ID, "search")).send_keys("IGNORES _norm")
@@ -176,7 +179,7 @@ def test_a_thousand_findings_open_on_ten_and_can_be_searched_sorted_and_filtered
     for selector in ("#by-cause", "#by-component", "[data-sort=hits]"):
         click(selector)
     hits = list(map(int, shown("hits")))
-    assert len(hits) == 1000 and hits == sorted(hits, reverse=True)
+    assert len(hits) == MANY and hits == sorted(hits, reverse=True)
     click("[data-facet=exposure] [value=default]")
     click("[data-facet=kind] [value=crash]")
     assert (set(shown("exposure")), set(shown("kind"))) == ({"default"}, {"crash"})

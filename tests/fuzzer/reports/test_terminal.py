@@ -44,7 +44,7 @@ def test_the_last_screen_of_a_night_has_its_counts_and_worst_findings():
     screen = "\n".join(printed(summarise, terminal=True)[-23:])
     shown = [id_ for id_ in ids if id_ in screen]
     assert shown and shown == ids[: len(shown)]
-    assert f"and {len(ids) - len(shown)} more" in screen and f"{len(ids)} new findings" in screen
+    assert f"and {len(ids) - len(shown)} more" in screen and f"{len(ids):,} new findings" in screen
     log = "\n".join(printed(summarise, terminal=False))
     assert all(id_ in log for id_ in ids)
 
