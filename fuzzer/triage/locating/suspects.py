@@ -111,10 +111,11 @@ def _passes(evidence: Evidence) -> Iterator[Weighed]:
     names = [step.name for step in steps]
     if finding.failure.stage == "pass" and finding.failure.culprit in names:
         names = names[: names.index(finding.failure.culprit) + 1]
-    for at, name in enumerate(reversed(names)):
-        is_seen = finding.failure.stage == "pass"
+    if finding.failure.stage == "pass":
         why = "the program is right before this pass, and not after it"
-        why = why if is_seen else "it fails with this pass, and not without it"
+    else:
+        why = "it fails with this pass, and not without it"
+    for at, name in enumerate(reversed(names)):
         place = evidence.place_of_pass(name)
         if at:
             yield 64 - at, place, f"{names[-1]} needs it to run first"

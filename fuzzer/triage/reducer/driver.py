@@ -238,13 +238,13 @@ class Reducer:
     def _magnify_error(self) -> None:
         """A reader takes a small error for rounding. If it comes of cancelling, it grows as the
         inputs move away from zero."""
-        if len(self.best.inputs) > 1 or self.failure.kind != "wrong-result":
+        inputs = self.best.inputs[-1]
+        floats = [(name, x) for name, x in inputs.items() if is_float(x.dtype.name)]
+        if len(self.best.inputs) > 1 or self.failure.kind != "wrong-result" or not floats:
             return
         observed = judge(self.runner, self.best, self.stock).observed
         if not looks_like_rounding(observed, self._run.evaluation.outputs):
             return
-        inputs = self.best.inputs[-1]
-        floats = [(name, x) for name, x in inputs.items() if is_float(x.dtype.name)]
         for offset, some in product(_OFFSETS, (floats[:1], floats)):
             self._check_time()
             moved = {name: array_of(x + offset, x.dtype.name) for name, x in some}
