@@ -72,6 +72,7 @@ GET_BLOCK = "get_sblock" if SCHEDULING == "s_tir" else "get_block"
 HAS_NARROW_FLOATS = hasattr(tvm.runtime, "tensor")
 DTYPES = dtypes.ALL if HAS_NARROW_FLOATS else dtypes.WITHOUT_FLOAT8
 HAS_TENSOR_CACHE = bool(tvm.get_global_func("vm.builtin.tensor_cache.load", allow_missing=True))
+SAVE_MODULE = "write_to_file" if hasattr(tvm.runtime.Module, "write_to_file") else "save"
 HAS_TE_SCHEDULES = hasattr(tvm.te, "create_schedule")
 
 

@@ -1,4 +1,7 @@
-"""Checks a kernel's arguments in Python, in place of the asserts that TVM would compile."""
+"""Checks a kernel's arguments in Python, in place of the asserts that TVM would compile.
+
+Those also check strides and the data pointer. An empty tensor may have any, so it is left to them.
+"""
 
 from __future__ import annotations
 
@@ -13,14 +16,16 @@ Signature: TypeAlias = list[tuple[tuple[int | str, ...], str]]
 
 
 def signature_of(kernel: Any) -> Signature | None:
-    """None unless every parameter is a tensor whose dims are numbers or lone symbols."""
+    """None unless every parameter is a tensor whose dims are positive numbers or lone symbols."""
     signature: Signature = []
     for type_ in getattr(versions.type_of(kernel), "params", None) or [None]:
         dims = getattr(getattr(type_, "shape", None), "values", None)
         if dims is None or any(kind(dim) not in ("IntImm", "Var", "SizeVar") for dim in dims):
             return None
-        shape = (d.value if kind(d) == "IntImm" else str(versions.address(d)) for d in dims)
-        signature.append((tuple(shape), versions.dtype_of(type_)))
+        shape = tuple(d.value if kind(d) == "IntImm" else str(versions.address(d)) for d in dims)
+        if 0 in shape:
+            return None
+        signature.append((shape, versions.dtype_of(type_)))
     return signature
 
 
@@ -32,7 +37,7 @@ def fits(tensors: Sequence[Any], signature: Signature) -> bool:
         shape = tuple(tensor.shape)
         pairs = zip(dims, shape, strict=False)
         wanted = tuple(sizes.setdefault(d, size) if isinstance(d, str) else d for d, size in pairs)
-        if (len(dims), wanted, dtype) != (len(shape), shape, str(tensor.dtype)):
+        if 0 in shape or (len(dims), wanted, dtype) != (len(shape), shape, str(tensor.dtype)):
             return False
     return True
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import inspect
 import re
+import tempfile
 from collections import OrderedDict
 from dataclasses import dataclass
 from typing import Any
@@ -117,6 +118,13 @@ def _register(functions: dict[str, Any]) -> None:
     _registered[:] = functions
 
 
+def _saved_and_loaded(bytecode: Any) -> Any:
+    """The stock build of a program with no kernels is exported, constants and all, to be run."""
+    with tempfile.NamedTemporaryFile() as file:
+        getattr(bytecode, versions.SAVE_MODULE)(file.name, "ro")
+        return tvm.get_global_func("relax.ExecutableLoadFromFile")(file.name)
+
+
 def link(lowered: Lowered, no_asserts: bool, quick: bool) -> Any:
     """With `no_asserts` it compiles in half the time, and errors in a run are not in TVM's words.
 
@@ -148,4 +156,4 @@ def link(lowered: Lowered, no_asserts: bool, quick: bool) -> Any:
     while len(_kernels) > _MAX_KERNELS:
         _kernels.popitem(last=False)
     # Given the executable, the VM would run a C compiler on the empty library inside it.
-    return executable.mod
+    return executable.mod if lowered.kernels else _saved_and_loaded(executable.mod)

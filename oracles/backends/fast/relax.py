@@ -41,7 +41,8 @@ class FastRelax(Fast):
     def load(self) -> Any:
         source = self.backend.source(self.program)
         quick = partial(relax_loader.load, source.text, imported(self.ir) | source.arrays)
-        return attempt(self.paths & {"loader"}, quick, super().load)
+        has_kernels = "@T.prim_func" in source.text
+        return attempt(self.paths & (set() if has_kernels else {"loader"}), quick, super().load)
 
     def checked(self, step: Step, before: Any, instruments: Sequence[Any] = ()) -> Any:
         entry, usual = catalogue.entry_for(self.ir, step.name), super().checked

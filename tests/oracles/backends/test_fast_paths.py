@@ -291,3 +291,12 @@ def test_each_fast_path_is_used_unless_it_is_switched_off(request, build):
     assert (paths := used(ALL)) == {"quick-codegen", "no-llvm-opt", "no-asserts", *own}
     assert not any(path in used(ALL - {path}) for path in paths)
     assert not used(STOCK)
+
+
+def test_a_program_with_no_kernel_is_saved_and_loaded_as_the_stock_build_does(runner):
+    """TVM cannot load this constant."""
+    case = trial({}, outputs=("c0",), constants=[Constant("c0", np.ones((1, 0), "float32"))])
+    stock, fast = (
+        runner.builder(case.program, {}, paths).execute(PLAIN, [{}], None) for paths in (STOCK, ALL)
+    )
+    assert stock.failure and fast.failure.message == stock.failure.message

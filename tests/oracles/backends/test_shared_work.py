@@ -83,6 +83,7 @@ def test_a_call_is_lowered_once_and_each_constant_gets_its_own_kernel(monkeypatc
         ([(5, 2), (5,)], "float32", False),
         ([(5, 3), (5, 1)], "float32", False),
         ([(5, 3)], "float32", False),
+        ([(0, 3), (0,)], "float32", False),
         ([(5, 3), (5,)], "int32", False),
     ],
 )

@@ -19,7 +19,7 @@ from oracles.languages.trials import bench_for, judge
 from oracles.outcome import Failure
 from oracles.sandbox.installation import Installation
 from oracles.sandbox.runner import Runner
-from tests.support import PLUGINS, ROOT
+from tests.support import PLUGINS, ROOT, shipped
 from tests.torch_support import GRAMMAR, TORCH, models, node, trial
 
 pytestmark = pytest.mark.torch
@@ -147,3 +147,9 @@ def test_the_script_of_an_unwritten_truth_value_keeps_its_poison(runner):
     case = trial(runner, {"x0": np.float32([])}, node("v0", "all", "self=x0"))
     finding = Triage(runner).finding(case, Failure("wrong-result", "garbage", "run"))
     assert finding.trial.subject.guarded and script_fault(runner, finding) == ""
+
+
+def test_the_fast_build_checks_the_strides_of_an_empty_tensor_as_tvm_does(runner):
+    case = read_finding(shipped("torch-internal-error-aten-abs-a28cf2c7")).trial
+    fast = bench_for(runner, case).verdict(case.subject)
+    assert "strides" in fast.failure.message
