@@ -9,7 +9,7 @@ import numpy as np
 from fuzzer.text import one_line
 from fuzzer.triage.finding import Finding
 from fuzzer.triage.values import outputs_of
-from fuzzer.triage.wording import gist, listed, of_trait, on_types
+from fuzzer.triage.wording import as_argument, gist, listed, of_trait, on_types
 from generators.core import dtypes
 from generators.core.tensors import type_of
 from generators.core.triggers import VALUE_TRAITS
@@ -100,8 +100,11 @@ def _settings(finding: Finding) -> list[str]:
     if finding.culprit.name or not finding.reduced:
         return []
     subject = finding.trial.subject
-    steps = {"after": subject.passes[-1:], "under": (*subject.options, *subject.importer)}
-    return [f"{word} {listed([s.name for s in some])}" for word, some in steps.items() if some]
+    names = {
+        "after": [step.name for step in subject.passes[-1:]],
+        "under": [*(step.name for step in subject.options), *map(as_argument, subject.importer)],
+    }
+    return [f"{word} {listed(some)}" for word, some in names.items() if some]
 
 
 def _error(finding: Finding) -> str:

@@ -10,7 +10,9 @@ from typing import Any
 from fuzzer.triage.diagnosis import DEFAULT, Diagnosis
 from generators.core.tensors import type_of
 from oracles.catalogue.target_kinds import kind_of
-from oracles.config import Config
+from oracles.catalogue.tir_passes import analyser_in
+from oracles.catalogue.torch_options import OPTIONS
+from oracles.config import Config, Step
 from oracles.judging.bench import Trial
 from oracles.languages import LANGUAGES
 
@@ -73,14 +75,19 @@ def on_types(trial: Trial) -> str:
     return f"on {listed(types[:_TYPES_NAMED])}" if types else "on larger constants"
 
 
+def as_argument(option: Step) -> str:
+    """An importer's option, as a user writes it."""
+    return "{}={}".format(*OPTIONS[option.name]) if option.name in OPTIONS else str(option)
+
+
 def of_config(config: Config) -> str:
     """What was asked of TVM. Empty for its default build on the CPU."""
     parts = []
     for what, steps in {
-        "the pass{}": config.passes,
+        "the analyser{}" if analyser_in(config) else "the pass{}": config.passes,
         "the schedule primitive{}": [step.name for step in config.schedule],
         "the PassContext option{}": config.options,
-        "the importer's option{}": config.importer,
+        "the importer's option{}": list(map(as_argument, config.importer)),
     }.items():
         if steps:
             plural = "es" if "pass{" in what else "s"

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+import textwrap
+from difflib import unified_diff
 from functools import partial
 from urllib.parse import urlencode
 
@@ -16,6 +18,7 @@ from fuzzer.triage.values import Output, outputs_of, printed
 from fuzzer.triage.wording import listed, of_config, plain_message
 from generators.core.tensors import Array
 from oracles.catalogue.target_kinds import is_checkers_report
+from oracles.catalogue.tir_passes import analyser_in
 from oracles.config import WITNESS, Config
 from oracles.outcome import WRONG_VALUES
 
@@ -141,7 +144,14 @@ def _actual(finding: Finding) -> list[str]:
     failure, (failed, tried) = finding.failure, finding.failed_runs
     stage = "" if finding.kind in WRONG_VALUES else _STAGES.get(failure.stage, "")
     what = f"{'the program' if finding.kind in WRONG_VALUES else 'TVM'} {happens(finding)} {stage}"
-    words = f"With {_setting(finding.trial.subject)}, {_escaped(what.strip())}"
+    if analyser_in(finding.trial.subject) and finding.kind not in WRONG_VALUES:
+        # The script calls it as the kernel is parsed, which is no stage of a build.
+        stage, what = "", f"TVM {happens(finding)}"
+    setting = _setting(finding.trial.subject)
+    first = finding.language.prepared_by(finding.trial.program)
+    if first and failure.stage in ("build", "run", ""):
+        setting += f", after the {_code(first)} that it needs"
+    words = f"With {setting}, {_escaped(what.strip())}"
     if failure.stage == "pass" and failure.culprit and stage:
         words += f" {_code(failure.culprit)}"
     words += f". It failed in {failed} of {tried} runs." if failed < tried else "."
@@ -163,6 +173,13 @@ def _folded(summary: str, *parts: str) -> list[str]:
     return [f"<details>\n<summary>{summary}</summary>", *parts, "</details>"]
 
 
+def _changes(before: str, after: str) -> str:
+    """Every line of both, marked as in a diff."""
+    old, new = before.splitlines(), after.splitlines()
+    marked = list(unified_diff(old, new, n=len(old), lineterm=""))[3:]
+    return "\n".join(marked) or textwrap.indent(after, " ")
+
+
 def _case(finding: Finding, case: Case | None, label: str, brief: bool) -> list[str]:
     if not case:
         return []
@@ -173,8 +190,13 @@ def _case(finding: Finding, case: Case | None, label: str, brief: bool) -> list[
         words = f"**A realistic case** fails in the same way, {_escaped(case.change)}."
     else:
         words = f"**A realistic case** fails too, {_escaped(case.change)}{how}."
-    source = fenced(case.source, "python")
-    return [words, *(_folded(label, source) if case.source and not brief else [])]
+    if brief or not case.source:
+        return [words]
+    # The script of two spellings holds another program than the one that was located.
+    if case.message or finding.essence:
+        return [words, *_folded(label, fenced(case.source, "python"))]
+    changes = fenced(_changes(finding.script.module, case.source), "diff")
+    return [words, *_folded(f"{label}, against the script below", changes)]
 
 
 def _faulty_code(finding: Finding) -> list[str]:
@@ -185,7 +207,7 @@ def _faulty_code(finding: Finding) -> list[str]:
         return _folded("The IR at the pass", *parts)
     if 0 < len(diagnosis.code) <= 2 * _MAX_IR:
         label = f"{_escaped(diagnosis.code_label)}:"
-        return _folded("The IR at fault", label, fenced(diagnosis.code, "python"))
+        return _folded("The IR on the way", label, fenced(diagnosis.code, "python"))
     return []
 
 

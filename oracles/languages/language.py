@@ -156,6 +156,10 @@ class Language(ABC, Generic[P]):
         """What a user gets on the same target, who asks for nothing else."""
         return Config(config.ir, target=config.target, device=config.device, guarded=config.guarded)
 
+    def prepared_by(self, program: P) -> str:
+        """The pass that TVM asks for before it builds this program, if there is one."""
+        return ""
+
     def overlooked(self, runner: Runner, trial: Trial, failure: Failure) -> Failure | None:
         """That failure, on a TVM where a run does not make the check that showed it."""
         return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import tempfile
+import textwrap
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -15,6 +16,7 @@ from fuzzer.triage.locating import neighbours
 from fuzzer.triage.locating.neighbours import Neighbour
 from fuzzer.triage.locating.suspects import Evidence, ranked
 from fuzzer.triage.symptom import Symptom, keeps_wrong_dtype
+from fuzzer.triage.values import printed
 from generators.core.bounds import WouldTrap
 from generators.core.grammar import Run
 from generators.core.tensors import IllTyped
@@ -34,7 +36,7 @@ _NEIGHBOURS_TRIED, _NEIGHBOURS_WANTED, _EVERYDAY_TRIED, _PASSES_LEFT_OUT = 4, 2,
 # And this, in CPU-seconds, bounds them where a build is dear, as on a software GPU.
 _BUDGET_SECONDS = 6.0
 T = TypeVar("T")
-_MOST_SOURCE, _FRAMES_SHOWN = 3_000, 3
+_MOST_SOURCE, _MOST_SHOWN, _FRAMES_SHOWN = 3_000, 16, 3
 _Tried: TypeAlias = tuple[Neighbour, Verdict]
 
 
@@ -96,8 +98,16 @@ class _Locator:
                 expected = last_run(self.runner, trial).evaluation.outputs
                 arguments = self.runner, trial, expected, self.finding.failure, 1
                 source = self.finding.language.script(*arguments).module
+                source += self._other_inputs(trial, verdict)
         message = verdict.failure.message if verdict.failure else ""
         return Case(neighbour.change, source * (len(source) <= _MOST_SOURCE), message)
+
+    def _other_inputs(self, trial: Trial, verdict: Verdict) -> str:
+        """As comments. They may be all that differs, as when an input holds indices."""
+        ours, theirs = self.trial.inputs[-1], trial.inputs[verdict.index if verdict.failure else -1]
+        texts = {name: printed(name, x) for name, x in theirs.items() if x.size <= _MOST_SHOWN}
+        new = [x for name, x in texts.items() if name not in ours or x != printed(name, ours[name])]
+        return "".join(f"\n{textwrap.indent(text, '# ')}" for text in new)
 
     def exposure(self) -> str:
         plain = self.finding.language.default_build(self.trial.subject)
@@ -206,6 +216,7 @@ class _Locator:
         needed = "" if ignored else self.needed_pass(failing, traces)
         finding = self.finding
         own = list(finding.language.suspected(self.runner, trial, finding.failure, finding.culprit))
+        shown = next((one for one, _ in passing if neighbours.is_telling(trial, one[0])), None)
         evidence = Evidence(finding, trial.subject, self.tvm, failing, traces, ignored, needed, own)
         return Diagnosis(
             ranked(evidence),
@@ -213,7 +224,7 @@ class _Locator:
             bool(realistic) or (not larger and self.finding.looks_ordinary),
             ignored,
             self.case(*realistic) if realistic and self.differs(realistic[0].trial) else None,
-            self.case(*passing[0][0]) if passing else None,
+            self.case(*shown) if shown else None,
             # Tracing may itself change the error.
             (failing.error or self._native_stack(failing)) if self.fails_alike(verdict) else "",
             *self.code(failing),

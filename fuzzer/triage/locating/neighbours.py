@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
-from fuzzer.triage.wording import of_trait, on_types, settings_of
+from fuzzer.triage.wording import as_argument, listed, of_trait, on_types, settings_of
 from generators.core.bounds import WouldTrap
 from generators.core.grammar import Run
 from generators.core.tensors import IllTyped, Inputs
@@ -77,11 +77,19 @@ def smaller(trial: Trial, run: Run[Any]) -> Iterator[Neighbour]:
 
 def _change(trial: Trial, other: Trial) -> str:
     ours, theirs = trial.program.operators, other.program.operators
+    changes = [on_types(other)] * (on_types(other) != on_types(trial))
     if lost := [name for name in dict.fromkeys(ours) if name not in theirs]:
-        return f"without {' and '.join(lost)}"
-    if on_types(other) != on_types(trial):
-        return on_types(other)
-    return "with one call fewer" if len(theirs) < len(ours) else "with a part changed or taken away"
+        changes.insert(0, f"without {listed(lost)}")
+    elif len(theirs) < len(ours):
+        changes.insert(0, "with fewer calls")
+    return ", ".join(changes) or "with a part changed or taken away"
+
+
+def is_telling(trial: Trial, neighbour: Neighbour) -> bool:
+    """That a program passes with none of the calls that matter shows nothing."""
+    sites = language_of(trial).grammar.sites(trial.program)
+    needed = {site.operator for site in sites if not site.filler}
+    return not needed or not needed.isdisjoint(neighbour.trial.program.operators)
 
 
 def everyday(trial: Trial, run: Run[Any]) -> Iterator[Neighbour]:
@@ -102,7 +110,8 @@ def plainer_configs(trial: Trial) -> Iterable[Neighbour]:
     for field in ("schedule", "passes", "options", "importer"):
         if steps := getattr(subject, field):
             plainer = replace(subject, **{field: steps[:-1]})
-            return [Neighbour(f"without {steps[-1].name}", replace(trial, subject=plainer))]
+            name = as_argument(steps[-1]) if field == "importer" else steps[-1].name
+            return [Neighbour(f"without {name}", replace(trial, subject=plainer))]
     if subject.target != "llvm":
         plainer = replace(subject, target="llvm", device="", gpu_rules="")
         return [Neighbour("on the target llvm", replace(trial, subject=plainer))]

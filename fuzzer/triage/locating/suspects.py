@@ -124,6 +124,9 @@ def _passes(evidence: Evidence) -> Iterator[Weighed]:
             yield 75 if place and place.file.endswith("/") else 92, place, why
     for at, (name, why) in enumerate(evidence.suspected):
         yield 102 - 4 * at, evidence.place_of_pass(name), why
+    first = finding.language.prepared_by(finding.trial.program)
+    if first and finding.failure.stage in ("build", "run"):
+        yield 74, evidence.place_of_pass(first), f"{first} rewrites the program before the build"
     for name in trace.spoiled:
         why = f"{name} is the first pass after which the kernel means something else"
         yield 90 if evidence.has_own_steps else 97, evidence.place_of_pass(name), why

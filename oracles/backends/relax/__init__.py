@@ -1,5 +1,6 @@
 """Writes, builds and reads Relax."""
 
+from generators.graph.program import Program
 from oracles.backends.traits import Traits
 
 # Those that compile or link all of a program anew come less often.
@@ -13,9 +14,16 @@ _EXECUTORS = {
     "export_library": 0.1,
     "rpc": 0.06,
 }
+
+
+def prepared_by(program: Program) -> str:
+    return "LambdaLift" * any(call.region.kind in ("local", "closure") for call in program.calls)
+
+
 TRAITS = Traits(
     lambda _program: _EXECUTORS,
     with_level="relax.get_default_pipeline",
+    prepared_by=prepared_by,
     exposes_kernels=True,
     is_tvmscript=True,
     syntax="python",

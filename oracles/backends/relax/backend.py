@@ -34,6 +34,7 @@ from oracles.backends.common.targets import (
     target_lines,
     virtual_machine_lines,
 )
+from oracles.backends.relax import prepared_by
 from oracles.backends.relax.calls import keywords_of
 from oracles.backends.relax.cleanup import is_cleaned_by_any_rewriter, value_number
 from oracles.backends.relax.executors import executor_of
@@ -100,11 +101,10 @@ def recipe(program: Program, config: Config) -> Recipe:
     # Scheduled kernels have been fused already.
     elif config.level and not catalogue.is_scheduled(config):
         words.append(f"{versions.PIPELINE_KEYWORD}={versions.FUSING_PIPELINE}")
-    # TVM asks for this before it builds a local function.
-    nested = any(call.region.kind in ("local", "closure") for call in program.calls)
+    first = prepared_by(program)
     entries = [catalogue.entry_for(config.ir, step.name) for step in config.passes]
     build = [
-        *(["mod = relax.transform.LambdaLift()(mod)"] if nested else []),
+        *([f"mod = relax.transform.{first}()(mod)"] if first else []),
         *target_lines(config),
         *scheduling,
         *in_context(config, [f"executable = relax.build({', '.join(words)})"]),

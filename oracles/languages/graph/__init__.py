@@ -206,6 +206,9 @@ class GraphLanguage(Language[Program]):
         hides = upstream.may_hide_a_call(reduced, failure)
         return upstream.faulty_call(runner, reduced) if hides else None
 
+    def prepared_by(self, program: Program) -> str:
+        return self._traits.prepared_by(program)
+
     def overlooked(self, runner: Runner, trial: Trial, failure: Failure) -> Failure | None:
         """Only the newest release's inferred shapes are checked in every run."""
         is_inferred = (failure.kind, failure.stage) == ("invalid-ir", "construct")

@@ -1,6 +1,7 @@
 """Suspects, exposure and neighbours, from experiments on the real TVM."""
 
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from fuzzer.cli.main import main
 from fuzzer.store.finding import read_finding
 from fuzzer.store.store import Store
 from fuzzer.triage.locating.driver import located
+from fuzzer.triage.locating.neighbours import Neighbour, is_telling
 from fuzzer.triage.replay import FAILS, replay
 from fuzzer.triage.titles import title
 from fuzzer.triage.triage import Triage
@@ -211,3 +213,26 @@ def test_a_lambda_in_the_table_of_converters_is_a_converter(runner):
     case = torch_support.trial(runner, {"x0": floats(1)}, ones, options=("no_decomposition",))
     file, _ = places(located(runner, finding_of(runner, case)))[0]
     assert file == "exported_program_translator.py"
+
+
+def test_the_case_that_passes_is_shown_as_what_differs(runner):
+    report = report_markdown(anew(runner, "wrong-result-nn-layer_norm"))
+    diff = report.partition("```diff\n")[2].partition("```")[0].splitlines()
+    (gone,), (new,) = ([x for x in diff if x.startswith(mark)] for mark in "-+")
+    assert "=False" in gone and "=False" not in new and " class Module:" in diff
+
+
+def test_a_neighbour_shows_the_inputs_in_which_it_differs(faulty):
+    case = trial({"x0": np.float32([1, 2])}, call("v0", "erf", "x0"))
+    realistic = located(faulty, finding_of(faulty, case)).diagnosis.realistic
+    assert re.search(r"^# x0: float32\[\d+\] =", realistic.source, re.M)
+
+
+def test_a_neighbour_with_none_of_the_calls_that_matter_is_not_shown():
+    inputs = {"x0": np.float32([1, 2])}
+    case = trial(inputs, call("v0", "erf", "x0"), call("v1", "sinh", "v0"))
+    telling = {
+        op: is_telling(case, Neighbour("", trial(inputs, call("v0", op, "x0"))))
+        for op in ("erf", "negative")
+    }
+    assert telling == {"erf": True, "negative": False}

@@ -5,6 +5,7 @@ import json
 from dataclasses import replace
 
 import numpy as np
+import pytest
 from markdown_it import MarkdownIt
 
 from fuzzer.cli.main import main
@@ -13,11 +14,13 @@ from fuzzer.store.finding import read_finding
 from fuzzer.triage.scripts import repro_script
 from fuzzer.triage.titles import title
 from fuzzer.triage.values import Output, printed
+from fuzzer.triage.wording import of_config
 from fuzzer.triage.writeup import report_markdown
 from generators.core.bounds import Bounded
 from generators.core.membership import between
 from generators.core.tensors import TensorType
 from generators.graph import opaque
+from oracles.catalogue.torch_options import UNDECOMPOSED
 from oracles.config import Config, Step
 from oracles.languages.graph.pass_view import view_pass
 from oracles.outcome import POISON, RUN_CHANGED, Failure
@@ -175,3 +178,20 @@ def test_an_aborts_last_words_stand_before_its_stack():
     assert f"{said}\n\nStack" in report_markdown(
         replace(swapped(), failure=failure, measured=traced)
     )
+
+
+@pytest.mark.parametrize(
+    ("prefix", "said", "unsaid"),
+    [
+        ("tir-internal-error-indexmap-inverse", "With the analyser IndexMap", "while it builds"),
+        ("internal-error-local-function", "after the `LambdaLift` that it needs", "With the pass"),
+    ],
+)
+def test_a_report_says_what_the_script_asks_of_tvm(prefix, said, unsaid):
+    actual = report_markdown(read_finding(shipped(prefix))).split("\n### ")[2]
+    assert said in actual and unsaid not in actual
+
+
+def test_an_importers_option_is_named_as_its_argument():
+    config = Config("torch", importer=(Step(UNDECOMPOSED),))
+    assert of_config(config) == "the importer's option run_ep_decomposition=False"
