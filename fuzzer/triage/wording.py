@@ -37,6 +37,7 @@ _TRAITS = {
     "zero": "a zero",
     "old opset": "an old opset",
     "extra output": "a second output",
+    "a division in the dividend": "a quotient or remainder in the dividend",
     "int": "integers",
     "uint": "unsigned integers",
     "signed": "integers",

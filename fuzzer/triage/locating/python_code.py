@@ -78,6 +78,9 @@ def _is_under_a_handler(function: Function) -> bool:
 def _in_an_importer(finding: Finding, function: Function, operators: str) -> tuple[float, str]:
     if _is_under_a_handler(function):
         what = "it imports" if function.is_handler else "the importer calls it for"
+        # As the converter of a node in a subgraph does.
+        is_inner = function.is_handler and any(x.is_handler for x in _chain(function.caller))
+        what += " a part of" * (is_inner and not _is_named_after(function, [operators]))
         return 72 if finding.failure.stage == IMPORT else 62, f"{what} {operators}"
     if not function.caller and ALIASED in finding.identity.keys:
         return 100, "it gives each converter values, and a write in place needs shared memory"

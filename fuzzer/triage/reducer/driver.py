@@ -91,6 +91,9 @@ class Reducer:
         # Garbage and poison can come to the same, as a truth value or as an error.
         if any(array.size == 0 for array in self.best.inputs[-1].values()):
             return
+        # Whether a stray access kills the process depends on what lies beside the tensor.
+        if self._symptom == Symptom("crash", "", "run") and "SIGFPE" not in self.failure.message:
+            return
         bare = configs.unguarded(self.best)
         with self.runner.fresh():
             failure = judge(self.runner, replace(bare, inputs=bare.inputs * self.repeats)).failure

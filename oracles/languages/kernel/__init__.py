@@ -164,7 +164,11 @@ class KernelLanguage(Language[Kernel]):
             if failure and name != failure.culprit and name in names:
                 at = names.index(name)
             if name and at and (texts := bench.texts(config, at)):
-                return PassView(name, texts[0], "".join(texts[1:]))
+                # What is blamed may be one step of a schedule, or only lead up to this pass.
+                shown = names[at] if at < len(names) else failure and failure.culprit
+                if shown == tir_passes.SCHEDULE:
+                    shown = ", ".join(step.name for step in config.schedule)
+                return PassView(shown or name, texts[0], "".join(texts[1:]))
         return None
 
     def bounds(self, trial: Trial) -> Sequence[Bounded] | None:

@@ -33,7 +33,7 @@ from oracles.languages import LANGUAGES
 from oracles.languages.trials import bench_for, judge
 from oracles.sandbox.installation import Installation, SetupError
 from oracles.sandbox.runner import Runner
-from tests.support import PLUGINS, ROOT, campaign, examples, fuzzer, profile_of
+from tests.support import PLUGINS, ROOT, campaign, examples, fuzzer, profile_of, shipped
 
 TIR = LANGUAGES["tir"]
 PLAIN = Config("tir", level=0, guarded=True)
@@ -253,3 +253,15 @@ def test_a_buffer_that_a_pass_has_left_with_too_few_strides_is_not_judged():
     buffer, memory = Buffer("B", (const(2), const(2)), "int32"), Memory(16)
     with pytest.raises(Unjudgeable):
         Window(buffer, memory, memory.cells("int32"), (2, 2), (1,), 0).place((0, 0), strict=False)
+
+
+def test_a_stray_access_keeps_its_guard_though_it_crashes_without_one_too(runner):
+    trial = read_finding(shipped("tir-crash-cache_read-fe71f730")).trial
+    assert found(runner, TIR.guarded(trial)).trial.subject.guarded
+
+
+def test_the_ir_before_a_schedule_is_not_called_the_input_of_its_last_step(runner):
+    finding = read_finding(shipped("tir-crash-cache_read-fe71f730"))
+    steps = [step.name for step in finding.trial.subject.schedule]
+    assert len(steps) > 1
+    assert TIR.view_pass(runner, finding.trial, steps[-1]).name == ", ".join(steps)
