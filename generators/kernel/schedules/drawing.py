@@ -27,6 +27,7 @@ _RECKLESS = 0.12
 _FACTORS = (2, 2, 3, 3, 4, 4, 5, 7, 8, 16, 1)
 _ATTEMPTS = 30
 _REPLAYED = 0.25
+_LINE_BUFFERED = 0.15
 
 
 class _NothingSuits(Exception):
@@ -331,8 +332,11 @@ class Drawer:
                 yield from self._any(self.names)
             yield from self._bindings()
             return
+        sliding = [block for block in self.look().blocks if block.windows]
+        if sliding and self.choose.chance(_LINE_BUFFERED):
+            yield from self._line_buffer(self.choose.choice(sliding))
         # The phases of a written schedule: tile, place the neighbours, and mark the loops.
-        if self.choose.chance(0.35):
+        elif self.choose.chance(0.35):
             yield from self._tiling()
             for _ in range(self.choose.integer(0, 2)):
                 yield from self._followed(_STAGING)
@@ -383,6 +387,23 @@ class Drawer:
             levels.sort(key=lambda x: 1 if x.reduces else 2 * x.name.endswith("_1"))
         if tuple(levels) != block.loops:
             yield self._move("reorder", block, {"loops": tuple(loop.name for loop in levels)})
+
+    def _line_buffer(self, block: Block) -> Iterator[Move]:
+        """Keep only what a window still needs. Single steps never come to this by chance."""
+        index, axis = self.choose.choice(block.windows)
+        if len(block.loops) != block.iterators:
+            return
+        site = _Site(self.choose, self.look(), block, self.te)
+        yield self._move("cache_read", block, {"index": index, "scope": "global"})
+        if self.choose.chance(0.6):
+            factors = (None, site.factor((loop := block.loops[axis]).extent))
+            yield self._move("split", block, {"loop": loop.name, "factors": factors})
+        (reader,) = self.look().named([block.label])
+        around = self.choose.choice(reader.loops[axis : axis + 2])
+        for cache in self.look().named(set(reader.producers) - set(block.producers)):
+            at = {"at": reader.label, "loop": around.name, "keep_unit_loops": False}
+            yield self._move("compute_at", cache, at)
+            yield self._move("rolling_buffer", cache, {})
 
     def _bindings(self) -> Iterator[Move]:
         """Bind each outermost nest to a grid of GPU threads."""

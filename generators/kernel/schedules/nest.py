@@ -54,6 +54,8 @@ class Block:
     paddable: tuple[int, ...] = ()
     # What it stores: "copy" of an element, "sum" of two, a reduction's "update" with no init.
     form: str = ""
+    # Where a window slides over what it reads: the places of that read and of the iterator.
+    windows: tuple[tuple[int, int], ...] = ()
 
     @property
     def work(self) -> int:

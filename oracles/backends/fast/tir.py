@@ -213,9 +213,8 @@ class Builds:
         except DoesNotApply:
             return None
         except Exception as error:
-            if kernels.is_tvms(error):
-                return None
-            raise
+            kernels.raise_unless_refusal(error)
+            return None
 
     def execute(self, config: Config, input_sets: Sequence[Inputs]) -> Outcome:
         outputs: list[list[Array]] = []

@@ -23,7 +23,7 @@ from oracles.backends.tir.state import DoesNotApply, State
 from oracles.backends.tir.tensor_expression import LEGALIZE, TensorExpression
 from oracles.backends.tir.tensor_ir import TensorIR
 from oracles.config import Config, Step
-from oracles.outcome import INVALID, Unsupported
+from oracles.outcome import INVALID, Failed, Unsupported
 
 _FUSING = ("AnnotateTIROpPattern", "FoldConstant", "FuseOps", "FuseTIR")
 
@@ -57,6 +57,14 @@ def lowered(program: Program, level: int | None, te: bool) -> dict[str, Any]:
 def is_tvms(error: Exception) -> bool:
     """Whether TVM raised it. What our own code raises is passed on, to be mended."""
     return failure_of(error, "build", "").kind != INVALID
+
+
+def raise_unless_refusal(error: Exception) -> None:
+    """Many a step is refused by a bare check. But to mix two index types is never meant."""
+    if not is_tvms(error):
+        raise error
+    if "mismatched types" in str(error):
+        raise Failed(failure_of(error, "build", ""))
 
 
 def _start(kernel: Any, te: bool) -> State | None:
@@ -168,6 +176,5 @@ def nest_after(program: Program, config: Config, kernel: str, te: bool) -> Nest 
     except DoesNotApply:
         return None
     except Exception as error:
-        if is_tvms(error):
-            return None
-        raise
+        raise_unless_refusal(error)
+        return None

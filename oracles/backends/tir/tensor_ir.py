@@ -104,6 +104,17 @@ def _form(block: Any) -> str:
     return "sum" * is_sum
 
 
+def _windows(block: Any) -> Iterator[tuple[int, int]]:
+    """An index that holds both kinds of iterator, as those of a convolution or a pool do."""
+    undefined = getattr(tvm, versions.TIR).analysis.undefined_vars
+    reduces = [int(x.iter_type) == REDUCING_ITERATOR for x in block.iter_vars]
+    for index, read in enumerate(block.reads if any(reduces) else ()):
+        for used in (undefined(dim.min) for dim in read.region):
+            places = [at for at, x in enumerate(block.iter_vars) if any(map(x.var.same_as, used))]
+            if any(reduces[at] for at in places):
+                yield from ((index, at) for at in places if not reduces[at])
+
+
 def _replay(as_json: bool) -> str:
     package = f"tvm.{versions.SCHEDULING}"
     again = f"trace, sch = sch.trace, {package}.Schedule(kernel)"
@@ -257,6 +268,7 @@ class TensorIR(State):
                 "if_then_else" in str(getattr(getattr(value, "op", None), "name", "")),
                 paddable=paddable_axes(block),
                 form=_form(block),
+                windows=tuple(_windows(block)),
             )
 
         return Nest(tuple(map(block_of, self.blocks())))

@@ -12,15 +12,28 @@ from generators.core.strategies import drawer
 from generators.core.tensors import IllTyped
 from generators.graph.evaluate import evaluate
 from generators.graph.grammar import GraphGrammar
+from generators.kernel import ir, shrink
 from generators.kernel.drawing.kernels import OPERATORS
 from generators.kernel.grammar import is_worth_running
-from generators.kernel.ir import Kernel
+from generators.kernel.ir import Buffer, Expr, Kernel
 from oracles.languages.kernel.bench import SERVICE
 from oracles.outcome import Failed
 from oracles.sandbox.runner import Runner
 
 _GRAPHS = GraphGrammar("relax")
 _MOST_CALLS, _MOST_ELEMENTS = 3, 48
+# Relax's indices are int64, and those of most written kernels int32.
+_INT32_SHARE = 0.4
+
+
+def with_int32_indices(kernel: Kernel) -> Kernel:
+    nodes = list(ir.walk(kernel))
+    holds_int64 = any(isinstance(x, Buffer) and x.dtype == "int64" for x in nodes)
+    numbers = (
+        x.value for x in nodes if isinstance(x, Expr) and (x.op, x.dtype) == ("const", "int64")
+    )
+    fits = not holds_int64 and all(abs(number) < 2**31 for number in numbers)
+    return shrink.retyped(kernel, "int64", "int32") if fits else kernel
 
 
 class Lowered:
@@ -58,6 +71,7 @@ class Lowered:
                 graph, own.chance(0.6)
             )
             for kernel in own.sample(kernels, len(kernels)):
+                kernel = with_int32_indices(kernel) if own.chance(_INT32_SHARE) else kernel
                 if self._is_permitted(kernel) and is_worth_running(kernel):
                     return kernel
         return None

@@ -240,3 +240,17 @@ def test_a_sound_step_is_accepted_and_right(runner, steps):
     case = matmul(4, 8, *steps)
     assert runner.tvm.nest_after(case.program, case.subject, "matmul", False)
     assert judge(runner, case).is_right
+
+
+def test_a_step_that_mixes_index_types_is_kept_and_is_a_finding(runner):
+    """A line buffer suits this kernel, and `rolling_buffer` knows only int32."""
+    inputs = {"x0": np.ones((1, 1, 12), "float32"), "x1": np.ones((1, 1, 3), "float32")}
+    made = trial(inputs, call("v0", "nn.conv1d", "x0", "x1"))
+    bench, scope = (
+        GraphBench(runner, made.program, made.inputs),
+        Scope(runner.build, targets=("llvm",)),
+    )
+    choosers = (Chooser(random.Random(seed).randint) for seed in range(8))
+    subjects = (pair[1] for choose in choosers for pair in ORACLE.propose(scope, bench, choose))
+    rolled = next(x for x in subjects if x.schedule and x.schedule[-1].name == "rolling_buffer")
+    assert "mismatched types" in bench.verdict(rolled).failure.message

@@ -1,4 +1,5 @@
 import json
+import random
 import subprocess
 import sys
 from argparse import ArgumentParser
@@ -16,6 +17,7 @@ from fuzzer.triage.locating.driver import located
 from fuzzer.triage.replay import FAILS, rerun
 from fuzzer.triage.script_check import script_fault
 from fuzzer.triage.triage import Triage
+from generators.core.choices import Chooser
 from generators.core.dtypes import STANDARD
 from generators.core.profile import Profile
 from generators.graph import opaque
@@ -27,13 +29,19 @@ from generators.kernel.memory import Memory, Window
 from generators.kernel.scalars import Unjudgeable
 from oracles.catalogue.analysers import ANALYSERS
 from oracles.catalogue.tir_passes import LEFT_OUT, PASSES
+from oracles.checks.oracle import Scope
 from oracles.config import WITNESS, Config, Step
 from oracles.judging.bench import Trial
 from oracles.languages import LANGUAGES
+from oracles.languages.kernel.bench import SERVICE, KernelBench
+from oracles.languages.kernel.lowered import with_int32_indices
+from oracles.languages.kernel.oracles import ORACLES
 from oracles.languages.trials import bench_for, judge
 from oracles.sandbox.installation import Installation, SetupError
 from oracles.sandbox.runner import Runner
 from tests.support import PLUGINS, ROOT, campaign, examples, fuzzer, profile_of, shipped
+from tests.support import call as graph_call
+from tests.support import trial as graph_trial
 
 TIR = LANGUAGES["tir"]
 PLAIN = Config("tir", level=0, guarded=True)
@@ -265,3 +273,14 @@ def test_the_ir_before_a_schedule_is_not_called_the_input_of_its_last_step(runne
     steps = [step.name for step in finding.trial.subject.schedule]
     assert len(steps) > 1
     assert TIR.view_pass(runner, finding.trial, steps[-1]).name == ", ".join(steps)
+
+
+def test_a_lowered_window_with_int32_indices_takes_a_line_buffer(runner):
+    pool = graph_call("v0", "nn.avg_pool1d", "x0", pool_size=(3,))
+    graph = graph_trial({"x0": np.ones((1, 1, 8), "float32")}, pool).program
+    kernel = with_int32_indices(runner.service(SERVICE).lowered_from(graph, False)[0])
+    bench = KernelBench(runner, kernel, [])
+    for seed in range(12):
+        choose = Chooser(random.Random(seed).randint)
+        list(ORACLES["schedule"].propose(Scope(runner.build, ir="tir"), bench, choose))
+    assert bench.steps["rolling_buffer", "accepted"]
