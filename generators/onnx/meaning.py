@@ -44,6 +44,8 @@ _COMPARING = _set(
     "Min Max ReduceMax ReduceMin ArgMax ArgMin Hardmax TopK Unique MaxPool GlobalMaxPool Clip Relu"
     " Sign Shrink ThresholdedRelu HardSigmoid NonMaxSuppression DynamicQuantizeLinear"
 )
+# A NaN changes what these give for the other elements too.
+_RANKING = _set("Hardmax TopK Unique NonMaxSuppression DynamicQuantizeLinear")
 _SCATTERS = _set("Scatter ScatterElements ScatterND")
 # ONNX's reference evaluator gets these wrong before that opset, or at all. The witness has its own.
 _MENDED = {
@@ -123,7 +125,9 @@ def _why_undefined(node: Node, args: Sequence[Bounded | None]) -> str | None:
         return None if fits.all() else "a number does not fit the integer type"
     if op in _COMPARING or node.attrs.get("reduction") in ("max", "min"):
         floats = (each for each in args if each and is_float(each.dtype))
-        if any((np.isnan(each.value) & ~each.unknown).any() for each in floats):
+        # Elsewhere an element that is not known only spreads to the results that it reaches.
+        nans = (np.isnan(x.value) & (~x.unknown | (op in _RANKING)) for x in floats)
+        if any(mask.any() for mask in nans):
             return "NaN has no place in an order"
     if op == "TopK" and not node.attrs.get("sorted", 1):
         return "its order is open"

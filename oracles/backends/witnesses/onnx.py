@@ -20,6 +20,7 @@ from generators.core.tensors import Array, IllTyped, Inputs, TensorType, array_o
 from generators.model import edits, spread
 from generators.model.program import Model, Node
 from generators.model.spread import Compute
+from generators.model.turning import with_wide_operands_unknown
 from generators.onnx import meaning
 from generators.onnx.proto import to_proto
 from oracles.backends.witnesses.onnx_runtimes import (
@@ -145,6 +146,7 @@ class _Witnesses:
     def results(self, node: Node, values: Mapping[str, Bounded]) -> Sequence[Bounded]:
         if node.op == "If":
             return self._branch(node, values)
+        values = with_wide_operands_unknown(node, values)
         args = [values.get(arg) for arg in node.args]
         meaning.check_defined(node, args)
         nodes = node.bodies[_GROUP].nodes if _GROUP in node.bodies else (node,)

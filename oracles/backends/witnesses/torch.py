@@ -23,6 +23,7 @@ from generators.model.edits import operands
 from generators.model.inputs import leaf_values
 from generators.model.program import INPUT, Model, Node
 from generators.model.spread import Rounding, bounded
+from generators.model.turning import with_wide_operands_unknown
 from generators.torch.operators import RULES
 from generators.torch.rule import INTEGERS, PLACES, REJECTED
 from generators.torch.source import call_source
@@ -143,7 +144,7 @@ def _with_rounded_coordinates(result: Bounded, image: Bounded) -> Bounded:
 def _bounds(node: Node, code: CodeType, values: Mapping[str, Bounded]) -> list[Bounded]:
     rule = RULES[node.op]
     rounding = Rounding.NONE if rule.exact else Rounding.ONCE if rule.view else Rounding.FORMULA
-    results = bounded(partial(_compute, code), values, rounding)
+    results = bounded(partial(_compute, code), with_wide_operands_unknown(node, values), rounding)
     if "upsample" in node.op or "grid_sampler" in node.op:
         results[0] = _with_rounded_coordinates(results[0], values[node.args[0]])
     if not rule.exact and results[0].dtype in INTEGERS:
