@@ -84,6 +84,12 @@ def conditions(finding: Finding) -> list[str]:
     return sorted(strong or list(found)[:1], key=found.__getitem__)
 
 
+def _blame(finding: Finding) -> str:
+    parts = (part.split(" ") for part in finding.blame.split(" + "))
+    named = (" ".join(map(finding.language.name_in_script, words)) for words in parts)
+    return " + ".join(dict.fromkeys(named))
+
+
 def _operators(finding: Finding) -> list[str]:
     """Those that the blame does not name."""
     trial = finding.essence or finding.trial
@@ -91,8 +97,8 @@ def _operators(finding: Finding) -> list[str]:
     needed = [site for site in sites if not site.filler]
     # Of the fillers, only a lone one with nothing else to say is worth its name.
     shown = needed or ([] if conditions(finding) else sites)
-    names = dict.fromkeys(site.operator for site in shown)
-    return [name for name in names if name not in finding.blame.split()][:_OPERATORS_NAMED]
+    names = dict.fromkeys(finding.language.name_in_script(site.operator) for site in shown)
+    return [name for name in names if name not in _blame(finding).split()][:_OPERATORS_NAMED]
 
 
 def _settings(finding: Finding) -> list[str]:
@@ -120,7 +126,7 @@ def _error(finding: Finding) -> str:
 def title(finding: Finding) -> str:
     operators, ignored = _operators(finding), finding.diagnosis.ignored
     error = _error(finding)
-    words = [finding.blame, "sometimes" * finding.is_flaky]
+    words = [_blame(finding), "sometimes" * finding.is_flaky]
     if ignored:
         words += [f"ignores {listed(list(ignored))}", f"of {listed(operators)}" * bool(operators)]
     else:

@@ -20,6 +20,11 @@ DIVISIONS = ("floordiv", "floormod", "div", "mod")
 WRITE = "arithmetic"
 # Operators that nearly every kernel has, and that so tell nothing of one.
 PLAIN = frozenset(("const", "var", "load", "add", "sub", "mul", "and", "or", "not", *COMPARISONS))
+# TVM does not mark these `TVectorizable`, so it promises no vector form.
+SCALAR_ONLY = frozenset(
+    {"log1p", "rsqrt", "erf", "nearbyint", "fmod", "clz"}
+    | {"asin", "acos", "atan", "asinh", "acosh", "atanh"}
+)
 PIPELINE = "software_pipeline_stage"
 # The construct that each annotation belongs to.
 ANNOTATIONS = {

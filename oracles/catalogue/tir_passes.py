@@ -224,6 +224,10 @@ def misuse(kernel: Kernel, config: Config) -> str | None:
         dict(step.args).get("value") not in OPTIONS.get(step.name, ()) for step in config.options
     ):
         return "it sets an option that is not known"
+    if any(
+        isinstance(x, ir.Expr) and x.lanes > 1 and x.op in ir.SCALAR_ONLY for x in ir.walk(kernel)
+    ):
+        return "it gives a vector to an intrinsic that has no vector form"
     if config.schedule and (added(config) or not is_regular(kernel)):
         return "it schedules a kernel that schedules are not documented for"
     others = config.disabled or config.executor or config.rewrites or config.importer

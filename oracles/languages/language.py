@@ -156,6 +156,9 @@ class Language(ABC, Generic[P]):
         """What a user gets on the same target, who asks for nothing else."""
         return Config(config.ir, target=config.target, device=config.device, guarded=config.guarded)
 
+    def name_in_script(self, operator: str) -> str:
+        return operator
+
     def prepared_by(self, program: P) -> str:
         """The pass that TVM asks for before it builds this program, if there is one."""
         return ""

@@ -35,7 +35,7 @@ def _widened(x: Expr, lane: Expr, ramp: Expr) -> Expr:
     if x == lane:
         return ramp
     fixed = x.args[:-1] if x.op == "load" else x.args[:1] if x.op == "if_then_else" else ()
-    if x.op == "let" or lane.value in ir.used_names(fixed):
+    if x.op == "let" or x.op in ir.SCALAR_ONLY or lane.value in ir.used_names(fixed):
         raise Unsafe
     return x._replace(args=(*fixed, *map(wide, x.args[len(fixed) :])), lanes=ramp.lanes)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -205,6 +206,12 @@ class GraphLanguage(Language[Program]):
             return found
         hides = upstream.may_hide_a_call(reduced, failure)
         return upstream.faulty_call(runner, reduced) if hides else None
+
+    def name_in_script(self, operator: str) -> str:
+        """Relax has some of Relay's operators under other names."""
+        entry = OPERATORS.get(operator) if self._traits.is_tvmscript else None
+        spelled = entry and isinstance(entry.relax, str) and re.match(r"R\.([\w.]+)\(", entry.relax)
+        return spelled[1] if spelled else operator
 
     def prepared_by(self, program: Program) -> str:
         return self._traits.prepared_by(program)

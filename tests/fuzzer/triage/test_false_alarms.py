@@ -32,3 +32,8 @@ def test_a_sort_beside_a_bound_kernel_gets_threads_too(relay_runner):
     """Older releases make its kernel, with transposes, only as they dispatch it."""
     recorded = read_finding(ROOT / "tests" / "data" / "sort_beside_a_bound_kernel.json")
     assert judge(relay_runner, recorded.trial, stock=True).failure is None
+
+
+def test_an_intrinsic_with_no_vector_form_is_not_judged_on_a_vector(runner):
+    result = replay(runner, read_finding(ROOT / "tests" / "data" / "erf_of_a_vector.json"))
+    assert (result.state, "no vector form" in result.why) == (UNKNOWN, True)

@@ -195,3 +195,10 @@ def test_a_report_says_what_the_script_asks_of_tvm(prefix, said, unsaid):
 def test_an_importers_option_is_named_as_its_argument():
     config = Config("torch", importer=(Step(UNDECOMPOSED),))
     assert of_config(config) == "the importer's option run_ep_decomposition=False"
+
+
+def test_a_title_names_an_operator_as_the_script_does():
+    inputs = {"x0": np.ones((2, 2), "float32")}
+    case = trial(inputs, call("v0", "nn.dense", "x0", "x0"), call("v1", "linear", "v0", "x0"))
+    finding = replace(swapped(), trial=case, blame="nn.dense + linear")
+    assert title(finding).startswith("linear gives") and "dense" not in title(finding)
