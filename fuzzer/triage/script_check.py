@@ -11,7 +11,8 @@ from oracles.outcome import Failed
 from oracles.sandbox.runner import Runner
 
 _SECONDS = 120.0
-# What stray memory holds differs from process to process.
+# What stray memory holds differs from process to process. The first try is a fork, which is quick.
+# The others start and end as a user's do: a damaged heap may show only as Python shuts down.
 _TRIES = 3
 _MOST_SHOWN = 300
 
@@ -27,11 +28,11 @@ def script_fault(runner: Runner, finding: Finding) -> str:
         repro_script(finding, whole=True),
         failure.stage if failure.kind == "hang" else None,
     )
-    for _ in range(_TRIES):
+    for attempt in range(_TRIES):
         # The sandbox counts CPU time, of which two threads use twice as much.
         with runner.fresh(), runner.waiting(3 * _SECONDS):
             try:
-                seen = runner.tvm.run_script(text, _SECONDS, hangs_in)
+                seen = runner.tvm.run_script(text, _SECONDS, hangs_in, attempt > 0)
             except Failed as error:
                 return f"it could not be run: {error.failure.message}"
         passed = seen.startswith("[passed]")

@@ -87,7 +87,9 @@ class Tvm(Protocol):
         failure: Failure,
         repeats: int,
     ) -> Script: ...
-    def run_script(self, text: str, seconds: float, hangs_in: str | None) -> str: ...
+    def run_script(
+        self, text: str, seconds: float, hangs_in: str | None, in_new_interpreter: bool = False
+    ) -> str: ...
 
     def interpreted(
         self, attrs: Attrs, operands: Sequence[Bounded]

@@ -28,11 +28,11 @@ del sys.modules["torch"]
 runpy.run_path(sys.argv[0], run_name="__main__")"""
 
 
-def _become(script: Path, log: Path) -> NoReturn:
+def _become(script: Path, log: Path, in_new_interpreter: bool) -> NoReturn:
     try:
         os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), sys.stderr.fileno())
-        if plugin.path:
-            # The script loads the plugin itself, and TVM refuses to register anything twice.
+        # The script loads the plugin itself, and TVM refuses to register anything twice.
+        if in_new_interpreter or plugin.path:
             os.execv(sys.executable, [sys.executable, "-c", _START, str(script)])
         sys.argv = [str(script)]
         runpy.run_path(str(script), run_name="__main__")
@@ -43,13 +43,13 @@ def _become(script: Path, log: Path) -> NoReturn:
         os._exit(1)
 
 
-def run(text: str, seconds: float, hangs_in: str | None) -> str:
+def run(text: str, seconds: float, hangs_in: str | None, in_new_interpreter: bool = False) -> str:
     """Its `ending`. It is stopped after `seconds`, or soon after it enters the stage `hangs_in`."""
     with tempfile.TemporaryDirectory() as folder:
         (script := Path(folder, _NAME)).write_text(text, encoding="utf-8")
         (log := Path(folder, "errors")).touch()
         if not (pid := os.fork()):
-            _become(script, log)
+            _become(script, log, in_new_interpreter)
         deadline, status = time.monotonic() + seconds, None
         while status is None and time.monotonic() < deadline:
             time.sleep(0.01)

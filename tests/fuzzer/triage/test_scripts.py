@@ -11,8 +11,10 @@ import pytest
 from fuzzer.reports.exporting import pytest_source
 from fuzzer.triage.script_check import script_fault
 from fuzzer.triage.triage import Triage
+from oracles.backends.common.endings import STAGE
 from oracles.config import Config, Step
 from oracles.languages.trials import judge
+from oracles.outcome import Failure
 from oracles.sandbox.installation import Installation
 from oracles.sandbox.runner import Runner
 from tests.fuzzer.reports.test_export import outcomes
@@ -147,3 +149,11 @@ def test_a_bug_whose_script_is_broken_is_stored_and_the_fault_counted(tmp_path):
     assert "does not show the bug" in (folder / "report.md").read_text()
     logs = "".join(path.read_text() for path in tmp_path.rglob("*.log"))
     assert re.search("invalid: the script of .*not in a script", logs)
+
+
+def test_a_script_that_dies_only_as_python_shuts_down_shows_its_crash(runner):
+    finding = swapped()
+    at_exit = f"import atexit, os\natexit.register(os.abort)\nprint('{STAGE}run', file=sys.stderr)"
+    script = replace(finding.script, imports="import sys", preamble="", module="", body=at_exit)
+    crash = Failure("crash", "the process died of SIGABRT", "run")
+    assert script_fault(runner, replace(finding, script=script, failure=crash)) == ""
