@@ -88,6 +88,7 @@ def _expected(finding: Finding) -> list[str]:
     # A gradient is not what the program gives by itself.
     apart &= trial.oracle != "gradient"
     plain = _setting(trial.baseline) if apart else ""
+    plain += " on the target llvm" * (trial.baseline.target == "llvm" != trial.subject.target)
     alike = f", as it does with {plain}{' alone' * (plain in _setting(trial.subject))}" * apart
     source = f"The program is valid, and should give this result{alike}."
     if finding.kind == "data-race":

@@ -202,3 +202,9 @@ def test_a_title_names_an_operator_as_the_script_does():
     case = trial(inputs, call("v0", "nn.dense", "x0", "x0"), call("v1", "linear", "v0", "x0"))
     finding = replace(swapped(), trial=case, blame="nn.dense + linear")
     assert title(finding).startswith("linear gives") and "dense" not in title(finding)
+
+
+def test_the_side_that_is_right_is_said_to_be_on_another_target():
+    sides = {"baseline": Config(level=0), "subject": Config(level=0, target="opencl")}
+    finding = replace(swapped(), trial=replace(swapped().trial, **sides))
+    assert "as it does with opt_level=0 on the target llvm." in report_markdown(finding)
