@@ -157,7 +157,7 @@ def run_with(config, op, *numbers):
         ("floor_mod", [-1e10, 3], 2, [0, -1]),
         ("mod", [-1e10, 3], -1, [0, 2]),
         ("floor_mod", [1e10, 0.75], 0.25, [0, 0.251]),
-        ("floor_mod", [1, 0.1], 0.099999987, [0]),
+        ("floor_mod", [1, 0.3], 0.099999964, [0]),
         ("mod", [1, 0], math.nan, [0, 1]),
         ("round", [2.5], 2, [3]),
         ("tanh", [1e-9], 1e-9, [0]),
@@ -261,3 +261,8 @@ def test_minus_infinity_to_the_power_of_a_half_is_infinity(shape):
     with np.errstate(all="ignore"):
         result = OPERATORS["power"].meaning(Bounded.of(x), Bounded.of(y))
     assert result.exact and (result.value == np.inf).all()
+
+
+def test_a_floor_mod_whose_quotient_rounds_onto_a_step_may_fall_on_either_side():
+    result = run("floor_mod", of([1]), of([0.1]))
+    assert admits(result, 0.099999987) and admits(result, 0)

@@ -100,8 +100,15 @@ def _remainder(function: Callable[..., Any], x: Bounded, y: Bounded) -> Bounded:
 
 
 def _floor_mod(x: Bounded, y: Bounded) -> Bounded:
+    result = _remainder(np.mod, x, y)
+    if not dtypes.is_float(x.dtype):
+        return result
+    # TOPI documents it by the quotient, whose rounding decides on which side of a step it falls.
+    # One that is too large to have a fraction is no such case: there the formula loses everything.
+    quotient = arithmetic.divide(x, y)
+    at_a_step = (_floor_divide(x, y).radius != 0) & (quotient.radius < 0.5)
     # By an infinity, Python gives the dividend or the infinity, and the documented formula NaN.
-    return _remainder(np.mod, x, y).unknown_where(np.isinf(y.value))
+    return result.unknown_where(at_a_step | np.isinf(y.value))
 
 
 _draw_divisor = draw_second(Domain(-4, 4, nonzero=True))
