@@ -1,4 +1,4 @@
-# AdjustMatmulOrder fails on nn.dense with float16 and out_dtype=float32: Binary operators must have
+# AdjustMatmulOrder fails on linear with float16 and out_dtype=float32: Binary operators must have
 # the same datatype for both operands.
 #
 # TVM 0.27.0.post1: TypeError: Binary operators must have the same datatype for both operands.
