@@ -17,12 +17,13 @@ import numpy as np
 import torch
 
 from generators.core.bounds import UNKNOWN, Bounded, WouldTrap
+from generators.core.dtypes import is_float
 from generators.core.evaluation import Evaluation
 from generators.core.tensors import Array, IllTyped, Inputs
 from generators.model.edits import operands
 from generators.model.inputs import leaf_values
 from generators.model.program import INPUT, Model, Node
-from generators.model.spread import Rounding, bounded
+from generators.model.spread import Rounding, bounded, gap
 from generators.model.turning import with_wide_operands_unknown
 from generators.torch.operators import RULES
 from generators.torch.rule import INTEGERS, PLACES, REJECTED
@@ -141,10 +142,32 @@ def _with_rounded_coordinates(result: Bounded, image: Bounded) -> Bounded:
     return replace(result, radius=result.radius + np.nan_to_num(error, nan=UNKNOWN, posinf=UNKNOWN))
 
 
+def _with_own_error(
+    results: list[Bounded], code: CodeType, values: Mapping[str, Bounded]
+) -> list[Bounded]:
+    """PyTorch rounds too, and shaking misses that where a formula cancels whatever its operands
+    are. The exact result must be a right one, so the radius reaches what float64 gives."""
+    wide = {
+        n: x.value.astype("float64" if is_float(x.dtype) else x.dtype) for n, x in values.items()
+    }
+    try:
+        finer = _compute(code, wide)
+    except WouldTrap:
+        return results
+    return [
+        replace(x, radius=x.radius + gap(x.value, y))
+        if is_float(x.dtype) and x.shape == y.shape
+        else x
+        for x, y in zip(results, finer, strict=True)
+    ]
+
+
 def _bounds(node: Node, code: CodeType, values: Mapping[str, Bounded]) -> list[Bounded]:
     rule = RULES[node.op]
     rounding = Rounding.NONE if rule.exact else Rounding.ONCE if rule.view else Rounding.FORMULA
     results = bounded(partial(_compute, code), with_wide_operands_unknown(node, values), rounding)
+    if rounding is Rounding.FORMULA:
+        results = _with_own_error(results, code, values)
     if "upsample" in node.op or "grid_sampler" in node.op:
         results[0] = _with_rounded_coordinates(results[0], values[node.args[0]])
     if not rule.exact and results[0].dtype in INTEGERS:
