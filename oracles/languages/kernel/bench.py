@@ -16,7 +16,7 @@ from generators.core.bounds import Accuracy, Bounded, WouldTrap
 from generators.core.evaluation import Evaluation
 from generators.core.tensors import IllTyped, Inputs, array_of
 from generators.kernel import shrink
-from generators.kernel.grammar import evaluate
+from generators.kernel.grammar import evaluate, skips_a_division
 from generators.kernel.interpreter import MAX_ROUNDS, Rules, interpret
 from generators.kernel.ir import Kernel
 from generators.kernel.scalars import Undefined
@@ -26,7 +26,7 @@ from oracles.config import Config
 from oracles.judging.bench import Bench, Verdict
 from oracles.judging.compare import difference, wrong_elements
 from oracles.judging.device_care import process_for
-from oracles.outcome import WRONG_VALUES, Effect, Failed, Failure, Outcome
+from oracles.outcome import REFUSAL, WRONG_VALUES, Effect, Failed, Failure, Outcome
 from oracles.sandbox.runner import Runner
 
 SERVICE = "oracles.backends.fast.tir"
@@ -107,12 +107,21 @@ class KernelBench(Bench[Kernel]):
 
     def execute(self, config: Config, inputs: Sequence[Inputs], rival: Config | None) -> Outcome:
         outcome: Outcome = self.builds.execute(as_built(config), inputs)
-        return outcome
+        return replace(outcome, failure=self._or_refusal(outcome.failure))
+
+    def _or_refusal(self, failure: Failure | None) -> Failure | None:
+        """TVM declines a division by what is zero wherever it runs, even if it never does."""
+        is_of_a_divisor = failure and "divide by zero" in failure.message.lower()
+        given = self.first_inputs(1) if is_of_a_divisor else []
+        if failure and given and skips_a_division(self.program, given[0]):
+            return replace(failure, kind=REFUSAL)
+        return failure
 
     def lowered(self, config: Config) -> tuple[list[str], Failure | None]:
         """The passes that change the kernel, behind an empty name, and what stopped them."""
         found = self._once("lowered", _as_lowered(config))
-        return ([""], found) if isinstance(found, Failure) else found
+        names, failure = ([""], found) if isinstance(found, Failure) else found
+        return names, self._or_refusal(failure)
 
     def unscoping(self, config: Config) -> str:
         """The first pass after which a variable is used where it is not defined, if any."""
