@@ -82,12 +82,17 @@ def _accessed(regions: Any, index: int) -> Any:
     return regions[index]
 
 
+def _iterators_in(block: Any, dim: Any) -> list[int]:
+    """The places of the block's iterators that one dim of an access uses."""
+    used = getattr(tvm, versions.TIR).analysis.undefined_vars(dim.min)
+    return [at for at, x in enumerate(block.iter_vars) if any(map(x.var.same_as, used))]
+
+
 def _reindexing(block: Any, access: Any, turn: int) -> str:
     """From a block's iterators to those that an access uses, rotated."""
-    undefined = getattr(tvm, versions.TIR).analysis.undefined_vars
-    used = [var for dim in access.region for var in undefined(dim.min)]
-    names = {f"i{at}": any(map(x.var.same_as, used)) for at, x in enumerate(block.iter_vars)}
-    if not (kept := [name for name in names if names[name]]):
+    names = [f"i{at}" for at in range(len(block.iter_vars))]
+    used = {at for dim in access.region for at in _iterators_in(block, dim)}
+    if not (kept := [names[at] for at in sorted(used)]):
         raise DoesNotApply("the access has no iterator")
     return f"lambda {', '.join(names)}: [{', '.join(_turned(kept, turn))}]"
 
@@ -106,11 +111,9 @@ def _form(block: Any) -> str:
 
 def _windows(block: Any) -> Iterator[tuple[int, int]]:
     """An index that holds both kinds of iterator, as those of a convolution or a pool do."""
-    undefined = getattr(tvm, versions.TIR).analysis.undefined_vars
     reduces = [int(x.iter_type) == REDUCING_ITERATOR for x in block.iter_vars]
     for index, read in enumerate(block.reads if any(reduces) else ()):
-        for used in (undefined(dim.min) for dim in read.region):
-            places = [at for at, x in enumerate(block.iter_vars) if any(map(x.var.same_as, used))]
+        for places in (_iterators_in(block, dim) for dim in read.region):
             if any(reduces[at] for at in places):
                 yield from ((index, at) for at in places if not reduces[at])
 

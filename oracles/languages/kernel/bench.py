@@ -111,11 +111,13 @@ class KernelBench(Bench[Kernel]):
 
     def _or_refusal(self, failure: Failure | None) -> Failure | None:
         """TVM declines a division by what is zero wherever it runs, even if it never does."""
-        is_of_a_divisor = failure and "divide by zero" in failure.message.lower()
-        given = self.first_inputs(1) if is_of_a_divisor else []
-        if failure and given and skips_a_division(self.program, given[0]):
+        if failure and "divide by zero" in failure.message.lower() and self._skips_a_division:
             return replace(failure, kind=REFUSAL)
         return failure
+
+    @cached_property
+    def _skips_a_division(self) -> bool:
+        return any(skips_a_division(self.program, given) for given in self.first_inputs(1))
 
     def lowered(self, config: Config) -> tuple[list[str], Failure | None]:
         """The passes that change the kernel, behind an empty name, and what stopped them."""
