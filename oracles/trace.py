@@ -70,6 +70,11 @@ class Trace:
     # the pass that raised ("failing"); and as it left the one that changed its meaning ("spoiled").
     modules: dict[str, str] = field(default_factory=dict)
 
+    def has_other_kernels_than(self, other: Trace) -> bool:
+        """False where those of either were not recorded."""
+        ours, theirs = self.modules.get("kernels"), other.modules.get("kernels")
+        return bool(ours and theirs and ours != theirs)
+
     def _take(self, event: str, *data: Any) -> None:
         if event == "function":
             file, name, at, is_handler, words = data

@@ -106,7 +106,7 @@ def main() -> None:
     parser.add_argument("--only", type=lambda x: x.split(","), default=[], help="these faults")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        folder = options.folder or Path(scratch)
+        (folder := options.folder or Path(scratch)).mkdir(parents=True, exist_ok=True)
         for name in options.models.split(",") if {"cost", "faults"} & set(options.parts) else ():
             if not (path := folder / _FILES[name]).exists():
                 subprocess.run([sys.executable, _HERE / "models.py", name, path], check=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 
 import numpy as np
 
@@ -12,13 +13,14 @@ from fuzzer.triage.values import outputs_of
 from fuzzer.triage.wording import as_argument, gist, listed, of_trait, on_types
 from generators.core import dtypes
 from generators.core.tensors import type_of
-from generators.core.triggers import VALUE_TRAITS
+from generators.core.triggers import VALUE_TRAITS, Site
+from oracles import catalogue
 from oracles.catalogue.target_kinds import is_checkers_report, is_invalid_source
 from oracles.outcome import RUN_CHANGED, RUNAWAY, WRONG_VALUES
 
-_OPERATORS_NAMED, _CONDITIONS_NAMED = 3, 3
-# They are what a reducer happened to be left with, more often than what a bug needs.
-_WEAK_TRAITS = ("rank 3", "rank 5", "unlike sizes", "long")
+_OPERATORS_NAMED, _CONDITIONS_NAMED, _STEPS_NAMED = 3, 3, 2
+# They are often just what a reducer was left with. The types say more, and claim nothing.
+_OF_SHAPES = ("rank 3", "rank 5", "unlike sizes", "long")
 _PYTHONS_ERRORS = ("TypeError", "AttributeError", "IndexError")
 
 
@@ -67,21 +69,29 @@ def happens(finding: Finding) -> str:
     return "hangs" if finding.kind == "hang" else "fails"
 
 
+def _telling(site: Site, incidental: Collection[str]) -> list[str]:
+    lesser = [trait for trait in VALUE_TRAITS if trait in site.details][1:]
+    traits = site.traits.difference(lesser, incidental, _OF_SHAPES)
+    # "negative position" and "roi as input" have said that the operand is there.
+    said = {word for trait in traits if not trait.startswith("with ") for word in trait.split()}
+    return sorted(x for x in traits if not (x.startswith("with ") and x.split()[1] in said))
+
+
 def conditions(finding: Finding) -> list[str]:
     """What is unusual about the reduced calls, the most telling first."""
     trial, grammar = finding.essence or finding.trial, finding.language.grammar
-    sites = grammar.sites(trial.program, trial.inputs[-1])
-    present = list(dict.fromkeys(x.dtype.name for x in trial.inputs[-1].values()))
+    program, inputs = trial.program, trial.inputs[-1]
+    calls = grammar.sites(program, inputs), grammar.stated(program), grammar.incidental(program)
+    present = list(dict.fromkeys(x.dtype.name for x in inputs.values()))
     found: dict[str, int] = {}
-    for site, stated in zip(sites, grammar.stated(trial.program), strict=True):
-        lesser = [trait for trait in VALUE_TRAITS if trait in site.details][1:]
-        for trait in sorted(site.traits.difference(lesser)):
+    for site, stated, incidental in zip(*calls, strict=True):
+        for trait in _telling(site, incidental):
             alike = [x for x in present if x in dtypes.ALL and dtypes.family(x) == trait]
             words = alike[0] if alike else of_trait(trait, stated)
             if words and words.removeprefix("a ") not in finding.blame:
-                found[words] = 2 if trait in _WEAK_TRAITS else trait not in site.kinds
-    strong = [words for words in found if found[words] < 2]
-    return sorted(strong or list(found)[:1], key=found.__getitem__)
+                # Any one of its nodes may hold a model to its opset.
+                found[words] = 2 if trait == "old opset" else trait not in site.kinds
+    return sorted(found, key=found.__getitem__)
 
 
 def _blame(finding: Finding) -> str:
@@ -102,15 +112,30 @@ def _operators(finding: Finding) -> list[str]:
 
 
 def _settings(finding: Finding) -> list[str]:
-    """The passes and options that lead to a fault for which none of them is blamed."""
-    if finding.culprit.name or not finding.reduced:
+    """The steps, options and target that the reducer had to leave, and that are not blamed."""
+    if not finding.reduced:
         return []
-    subject = finding.trial.subject
+    subject, blamed = finding.trial.subject, finding.blame.split()
+    steps = [step.name for step in (*subject.passes, *subject.schedule)]
+    # Those that a pass needs before it say nothing of the bug.
+    entries = catalogue.PASSES.get(subject.ir, {})
+    needs = {name for step in steps if step in entries for name in entries[step].order.needs}
+    is_about_gpus = finding.blame.startswith((subject.target, "dlight"))
     names = {
-        "after": [step.name for step in subject.passes[-1:]],
+        "after": [name for name in steps if name not in needs],
         "under": [*(step.name for step in subject.options), *map(as_argument, subject.importer)],
+        "for": [subject.target] * (subject.target != "llvm" and not is_about_gpus),
     }
-    return [f"{word} {listed(some)}" for word, some in names.items() if some]
+    others = {
+        word: [x for x in dict.fromkeys(some) if x not in blamed] for word, some in names.items()
+    }
+    return [f"{word} {listed(some[-_STEPS_NAMED:])}" for word, some in others.items() if some]
+
+
+def _are_shapes_plain(finding: Finding) -> bool:
+    """One shape for all, with at most two dims: nothing is broadcast."""
+    shapes = {x.shape for x in finding.trial.inputs[-1].values()}
+    return finding.ir == "tir" or (len(shapes) == 1 and len(shapes.pop()) <= 2)
 
 
 def _error(finding: Finding) -> str:
@@ -136,7 +161,7 @@ def title(finding: Finding) -> str:
         words += [happens(finding), f"on {listed(operators)}" * bool(operators)]
         if needs:
             words.append(f"with {listed(needs)}")
-        elif not operators and finding.trial.inputs[-1]:
-            words.append(on_types(finding.trial))
+        elif finding.trial.inputs[-1] and not (operators and _are_shapes_plain(finding)):
+            words.append(on_types(finding.trial, "of" if operators else "on"))
     text = " ".join([*words, *_settings(finding)]).rstrip() + f": {error}" * bool(error)
     return " ".join(one_line(text).split())

@@ -45,7 +45,14 @@ _TRAITS = {
     # Nearly every real tensor has.
     "several elements": "",
 }
-_TYPES_NAMED, _LONGEST_SETTING, _LONGEST_GIST = 3, 32, 64
+# Attributes of the grammar's own, which no script has.
+_CONSTRUCTS = {
+    "nested": "a nested tuple",
+    "through=symbols": "a cast to symbolic dims",
+    "through=unknown-shape": "a cast to an unknown shape",
+    "through=unknown-rank": "a cast to an unknown rank",
+}
+_TYPES_NAMED, _LONGEST_SETTING, _LONGEST_GIST = 3, 56, 64
 # TVM prints an operator with all its fields.
 _DUMPED_OPERATOR = re.compile(r'ir\.Op\(span=.*?(?:name="([\w.]+)".*?(?:support_level=\d+\)|$)|$)')
 _CHECK = re.compile(r"Check failed: (.+?)(?: is false| \([^()]* vs\. [^()]*\))?(?: ?: (.*)|$)")
@@ -60,6 +67,8 @@ def settings_of(trait: str, stated: Mapping[str, Any]) -> list[str]:
 
 def of_trait(trait: str, stated: Mapping[str, Any]) -> str:
     """Empty for one that is not worth a word."""
+    if trait in _CONSTRUCTS:
+        return _CONSTRUCTS[trait]
     if settings := settings_of(trait, stated):
         return listed(settings)
     if trait in _TRAITS:
@@ -71,9 +80,9 @@ def listed(words: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
-def on_types(trial: Trial) -> str:
+def on_types(trial: Trial, preposition: str = "on") -> str:
     types = list(dict.fromkeys(str(type_of(x)) for x in trial.inputs[-1].values()))
-    return f"on {listed(types[:_TYPES_NAMED])}" if types else "on larger constants"
+    return f"{preposition} {listed(types[:_TYPES_NAMED]) or 'larger constants'}"
 
 
 def as_argument(option: Step) -> str:
@@ -131,7 +140,7 @@ def gist(message: str) -> str:
     text = re.sub(r'^In \S*,? ?|\(in the generated .*|[`"]|ErrorContext\(.*', "", text)
     if check := _CHECK.search(text):
         text = check[2] or f"Check failed: {check[1]}"
-    text = re.split(r"(?<=[\w)])\.(?: |$)", text.strip())[0]
+    text = re.split(r"(?<=[\w)])(?<!\bvs)\.(?: |$)", text.strip())[0]
     # Its message is only the key.
     text = f"{kind}: {text}" if kind == "KeyError" else text
     return textwrap.shorten(text, _LONGEST_GIST, placeholder=" ...").strip(" ,:") or kind

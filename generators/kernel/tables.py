@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from generators.core import dtypes
@@ -19,7 +19,8 @@ class Table:
 
 def _is_arithmetic(x: Expr) -> bool:
     plain = (y.op not in ("load", "let", "likely") and y.lanes == 1 for y in ir.walk(x))
-    return all(plain) and all(y.dtype in (*dtypes.INDICES, "bool") for y in ir.walk(x))
+    whole = (y.dtype in (*dtypes.INTEGERS, "bool") for y in ir.walk(x))
+    return all(plain) and all(whole) and x.dtype in (*dtypes.INDICES, "bool")
 
 
 def table_of(kernel: Kernel) -> Table | None:
@@ -56,19 +57,36 @@ def tabulating(loops: Sequence[ir.For], x: Expr, conditions: Sequence[Expr] = ()
     return Kernel((Buffer("Y0", tuple(loop.extent for loop in loops), x.dtype),), body)
 
 
-def of_indices(node: object, loops: tuple[ir.For, ...] = ()) -> Iterator[Kernel]:
-    """A table for each index that is worked out from the variables of fixed loops alone."""
+def _tables(
+    node: object, wanted: Callable[[object], Sequence[Expr]], loops: tuple[ir.For, ...] = ()
+) -> Iterator[Kernel]:
+    """One for each wanted expression that is worked out from the variables of fixed loops alone."""
     if isinstance(node, ir.Block):
         node = ir.substituted(node, {axis.name: axis.value for axis in node.axes})
     elif isinstance(node, ir.For) and node.start.op == node.extent.op == "const":
         loops = (*loops, node)
-    is_load = isinstance(node, Expr) and node.op == "load"
-    for x in getattr(node, "args" if is_load else "indices", ()):
+    for x in wanted(node):
         own = [loop for loop in loops if loop.name in ir.used_names(x)]
         if x.args and len(own) == len(ir.used_names(x)) and table_of(table := tabulating(own, x)):
             yield table
     for child in ir.children(node):
-        yield from of_indices(child, loops)
+        yield from _tables(child, wanted, loops)
+
+
+def of_indices(kernel: Kernel) -> Iterator[Kernel]:
+    def indices(node: object) -> Sequence[Expr]:
+        return (
+            node.args
+            if isinstance(node, Expr) and node.op == "load"
+            else getattr(node, "indices", ())
+        )
+
+    return _tables(kernel, indices)
+
+
+def of_terms(kernel: Kernel) -> Iterator[Kernel]:
+    """The parts of every expression, and not only whole indices."""
+    return _tables(kernel, lambda x: [x] if isinstance(x, Expr) and x.dtype != "bool" else [])
 
 
 def with_stores(kernel: Kernel, *values: Expr) -> Kernel:

@@ -21,6 +21,8 @@ class Analyser:
     takes_conditions: bool = False
     # The passes that ask it about every index, and the analysers that are built on it.
     asked_by: tuple[str, ...] = ()
+    # Those that ask it about every term of every expression.
+    underlies: tuple[str, ...] = ()
 
     def uses(self, name: str) -> bool:
         return name in self.lines
@@ -38,6 +40,8 @@ if not found.min_value.same_as(sym.int_set.neg_inf()):
 if not found.max_value.same_as(sym.int_set.pos_inf()):
     stored = T.min(stored, found.max_value)
 return stored"""
+
+_SIMPLIFYING = ("StmtSimplify", "Simplify", "simplify", "rewrite_simplify", "canonical_simplify")
 
 ANALYSERS = {
     "Analyzer.simplify": _simplifier("simplify", "rewrite_simplify"),
@@ -58,6 +62,7 @@ return T.bool(False) if analyzer.can_prove(T.Not(x), strength) else x""",
 if abs(bound.min_value) < most:
     stored = T.max(stored, bound.min_value)
 return T.min(stored, bound.max_value) if abs(bound.max_value) < most else stored""",
+        underlies=(*_SIMPLIFYING, "LowerIntrin", "NarrowDataType"),
     ),
     "Analyzer.modular_set": Analyser(
         "modular_set",
@@ -65,6 +70,7 @@ return T.min(stored, bound.max_value) if abs(bound.max_value) < most else stored
 if not found.coeff:
     return stored * 0 + found.base
 return stored - (stored - found.base) % found.coeff""",
+        underlies=_SIMPLIFYING,
     ),
     # As when a buffer is compacted: the outermost loop stands still.
     "Analyzer.int_set": Analyser(

@@ -209,8 +209,11 @@ class _Locator:
         cases = [(trial, verdict), *([(realistic[0].trial, realistic[1])] if realistic else [])]
         ignored = tuple(
             attribute
-            for (neighbour, _), _ in passing
-            if neighbour.attributes and all(self.ignores(*x, neighbour.attributes) for x in cases)
+            for (neighbour, _), trace in passing
+            if neighbour.attributes
+            # A pass may leave the call as it is, and ignore the attribute in what it adds.
+            and (trial.subject.passes or not failing.has_other_kernels_than(trace))
+            and all(self.ignores(*x, neighbour.attributes) for x in cases)
             for attribute in neighbour.attributes
         )
         needed = "" if ignored else self.needed_pass(failing, traces)

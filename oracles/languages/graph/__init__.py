@@ -211,7 +211,7 @@ class GraphLanguage(Language[Program]):
         """Relax has some of Relay's operators under other names."""
         entry = OPERATORS.get(operator) if self._traits.is_tvmscript else None
         spelled = entry and isinstance(entry.relax, str) and re.match(r"R\.([\w.]+)\(", entry.relax)
-        return spelled[1] if spelled else operator
+        return spelled[1] if spelled else operator.removeprefix(opaque.PREFIX)
 
     def prepared_by(self, program: Program) -> str:
         return self._traits.prepared_by(program)

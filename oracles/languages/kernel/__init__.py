@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 
 # Right TIR may still become wrong machine code, so a share is compiled without a screen.
 _COMPILED_PLAIN, _COMPILED_OTHERWISE = 0.4, 0.03
+_ASKS = "asks it about an expression, and it fails on that alone"
 _LOWERED_SHARE, _LOWERED_SHARE_OF_REGULAR = 0.12, 0.35
 
 
@@ -140,7 +141,7 @@ class KernelLanguage(Language[Kernel]):
         self, runner: Runner, trial: Trial, failure: Failure, culprit: Culprit
     ) -> Iterator[tuple[str, str]]:
         if analyser := wrong_beneath(runner, trial, culprit.name):
-            yield analyser, f"{culprit.name} asks it about an index, and it fails on that alone"
+            yield analyser, f"{culprit.name} {_ASKS}"
         elif culprit.name.endswith("Simplify") and culprit.name in tir_passes.PASSES:
             yield "Analyzer.simplify", f"{culprit.name} hands it every expression"
         if failure.kind in WRONG_VALUES and failure.stage == "pass":
@@ -148,6 +149,8 @@ class KernelLanguage(Language[Kernel]):
         elif failure.kind in WRONG_VALUES:
             bench = KernelBench(runner, trial.program, trial.inputs)
             if name := bench.first_doubtful(trial.subject):
+                if name != culprit.name and (analyser := wrong_beneath(runner, trial, name)):
+                    yield analyser, f"{name} {_ASKS}"
                 yield name, "it is the last to be given a kernel that is known to be right"
             elif narrow := set(dtypes.NARROW) & {one.dtype for one in trial.program.params}:
                 for name in bench.lowered(trial.subject)[0]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 
@@ -11,6 +12,7 @@ from generators.core.bounds import WouldTrap
 from generators.core.tensors import IllTyped
 from generators.kernel import inputs, tables
 from generators.kernel.grammar import evaluate
+from generators.kernel.ir import Kernel
 from oracles.catalogue.analysers import ANALYSERS
 from oracles.config import Config, Step
 from oracles.judging.bench import Trial
@@ -18,16 +20,24 @@ from oracles.languages.kernel.bench import KernelBench
 from oracles.sandbox.runner import Runner
 
 _MOST_ELEMENTS = 1 << 12
-_MOST_INDICES = 6
+_MOST_QUESTIONS = 8
+
+
+def _questions(kernel: Kernel, culprit: str) -> Iterator[tuple[str, Iterable[Kernel]]]:
+    """The analysers that it asks, the deepest first, each with the expressions as tables."""
+    for name, analyser in ANALYSERS.items():
+        if culprit.rpartition(".")[2] in analyser.underlies:
+            yield name, tables.of_terms(kernel)
+    asked = [name for name, one in ANALYSERS.items() if culprit in one.asked_by]
+    for name in sorted(asked, key=lambda name: -len(ANALYSERS[name].asked_by)):
+        yield name, [kernel] if culprit in ANALYSERS else tables.of_indices(kernel)
 
 
 def wrong_beneath(runner: Runner, trial: Trial, culprit: str) -> str:
-    """The deepest analyser that the culprit asks, and that fails on one of the kernel's indices."""
-    asked = [name for name, one in ANALYSERS.items() if culprit in one.asked_by]
-    for name in sorted(asked, key=lambda name: -len(ANALYSERS[name].asked_by)):
+    """The deepest analyser that the culprit asks, and that fails on a part of the kernel alone."""
+    for name, own in _questions(trial.program, culprit):
         asking = Config(trial.subject.ir, level=0, passes=(Step(name),))
-        own = [trial.program] if culprit in ANALYSERS else tables.of_indices(trial.program)
-        for table in islice(own, _MOST_INDICES):
+        for table in islice(own, _MOST_QUESTIONS):
             with suppress(WouldTrap, IllTyped):
                 given = inputs.drawn(table, np.random.default_rng(0), inputs.STYLES[0])
                 verdict = KernelBench(runner, table, [given]).screened(asking)
