@@ -219,7 +219,8 @@ class Finding:
         # Operators of one file copy their lowerings from each other, with what those forget.
         ignored = {attribute.partition("=")[0] for attribute in diagnosis.ignored}
         unread = (trait for trait in traits if ignored.intersection(re.split("[=/]", trait)))
-        causes = [f"{first.file} ignores {trait}" for trait in unread]
+        # An importer's one file holds all its converters, and each forgets by itself.
+        causes = [f"{first.file} ignores {x}" for x in unread if "/frontend/" not in first.file]
         if first.function and (text := self.identity.symptom.text) and self.failure.place:
             causes.append(f"{first} raises {text}")
         if (self.trial.subject.schedule and first.function) or first.function in _INDEX_ANALYSERS:

@@ -20,6 +20,7 @@ from oracles.outcome import WRONG_VALUES, Culprit, Failure
 
 UNWRITTEN = "a loop with no steps leaves its result unwritten"
 ALIASED = "a write in place does not reach the tensors that share its memory"
+_IN_PRIMITIVE = "schedule/schedule.py:"
 _STRIDES = re.compile(r"Mismatched \w+\.strides")
 
 
@@ -81,7 +82,9 @@ def _patterns(symptom: Symptom, config: Config, sites: Sequence[Site]) -> tuple[
     return tuple(sorted((_pattern(site, config) for site in sites), key=str))
 
 
-def _links(symptom: Symptom, culprit: Culprit, sites: Sequence[Site]) -> Iterator[list[object]]:
+def _links(
+    symptom: Symptom, config: Config, culprit: Culprit, sites: Sequence[Site]
+) -> Iterator[list[object]]:
     """The ways in which one cause is known to give findings with different triggers."""
     needed = [site for site in sites if not site.filler] or sites
     families = _joined(sorted({site.family for site in needed}), " + ")
@@ -96,7 +99,9 @@ def _links(symptom: Symptom, culprit: Culprit, sites: Sequence[Site]) -> Iterato
         return
     # A fault shows as wrong values or as one error or another, by the chance of shapes. But a
     # converter that raises and one that gives wrong values have mostly forgotten different things.
-    yield [culprit.name, families, "as imported" * bool(symptom.statement)]
+    steps = schedules.culprit(config) if culprit.name == "schedule" else ""
+    if LANGUAGES[config.ir].links_by_operator:
+        yield [culprit.name, steps, families, "as imported" * bool(symptom.statement)]
     if not culprit.broad and symptom == Symptom("crash", "", "run"):
         # A kernel that leaves its bounds crashes or gives wrong values, by chance.
         symptom = Symptom(WRONG_VALUES[0])
@@ -130,10 +135,15 @@ def identify(
 ) -> Identity:
     """`config` and `sites` are those of the reduced trial."""
     symptom = Symptom.of(failure, plugin)
-    found = Identity(symptom, _needed_marks(config), _patterns(symptom, config, sites), ())
+    # A primitive that raises has seen loops and blocks, and knows nothing of operators.
+    in_primitive = config.schedule and _IN_PRIMITIVE in failure.detail
+    patterns = () if in_primitive else _patterns(symptom, config, sites)
+    found = Identity(symptom, _needed_marks(config), patterns, ())
     own: list[object] = [failure.kind, symptom.place, symptom.text]
     own += _of_importer(symptom, sites) if symptom.statement else [found.trigger]
-    keys = [_joined([config.ir, *parts]) for parts in (own, *_links(symptom, culprit, sites))]
+    keys = [
+        _joined([config.ir, *parts]) for parts in (own, *_links(symptom, config, culprit, sites))
+    ]
     # Every language is compiled by the same C++.
     if symptom.names_cause and symptom.place.endswith(".cc") and not symptom.statement:
         keys.append(_joined([symptom.place, symptom.text]))

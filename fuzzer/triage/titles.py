@@ -132,10 +132,17 @@ def _settings(finding: Finding) -> list[str]:
     return [f"{word} {listed(some[-_STEPS_NAMED:])}" for word, some in others.items() if some]
 
 
-def _are_shapes_plain(finding: Finding) -> bool:
-    """One shape for all, with at most two dims: nothing is broadcast."""
-    shapes = {x.shape for x in finding.trial.inputs[-1].values()}
-    return finding.ir == "tir" or (len(shapes) == 1 and len(shapes.pop()) <= 2)
+def _shows_types(finding: Finding, has_operators: bool, has_conditions: bool) -> bool:
+    """Where they may say what nothing else does: a rank, or that an operand is broadcast."""
+    program, grammar = finding.trial.program, finding.language.grammar
+    if not (shapes := {x.shape for x in finding.trial.inputs[-1].values()}):
+        return False
+    if has_conditions:
+        # An unnamed list of strides or pads was all that told the rank.
+        calls = zip(grammar.stated(program), grammar.incidental(program), strict=True)
+        return any(isinstance(stated.get(x), tuple) for stated, unnamed in calls for x in unnamed)
+    are_plain = finding.ir == "tir" or (len(shapes) == 1 and len(shapes.pop()) <= 2)
+    return not (has_operators and are_plain)
 
 
 def _error(finding: Finding) -> str:
@@ -159,9 +166,8 @@ def title(finding: Finding) -> str:
         is_its_code = (finding.kind, finding.failure.stage) == ("crash", "run")
         words += ["gives code that"] * (is_its_code and bool(finding.culprit.name))
         words += [happens(finding), f"on {listed(operators)}" * bool(operators)]
-        if needs:
-            words.append(f"with {listed(needs)}")
-        elif finding.trial.inputs[-1] and not (operators and _are_shapes_plain(finding)):
+        if _shows_types(finding, bool(operators), bool(needs)):
             words.append(on_types(finding.trial, "of" if operators else "on"))
+        words += [f"with {listed(needs)}"] * bool(needs)
     text = " ".join([*words, *_settings(finding)]).rstrip() + f": {error}" * bool(error)
     return " ".join(one_line(text).split())

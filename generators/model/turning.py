@@ -30,15 +30,20 @@ _TURNING: dict[str, tuple[int, Callable[[Bounded], Array]]] = {
     "sin": (0, _spans_a_wave),
     "cos": (0, _spans_a_wave),
     "tan": (0, _spans_a_right_angle),
-    "reciprocal": (0, _spans_zero),
+    **dict.fromkeys(("reciprocal", "pow"), (0, _spans_zero)),
     **dict.fromkeys(("div", "true_divide", "floor_divide"), (1, _spans_zero)),
     "addcdiv": (2, _spans_zero),
 }
 
 
+def _has_a_negative_exponent(node: Node, values: Mapping[str, Bounded]) -> bool:
+    exponent = values[node.args[1]].low if node.args[1:] else node.attrs.get("exponent", 0)
+    return bool(np.any(exponent < 0))
+
+
 def with_wide_operands_unknown(node: Node, values: Mapping[str, Bounded]) -> Mapping[str, Bounded]:
     name = node.op.lower().removeprefix("aten.").partition(".")[0].rstrip("_")
-    if name not in _TURNING:
+    if name not in _TURNING or (name == "pow" and not _has_a_negative_exponent(node, values)):
         return values
     at, is_wide = _TURNING[name]
     if at >= len(node.args) or (x := values[node.args[at]]).exact or not is_float(x.dtype):

@@ -10,9 +10,10 @@ from generators.core.choices import Chooser
 from generators.core.profile import Profile
 from generators.graph.inference import infer
 from generators.graph.program import IRS
-from generators.kernel.schedules.drawing import MAX_COPIES, MAX_LAUNCHES, Drawer, replay
+from generators.kernel.schedules.drawing import Drawer, replay
 from generators.kernel.schedules.nest import Nest
 from generators.kernel.schedules.primitives import Move
+from generators.kernel.schedules.steps import MAX_COPIES, MAX_LAUNCHES
 from oracles.backends.traits import traits
 from oracles.catalogue.schedules import moves_of, with_moves
 from oracles.catalogue.target_kinds import GPU_KINDS, KINDS, Device, kind_of

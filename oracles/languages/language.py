@@ -37,6 +37,8 @@ class Language(ABC, Generic[P]):
     share = 1.0
     # A shape is meant to be no tensor, so it is for each converter to take one.
     shape_operators: tuple[str, ...] = ()
+    # Whether two findings of the same operators mostly have one cause.
+    links_by_operator = True
     # False if a campaign takes it only by name.
     by_default = True
     # What a script needs, in words.

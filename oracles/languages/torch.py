@@ -61,6 +61,8 @@ class TorchLanguage(ImportedLanguage):
     title, needs, syntax = "PyTorch", "TVM, PyTorch and NumPy", "python"
     packages = ("torch",)
     share = 0.3
+    # An operator has many overloads and promotions, and its converter forgets them one by one.
+    links_by_operator = False
     options = (*OPTIONS, LARGER_EXAMPLE)
 
     def obstacle(self, build: Build) -> str | None:

@@ -5,6 +5,7 @@ A schedule is applied to every kernel that has the blocks and loops that it name
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -25,6 +26,7 @@ from oracles.backends.tir.tensor_ir import TensorIR
 from oracles.config import Config, Step
 from oracles.outcome import INVALID, Failed, Unsupported
 
+_NODE_CONSTRUCTORS = re.compile(r"\bir/(prim/)?(stmt|expr|const_fold)")
 _FUSING = ("AnnotateTIROpPattern", "FoldConstant", "FuseOps", "FuseTIR")
 
 
@@ -60,11 +62,13 @@ def is_tvms(error: Exception) -> bool:
 
 
 def raise_unless_refusal(error: Exception) -> None:
-    """Many a step is refused by a bare check. But to mix two index types is never meant."""
+    """Many a step is refused by a bare check. But one that makes an invalid node of IR, as by
+    mixing two index types, has been accepted and has gone wrong."""
     if not is_tvms(error):
         raise error
-    if "mismatched types" in str(error):
-        raise Failed(failure_of(error, "build", ""))
+    failure = failure_of(error, "build", "")
+    if "mismatched types" in failure.message or _NODE_CONSTRUCTORS.search(failure.place):
+        raise Failed(failure)
 
 
 def _start(kernel: Any, te: bool) -> State | None:

@@ -169,14 +169,19 @@ class TensorIR(State):
             ):
                 raise DoesNotApply("the layout of a parameter is the caller's")
             case "transform_layout":
-                return {"index_map": _index_map(len(block.writes[0].region), args)}
+                (written, *_), value = block.writes, args["pad_value"]
+                dtype = versions.dtype_of(versions.buffer_in(written))
+                # TVM takes a bare number for an int32, and refuses it for any other buffer.
+                typed = value is not None and dtype != "int32"
+                padding = f'tvm.{versions.TIR}.const({value}, "{dtype}")' if typed else str(value)
+                return {"index_map": _index_map(len(written.region), args), "pad_value": padding}
             case "transform_block_layout":
                 return {"index_map": _index_map(len(places), args)}
             case "pad_einsum" if args["axis"] not in paddable_axes(block):
                 raise DoesNotApply("the block is no einsum along that axis")
             case "pad_einsum":
-                padding = [args["factor"] if at == args["axis"] else 1 for at in places]
-                return {"padding": literal(padding)}
+                factors = [args["factor"] if at == args["axis"] else 1 for at in places]
+                return {"padding": literal(factors)}
             case "merge":
                 depth = loop_labels(self.place(self._key(args["at"])).loops).index(args["loop"])
                 if depth >= len(self.place(key).loops):

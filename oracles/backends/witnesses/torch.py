@@ -147,6 +147,8 @@ def _with_own_error(
 ) -> list[Bounded]:
     """PyTorch rounds too, and shaking misses that where a formula cancels whatever its operands
     are. The exact result must be a right one, so the radius reaches what float64 gives."""
+    if not any(is_float(x.dtype) and x.dtype != "float64" for x in values.values()):
+        return results
     wide = {
         n: x.value.astype("float64" if is_float(x.dtype) else x.dtype) for n, x in values.items()
     }

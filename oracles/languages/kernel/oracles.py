@@ -11,7 +11,8 @@ from generators.core.profile import Profile
 from generators.kernel import shrink
 from generators.kernel.drawing.kernels import REGULAR
 from generators.kernel.drawing.tables import TABLES
-from generators.kernel.schedules.drawing import MAX_COPIES, Drawer, replay
+from generators.kernel.schedules.drawing import Drawer, replay
+from generators.kernel.schedules.steps import MAX_COPIES
 from generators.kernel.validity import is_regular
 from oracles.catalogue import tir_passes
 from oracles.catalogue.analysers import ANALYSERS

@@ -75,3 +75,9 @@ def test_kernels_that_reject_strides_are_related_and_those_that_reject_shapes_ar
         return set(first) & set(second)
 
     assert shared("strides") and not shared("shape[0]")
+
+
+def test_two_faults_of_one_pytorch_operator_are_not_related():
+    """One gives a wrong default bound to integers, and the other takes its bounds in turn."""
+    by_id = {finding.id[-8:]: finding for finding in RECORDED}
+    assert not set(by_id["046e901c"].keys) & set(by_id["ad5a82f1"].keys)

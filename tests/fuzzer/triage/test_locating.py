@@ -158,6 +158,10 @@ def test_a_schedule_primitive_and_a_pass_are_found_in_the_stripped_library(runne
             "tir-internal-error-compactbufferallocation-040837c0",
             ("iter_affine_map.cc", "iter_map_simplify"),
         ),
+        (
+            "tir-wrong-result-s_tir-stmtsimplify-55c42505",
+            ("const_int_bound.cc", "Analyzer.const_int_bound"),
+        ),
         pytest.param(
             "torch-wrong-result-aten-sub-8a545541",
             ("base_fx_graph_translator.py", "BaseFXGraphImporter._binary_op"),
@@ -236,3 +240,11 @@ def test_a_neighbour_with_none_of_the_calls_that_matter_is_not_shown():
         for op in ("erf", "negative")
     }
     assert telling == {"erf": True, "negative": False}
+
+
+def test_an_attribute_that_changes_the_kernels_is_not_said_to_be_ignored(runner):
+    """Its wrong output is what the default rounding gives, by chance."""
+    path = ROOT / "tests" / "data" / "coincidences" / "resize_that_matches_its_default.json"
+    finding = located(runner, read_finding(path))
+    assert finding.diagnosis.passing.change == "without nearest_mode=floor"
+    assert not finding.diagnosis.ignored

@@ -208,3 +208,19 @@ def test_the_side_that_is_right_is_said_to_be_on_another_target():
     sides = {"baseline": Config(level=0), "subject": Config(level=0, target="opencl")}
     finding = replace(swapped(), trial=replace(swapped().trial, **sides))
     assert "as it does with opt_level=0 on the target llvm." in report_markdown(finding)
+
+
+@pytest.mark.parametrize(
+    ("prefix", "said", "unsaid"),
+    [
+        ("onnx-internal-error-onehot-50ebd95d", "OneHot fails", "int64"),
+        ("onnx-internal-error-resize-dd3fed02", "mode=tf_crop_and_resize", "Identity"),
+        ("onnx-internal-error-if-expand-a143521a", "If + Expand", "Identity"),
+        ("torch-wrong-result-aten-convolution-b8b5dfea", "float64", "dilation"),
+        ("internal-error-combineparallelmatmul-78dfc8e5", " of float32[", "different sizes"),
+        ("internal-error-blockize-09683e81", "after split", "opaque"),
+    ],
+)
+def test_a_title_names_what_a_bug_needs_and_not_what_every_call_has(prefix, said, unsaid):
+    text = title(read_finding(shipped(prefix)))
+    assert said in text and unsaid not in text

@@ -20,3 +20,13 @@ def test_a_bound_holds_everything_that_the_operands_range_gives(op, function):
     for share in np.linspace(-1, 1, 41):
         assert (np.abs(function(x.value + share * x.radius) - result.value) <= result.radius).all()
     assert result.unknown.mean() < 0.35
+
+
+@pytest.mark.parametrize(("exponent", "is_lost"), [(-2, True), (2, False)])
+def test_a_power_has_a_pole_only_with_a_negative_exponent(exponent, is_lost):
+    values = {"x": Bounded(np.array([0.1]), np.array([0.5]), "float64")}
+    values["y"] = Bounded.of(np.array([exponent]))
+    as_operand = Node(("v",), "Pow", ("x", "y"), ("X", "Y"))
+    as_number = Node(("v",), "aten.pow", ("x",), ("self",), {"exponent": exponent})
+    for node in (as_operand, as_number):
+        assert with_wide_operands_unknown(node, values)["x"].unknown.all() == is_lost

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from generators.core.tensors import IllTyped
+from generators.torch.grammar import WITHOUT_DEFAULT
 from generators.torch.source import export_source, module_source
 from tests.torch_support import GRAMMAR, TORCH, models
 
@@ -52,3 +53,11 @@ def test_only_checked_names_reach_the_source(runner, change):
     with pytest.raises(IllTyped):
         model = GRAMMAR.from_json(stored)
         module_source(model), export_source(model)
+
+
+def test_the_arguments_without_a_default_are_those_of_pytorchs_schemas():
+    import torch
+
+    for operator, names in WITHOUT_DEFAULT.items():
+        schema = getattr(torch.ops.aten, operator.removeprefix("aten.")).default._schema
+        assert set(names) <= {x.name for x in schema.arguments if not x.has_default_value()}

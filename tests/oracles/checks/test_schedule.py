@@ -17,6 +17,7 @@ from oracles.checks.schedule import ORACLE
 from oracles.config import Config, Step
 from oracles.judging.graph.bench import GraphBench
 from oracles.languages.trials import judge
+from oracles.outcome import Failed
 from tests.support import call, trial
 
 PLAIN = Config(level=0, guarded=True)
@@ -254,3 +255,29 @@ def test_a_step_that_mixes_index_types_is_kept_and_is_a_finding(runner):
     subjects = (pair[1] for choose in choosers for pair in ORACLE.propose(scope, bench, choose))
     rolled = next(x for x in subjects if x.schedule and x.schedule[-1].name == "rolling_buffer")
     assert "mismatched types" in bench.verdict(rolled).failure.message
+
+
+def test_a_step_that_makes_an_invalid_node_is_one_finding_whatever_the_operator(runner):
+    """`cache_index` wraps what it has to cache in a sequence, even where that is nothing."""
+    keys = set()
+    for op, block in (("negative", "compute"), ("sum", "red")):
+        steps = (step("cache_index", block, index=0),)
+        case = scheduled({"x0": np.ones(3, "float32")}, call("v0", op, "x0"), steps=steps)
+        finding = Triage(runner, 1).finding(case, judge(runner, case).failure)
+        assert "SeqStmt is prohibited" in finding.failure.message
+        keys.add(finding.identity.keys[0])
+        with pytest.raises(Failed, match="SeqStmt"):
+            runner.tvm.nest_after(case.program, case.subject, kernel_of(runner, case), False)
+    assert len(keys) == 1
+
+
+def test_a_layout_of_floats_is_padded(runner):
+    padded = step("transform_layout", "T_softmax_maxelem", turn=0, axis=0, factor=2, pad_value=1)
+    values = np.arange(6, dtype="float32").reshape(3, 2)
+    case = scheduled({"x0": values}, call("v0", "nn.softmax", "x0"), steps=(padded,))
+    assert judge(runner, case).is_right
+
+
+def kernel_of(runner, case):
+    (name,) = runner.tvm.nests(case.program, 0, False)
+    return name
