@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,6 +14,9 @@ from generators.core.tensors import Array
 from generators.model.program import Node
 from generators.model.spread import Rounding
 from generators.onnx.schemas import DTYPES
+
+# Sums and products of a few multiples of its reciprocal are exact in float32.
+_SHORT_FRACTION = 256
 
 
 def _set(words: str) -> frozenset[str]:
@@ -90,6 +94,26 @@ def rounding(node: Node, args: Sequence[Bounded | None]) -> Rounding:
     if node.op in _EXACT or (node.op in _SCATTERS and _overwrites(node)):
         return Rounding.NONE
     return Rounding.ONCE if node.op in _ROUNDED_ONCE else Rounding.FORMULA
+
+
+def with_rounded_coordinates(node: Node, values: Mapping[str, Bounded]) -> Mapping[str, Bounded]:
+    """Coordinates from a scale or a region such as 0.3 are rounded. One that lies on the border of
+    a pixel may fall to either side, so those settings get a radius, and are shaken."""
+    loose = dict(values)
+    for slot, name in zip(node.slots, node.args, strict=True):
+        if node.op in ("Resize", "Upsample") and slot in ("roi", "scales") and name in values:
+            x = values[name]
+            is_long = x.value * _SHORT_FRACTION % 1 != 0
+            if slot == "roi":
+                # An axis' start and end have a part in each of its coordinates.
+                is_long |= np.roll(is_long, is_long.size // 2)
+            else:
+                # Shaking a scale such as a third must not change the size of the result.
+                sizes = np.multiply.outer(x.value, [n for n in values[node.args[0]].shape if n])
+                is_long &= ~np.isclose(sizes, sizes.round(), rtol=1e-5, atol=0).any(-1)
+            radius = is_long * 4 * np.finfo(np.float32).eps * np.maximum(np.abs(x.value), 1)
+            loose[name] = replace(x, radius=x.radius + radius)
+    return loose
 
 
 def _overwrites(node: Node) -> bool:

@@ -185,7 +185,8 @@ def weighed(
             weight += 12 if place in innocent else 8
             only = f"line {own[0]} runs" if place in innocent else "it runs"
             why += f"; {only} in the failing case, and in no passing neighbour"
-        if unread and function.is_handler and "/topi/" not in place.file and not place.is_users:
+        should_read = function.is_handler and "/topi/" not in place.file and not place.is_users
+        if unread and should_read and function.words.isdisjoint(unread):
             weight, why = weight + 14, f"{why}; it never reads {' or '.join(unread)}"
         elif read := sorted(needed & function.words):
             weight, why = weight + 5, f"{why}; it handles {read[0]}"

@@ -149,6 +149,7 @@ class _Witnesses:
         values = with_wide_operands_unknown(node, values)
         args = [values.get(arg) for arg in node.args]
         meaning.check_defined(node, args)
+        values = meaning.with_rounded_coordinates(node, values)
         nodes = node.bodies[_GROUP].nodes if _GROUP in node.bodies else (node,)
         runtimes = _runtimes(nodes, values, self.version)
         steady = [arg for at, arg in enumerate(node.args) if meaning.is_setting(node, at)]

@@ -10,7 +10,7 @@ from fuzzer.triage.script_check import script_fault
 from fuzzer.triage.triage import Triage
 from generators.core.bounds import WouldTrap
 from generators.core.grammar import Run
-from generators.core.tensors import TensorType
+from generators.core.tensors import TensorType, type_of
 from generators.model import edits, shrink
 from generators.model.program import Leaf, Model, Node
 from generators.onnx import meaning
@@ -217,3 +217,14 @@ def test_a_misstated_result_comes_with_both_types(runner):
     recorded = read_finding(shipped("onnx-invalid-ir-nonmaxsuppression"))
     stated, returned = judge(runner, recorded.trial).failure.detail.split("returned: ")
     assert "stated: R.Tensor((" in stated and returned.startswith("int64[")
+
+
+@pytest.mark.parametrize(("scale", "unsure"), [(1.3, [6]), (2.0, []), (1 / 3, [])])
+def test_only_a_rounded_coordinate_on_a_border_may_take_either_pixel(runner, scale, unsure):
+    """At 1.3 the seventh lies at 6.5 / 1.3 - 0.5 = 4.5. A third must keep the size at 3."""
+    arrays = {"x0": np.arange(9, dtype="float32").reshape(1, 1, 1, 9), "c0": floats(1, 1, 1, scale)}
+    resize = Node(("v0",), "Resize", ("x0", "", "c0"), ("X", "roi", "scales"))
+    case = model_trial(runner, arrays, ("v0", "Identity", "x0"))
+    model = replace(case.program, nodes=(resize,), types={n: type_of(x) for n, x in arrays.items()})
+    (result,) = ONNX.witness(runner)(model, case.inputs[0]).outputs
+    assert np.flatnonzero(result.radius > 0.5).tolist() == unsure
