@@ -189,7 +189,8 @@ def weighed(
         if unread and should_read and function.words.isdisjoint(unread):
             weight, why = weight + 14, f"{why}; it never reads {' or '.join(unread)}"
         elif read := sorted(needed & function.words):
-            weight, why = weight + 5, f"{why}; it handles {read[0]}"
+            verb = "mentions" if read[0] in names else "handles"
+            weight, why = weight + 5, f"{why}; it {verb} {read[0]}"
         if header := _header(function):
             yield weight + 3, header, why
             weight -= 12

@@ -140,7 +140,7 @@ class KernelLanguage(Language[Kernel]):
     def suspected(
         self, runner: Runner, trial: Trial, failure: Failure, culprit: Culprit
     ) -> Iterator[tuple[str, str]]:
-        if analyser := wrong_beneath(runner, trial, culprit.name):
+        if analyser := wrong_beneath(runner, trial, failure, culprit.name):
             yield analyser, f"{culprit.name} {_ASKS}"
         elif culprit.name.endswith("Simplify") and culprit.name in tir_passes.PASSES:
             yield "Analyzer.simplify", f"{culprit.name} hands it every expression"
@@ -149,7 +149,9 @@ class KernelLanguage(Language[Kernel]):
         elif failure.kind in WRONG_VALUES:
             bench = KernelBench(runner, trial.program, trial.inputs)
             if name := bench.first_doubtful(trial.subject):
-                if name != culprit.name and (analyser := wrong_beneath(runner, trial, name)):
+                if name != culprit.name and (
+                    analyser := wrong_beneath(runner, trial, failure, name)
+                ):
                     yield analyser, f"{name} {_ASKS}"
                 yield name, "it is the last to be given a kernel that is known to be right"
             elif narrow := set(dtypes.NARROW) & {one.dtype for one in trial.program.params}:

@@ -17,25 +17,29 @@ from oracles.catalogue.analysers import ANALYSERS
 from oracles.config import Config, Step
 from oracles.judging.bench import Trial
 from oracles.languages.kernel.bench import KernelBench
+from oracles.outcome import Failure
 from oracles.sandbox.runner import Runner
 
 _MOST_ELEMENTS = 1 << 12
 _MOST_QUESTIONS = 8
 
 
-def _questions(kernel: Kernel, culprit: str) -> Iterator[tuple[str, Iterable[Kernel]]]:
+def _questions(
+    kernel: Kernel, culprit: str, raises: bool
+) -> Iterator[tuple[str, Iterable[Kernel]]]:
     """The analysers that it asks, the deepest first, each with the expressions as tables."""
     for name, analyser in ANALYSERS.items():
-        if culprit.rpartition(".")[2] in analyser.underlies:
+        # A wrong bound makes a wrong program. It does not explain an error.
+        if culprit.rpartition(".")[2] in analyser.underlies and not raises:
             yield name, tables.of_terms(kernel)
     asked = [name for name, one in ANALYSERS.items() if culprit in one.asked_by]
     for name in sorted(asked, key=lambda name: -len(ANALYSERS[name].asked_by)):
         yield name, [kernel] if culprit in ANALYSERS else tables.of_indices(kernel)
 
 
-def wrong_beneath(runner: Runner, trial: Trial, culprit: str) -> str:
+def wrong_beneath(runner: Runner, trial: Trial, failure: Failure, culprit: str) -> str:
     """The deepest analyser that the culprit asks, and that fails on a part of the kernel alone."""
-    for name, own in _questions(trial.program, culprit):
+    for name, own in _questions(trial.program, culprit, failure.kind == "internal-error"):
         asking = Config(trial.subject.ir, level=0, passes=(Step(name),))
         for table in islice(own, _MOST_QUESTIONS):
             with suppress(WouldTrap, IllTyped):
