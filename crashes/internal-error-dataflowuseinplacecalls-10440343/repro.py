@@ -1,5 +1,5 @@
-# DataflowUseInplaceCalls fails on nn.batch_norm: In-place index 0 is out of range (must be between
-# -1 and 0, ....
+# DataflowUseInplaceCalls fails on nn.batch_norm of float32[1] and float32[1,1] after
+# DecomposeOpsForTraining: In-place index 0 is out of range (must be between -1 and 0, ....
 #
 # TVM 0.27.0.post1: ValueError: In-place index 0 is out of range (must be between -1 and 0,
 # inclusive, but is 1)

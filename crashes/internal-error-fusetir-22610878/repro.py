@@ -1,4 +1,4 @@
-# FuseTIR fails with nested=True: Check failed: (func_info_.global_name != fused).
+# FuseTIR fails with a nested tuple: Check failed: (func_info_.global_name != fused).
 #
 # TVM 0.27.0.post1: InternalError: Check failed: (func_info_.global_name != "fused") is false
 #

@@ -1,4 +1,4 @@
-# reindex_cache_write gives code that crashes (SIGSEGV) on block.
+# reindex_cache_write gives code that crashes (SIGSEGV) on block after split.
 #
 # TVM 0.27.0.post1: the process died of SIGSEGV
 #

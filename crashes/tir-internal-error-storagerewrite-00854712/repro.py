@@ -1,4 +1,5 @@
-# StorageRewrite fails on block: VectorizeLoop before LiftStorageAlloc.
+# StorageRewrite fails on block after vectorize and loop_partition: VectorizeLoop before
+# LiftStorageAlloc.
 #
 # TVM 0.27.0.post1: InternalError: Check failed: (op->kind != ForKind::kVectorized) is false:
 # VectorizeLoop before LiftStorageAlloc

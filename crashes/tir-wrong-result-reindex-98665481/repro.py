@@ -1,4 +1,4 @@
-# reindex gives wrong values on block.
+# reindex gives wrong values on block after reverse_compute_at.
 #
 # TVM 0.27.0.post1: output 1 is 1 where 0 is expected; largest error 1 absolute, inf relative
 #
