@@ -99,9 +99,11 @@ def rounding(node: Node, args: Sequence[Bounded | None]) -> Rounding:
 def with_rounded_coordinates(node: Node, values: Mapping[str, Bounded]) -> Mapping[str, Bounded]:
     """Coordinates from a scale or a region such as 0.3 are rounded. One that lies on the border of
     a pixel may fall to either side, so those settings get a radius, and are shaken."""
+    if node.op not in ("Resize", "Upsample"):
+        return values
     loose = dict(values)
     for slot, name in zip(node.slots, node.args, strict=True):
-        if node.op in ("Resize", "Upsample") and slot in ("roi", "scales") and name in values:
+        if slot in ("roi", "scales") and name in values:
             x = values[name]
             is_long = x.value * _SHORT_FRACTION % 1 != 0
             if slot == "roi":

@@ -64,9 +64,8 @@ def is_tvms(error: Exception) -> bool:
 def raise_unless_refusal(error: Exception) -> None:
     """Many a step is refused by a bare check. But one that makes an invalid node of IR, as by
     mixing two index types, has been accepted and has gone wrong."""
-    if not is_tvms(error):
+    if (failure := failure_of(error, "build", "")).kind == INVALID:
         raise error
-    failure = failure_of(error, "build", "")
     if "mismatched types" in failure.message or _NODE_CONSTRUCTORS.search(failure.place):
         raise Failed(failure)
 
