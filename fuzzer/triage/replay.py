@@ -11,7 +11,12 @@ from fuzzer.triage.finding import FAILS as FAILS
 from fuzzer.triage.finding import PASSES as PASSES
 from fuzzer.triage.finding import UNKNOWN as UNKNOWN
 from fuzzer.triage.finding import Finding
-from fuzzer.triage.stray_memory import in_other_layouts, may_be_stray, stray_access
+from fuzzer.triage.stray_memory import (
+    in_other_layouts,
+    may_be_stray,
+    stray_in_lowered_code,
+    with_memory_guarded,
+)
 from fuzzer.triage.symptom import Symptom
 from fuzzer.triage.triage import CANDIDATE_HANG_SECONDS, REPEATS, NotConfirmed, Triage
 from generators.core.bounds import WouldTrap
@@ -101,6 +106,19 @@ def _run_again(runner: Runner, finding: Finding) -> Verdict:
     return verdict
 
 
+def _unless_by_chance(runner: Runner, finding: Finding) -> Replayed:
+    """Of a finding that has run clean."""
+    if not may_be_stray(finding.failure):
+        return Replayed(PASSES)
+    if (guarded := with_memory_guarded(runner, finding.trial)) and (failure := guarded.failure):
+        if shows_as_recorded(runner, finding, guarded):
+            return Replayed(FAILS, failure.message, failure)
+        why = f"with its memory guarded, {failure.message}"
+    elif not (why := stray_in_lowered_code(runner, finding.trial)):
+        return Replayed(PASSES)
+    return Replayed(UNKNOWN, f"it passes only by chance: {why}")
+
+
 def rerun(runner: Runner, finding: Finding, across_releases: bool = False) -> Replayed:
     """In new processes, through TVM's stock build. It fails only if it is the same failure."""
     if obstacle := _obstacle(runner, finding):
@@ -115,9 +133,7 @@ def rerun(runner: Runner, finding: Finding, across_releases: bool = False) -> Re
         recorded = finding.environment.get("device", "")
         if why := targets.why_unseen(runner, trial.subject, finding.failure, recorded):
             return Replayed(UNKNOWN, why)
-        if may_be_stray(finding.failure) and (why := stray_access(runner, trial)):
-            return Replayed(UNKNOWN, why)
-        return Replayed(PASSES)
+        return _unless_by_chance(runner, finding)
     if not failure.is_finding:
         return Replayed(UNKNOWN, failure.message)
     if (

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from fuzzer.triage.triage import HANG_SECONDS, Triage
+from fuzzer.triage.triage import HANG_SECONDS, REPEATS, Triage
 from oracles.judging.bench import Trial, Verdict
 from oracles.languages.trials import bench_for, language_of
 from oracles.outcome import WRONG_VALUES, Failure
@@ -22,14 +22,18 @@ def in_other_layouts(runner: Runner, trial: Trial) -> Verdict | None:
     return next((one for one in runs if one.failure and one.failure.is_finding), None)
 
 
-def stray_access(runner: Runner, trial: Trial) -> str:
-    """What guard bytes, poison or the interpreter show of a trial that runs clean, if anything."""
-    if (guarded := language_of(trial).guarded(trial)).subject != trial.subject:
-        failure = Triage(runner).afresh(guarded).failure
-        if failure and may_be_stray(failure):
-            return f"it passes only by chance: with its memory guarded, {failure.message}"
+def with_memory_guarded(runner: Runner, trial: Trial) -> Verdict | None:
+    """A run that fails so. Each has other noise in the temporaries that nothing has written."""
+    if not (guarded := language_of(trial).guarded(trial)).subject.guarded:
+        return None
+    verdict = Triage(runner).afresh(guarded, REPEATS)
+    return verdict if verdict.failure and may_be_stray(verdict.failure) else None
+
+
+def stray_in_lowered_code(runner: Runner, trial: Trial) -> str:
+    """What the interpreter shows of a trial that runs clean, if anything."""
     with runner.waiting(HANG_SECONDS):
         failure = bench_for(runner, trial).failure_before_compiling(trial.subject)
     if failure and failure.kind in WRONG_VALUES:
-        return f"it passes only by chance: in the lowered code, {failure.message}"
+        return f"in the lowered code, {failure.message}"
     return ""

@@ -7,11 +7,20 @@ from oracles.outcome import POISON, RUN_CHANGED
 
 # The VM calls an instrument before and after each call that it makes.
 _GUARD = f'''
+import ctypes
+import random
+
+
+class StackNoise(ctypes.Structure):
+    """Passed by value, it covers the stack where the next kernel keeps its temporaries."""
+
+    _fields_ = [("bytes", ctypes.c_char * 16384)]
+
 
 def guard(vm, mod):
     """Poison new tensors, and run each kernel on copies that have guard bytes behind them."""
     graphs = {{var.name_hint for var, f in mod.functions.items() if isinstance(f, relax.Function)}}
-    overruns = []
+    overruns, noise, libc = [], random.Random(0), ctypes.CDLL(None)
 
     def instrument(function, name, before, result, *args):
         if name == "vm.builtin.alloc_tensor" and not before:
@@ -26,6 +35,7 @@ def guard(vm, mod):
                 buffer = {versions.TENSOR}(padded, tensor.device)
                 copies[at] = buffer._create_view(data.shape, data.dtype.name)
                 buffers.append((at, data, buffer))
+        libc.getpid(StackNoise.from_buffer_copy(noise.randbytes(ctypes.sizeof(StackNoise))))
         guard.run(function, copies)
         for at, data, buffer in buffers:
             if (buffer.numpy()[data.nbytes :] != {POISON}).any():

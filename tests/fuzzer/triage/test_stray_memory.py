@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from fuzzer.store.finding import read_finding
-from fuzzer.triage.replay import FAILS, PASSES, UNKNOWN, replay
-from fuzzer.triage.stray_memory import in_other_layouts, stray_access
+from fuzzer.triage.replay import FAILS, PASSES, UNKNOWN, replay, shows_as_recorded
+from fuzzer.triage.stray_memory import in_other_layouts, stray_in_lowered_code, with_memory_guarded
 from oracles.config import Config, Step
 from oracles.languages.trials import language_of
 from oracles.sandbox.installation import Installation
@@ -16,18 +16,27 @@ STRAY = ROOT / "tests" / "data" / "stray"
 
 
 @pytest.mark.parametrize(
-    ("name", "shown"),
-    [("past_an_output", "with its memory guarded"), ("past_a_temporary", "only by chance")],
+    ("name", "shows"),
+    [("past_an_output", with_memory_guarded), ("past_a_temporary", stray_in_lowered_code)],
 )
-def test_an_overrun_shows_though_the_process_may_survive_it(runner, name, shown):
+def test_an_overrun_shows_though_the_process_may_survive_it(runner, name, shows):
     finding = read_finding(STRAY / f"{name}.json")
-    assert shown in stray_access(runner, finding.trial)
+    assert shows(runner, finding.trial)
     assert replay(runner, finding).state != PASSES
 
 
 def test_the_interpreter_shows_an_overrun_that_guards_are_not_asked_about(runner):
     case = read_finding(STRAY / "past_a_temporary.json").trial
-    assert "in the lowered code" in stray_access(runner, language_of(case).guarded(case))
+    assert "in the lowered code" in stray_in_lowered_code(runner, language_of(case).guarded(case))
+
+
+def test_a_temporary_that_is_read_unwritten_fails_in_every_load(runner):
+    """It sorts two stale words, so a plain run is right in half of all loads."""
+    finding = read_finding(shipped("wrong-result-cache_read-150fd969"))
+    for load in range(3):
+        verdict = with_memory_guarded(runner.sibling(load), finding.trial)
+        assert shows_as_recorded(runner, finding, verdict)
+    runner.tidy()
 
 
 def test_other_layouts_fail_a_wrong_program_and_no_right_one(runner):
@@ -35,7 +44,8 @@ def test_other_layouts_fail_a_wrong_program_and_no_right_one(runner):
     right = trial({"x0": np.ones(4, "float32")}, call("v0", "exp", "x0"))
     assert in_other_layouts(runner, wrong).failure.kind == "wrong-result"
     assert in_other_layouts(runner, right) is None
-    assert stray_access(runner, right) == ""
+    assert with_memory_guarded(runner, right) is None
+    assert stray_in_lowered_code(runner, right) == ""
     runner.tidy()
 
 
