@@ -138,11 +138,19 @@ def identify(
     # A primitive that raises has seen loops and blocks, and knows nothing of operators.
     in_primitive = config.schedule and _IN_PRIMITIVE in failure.detail
     patterns = () if in_primitive else _patterns(symptom, config, sites)
-    found = Identity(symptom, _needed_marks(config), patterns, ())
-    own: list[object] = [failure.kind, symptom.place, symptom.text]
-    own += _of_importer(symptom, sites) if symptom.statement else [found.trigger]
+    language = LANGUAGES[config.ir]
+    found = by_family = Identity(symptom, _needed_marks(config), patterns, ())
+    if language.has_converters and failure.kind in WRONG_VALUES:
+        # Those of a family are often copies, and each copy needs its own fix.
+        apart = [replace(site, family=site.operator) for site in sites]
+        found = replace(found, patterns=_patterns(symptom, config, apart))
+    triggers = [[found.trigger], [by_family.trigger]]
+    own = (
+        [failure.kind, symptom.place, symptom.text, *needs]
+        for needs in ([_of_importer(symptom, sites)] if symptom.statement else triggers)
+    )
     keys = [
-        _joined([config.ir, *parts]) for parts in (own, *_links(symptom, config, culprit, sites))
+        _joined([config.ir, *parts]) for parts in (*own, *_links(symptom, config, culprit, sites))
     ]
     # Every language is compiled by the same C++.
     if symptom.names_cause and symptom.place.endswith(".cc") and not symptom.statement:
@@ -151,7 +159,7 @@ def identify(
     if symptom.text and "meta_schedule/" in symptom.place:
         keys.append(_joined([config.ir, symptom.text, found.trigger]))
     # A converter that leaves its result ill described trips whichever comes next.
-    language, needed = LANGUAGES[config.ir], [site.operator for site in sites if not site.filler]
+    needed = [site.operator for site in sites if not site.filler]
     if symptom.statement and len(needed) > 1 and needed[0] not in language.shape_operators:
         keys.append(_joined([config.ir, "after", needed[0]]))
     # Every kernel checks its arguments' layout by the same code.

@@ -39,6 +39,8 @@ class Language(ABC, Generic[P]):
     shape_operators: tuple[str, ...] = ()
     # Whether two findings of the same operators mostly have one cause.
     links_by_operator = True
+    # Whether an importer turns each operator into TVM's, by code of its own.
+    has_converters = False
     # False if a campaign takes it only by name.
     by_default = True
     # What a script needs, in words.

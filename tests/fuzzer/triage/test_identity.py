@@ -81,3 +81,13 @@ def test_two_faults_of_one_pytorch_operator_are_not_related():
     """One gives a wrong default bound to integers, and the other takes its bounds in turn."""
     by_id = {finding.id[-8:]: finding for finding in RECORDED}
     assert not set(by_id["046e901c"].keys) & set(by_id["ad5a82f1"].keys)
+
+
+@pytest.mark.parametrize(("ir", "is_one"), [("torch", False), ("onnx", False), ("relax", True)])
+def test_wrong_values_of_two_converters_are_related_findings_and_of_one_lowering_one(ir, is_one):
+    sites = [Site(name, "matrix product", frozenset({"int"})) for name in ("mm", "bmm")]
+    failure = Failure("wrong-result", "the output has another dtype", "run")
+    mm, bmm = (identify(failure, Config(ir), [site], Culprit("")) for site in sites)
+    assert (mm.keys[0] == bmm.keys[0]) == is_one
+    assert mm.patterns[0].covers(sites[1]) == is_one
+    assert set(mm.keys) & set(bmm.keys)
