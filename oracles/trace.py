@@ -64,6 +64,8 @@ class Trace:
     frames: list[Place] = field(default_factory=list)
     # The native stack at a fatal signal, the innermost first.
     addresses: list[int] = field(default_factory=list)
+    # The same where C++ threw the error.
+    thrown: list[int] = field(default_factory=list)
     # The whole traceback, without the fuzzer's frames.
     error: str = ""
     # The module as it entered the first pass ("graph"), the first pass on loops ("kernels"), and
@@ -105,6 +107,8 @@ class Trace:
             self.error, self.frames = data[0], [Place(*frame) for frame in data[1]]
         elif event == "signal":
             self.addresses = data[0]
+        elif event == "thrown":
+            self.thrown = data[0]
         elif event == "module":
             self.modules[data[0]] = data[1]
 

@@ -24,6 +24,14 @@ _OF_SHAPES = ("rank 3", "rank 5", "unlike sizes", "long")
 _PYTHONS_ERRORS = ("TypeError", "AttributeError", "IndexError")
 
 
+def _looks_stale(got: np.generic, wanted: np.generic) -> bool:
+    """As whatever memory held does: such a number is another in each run, and tells nothing."""
+    size, usual = abs(float(got)), max(abs(float(wanted)), 1)
+    # A dtype's limits lie at powers of two.
+    is_limit = not np.isfinite(size) or not size or abs(np.log2(size) - round(np.log2(size))) < 1e-2
+    return not is_limit and not 1e-20 < size < 1e6 * usual
+
+
 def _wrong_values(finding: Finding) -> str:
     if finding.observed and len(finding.observed) != len(finding.expected):
         return "gives the wrong number of outputs"
@@ -43,6 +51,8 @@ def _wrong_values(finding: Finding) -> str:
         got, wanted = (arrays[0].flat[0] for arrays in (finding.observed, finding.expected))
         if got.dtype.kind == "f" and np.isclose(got, wanted, rtol=1e-3, atol=0):
             return "loses precision"
+        if _looks_stale(got, wanted):
+            return "gives a wrong value"
         # A zero may only stand for the answers that are right.
         answer = str(wanted) if wanted else outputs_of(finding)[0].right_at(0, str(wanted))
         return f"gives {got!s} instead of {answer}"

@@ -75,7 +75,24 @@ def _is_under_a_handler(function: Function) -> bool:
     return any(each.is_handler for each in _chain(function))
 
 
+def _producer(finding: Finding) -> str:
+    """The node that an importer's error needs before the one that raises it, if any."""
+    sites, shaping = (
+        finding.language.grammar.sites(finding.trial.program),
+        finding.language.shape_operators,
+    )
+    needed = [site.operator for site in sites if not site.filler][:-1]
+    is_about_shapes = any(operator in shaping for operator in needed)
+    return (
+        needed[-1] if needed and finding.identity.symptom.statement and not is_about_shapes else ""
+    )
+
+
 def _in_an_importer(finding: Finding, function: Function, operators: str) -> tuple[float, str]:
+    if function.is_handler and (first := _producer(finding)) and _is_named_after(function, [first]):
+        return 100, f"it imports {first}, and the next converter fails on its result"
+    if "subgraph" in function.place.function:
+        return 106, "it imports a subgraph, and the bug needs one"
     if _is_under_a_handler(function):
         what = "it imports" if function.is_handler else "the importer calls it for"
         # As the converter of a node in a subgraph does.
@@ -88,7 +105,7 @@ def _in_an_importer(finding: Finding, function: Function, operators: str) -> tup
 
 
 def _in_dlight(finding: Finding, trace: Trace, function: Function) -> tuple[float, str]:
-    if is_invalid_source(finding.failure):
+    if is_invalid_source(finding.failure) or finding.failure.place.startswith("target/"):
         return 40, "it schedules the kernel"
     if not function.schedules:
         return 25, "dlight runs it on the kernel"
@@ -104,6 +121,8 @@ def _role(finding: Finding, config: Config, trace: Trace, function: Function) ->
     present = list(dict.fromkeys(finding.trial.program.operators))
     named = [op for op in present if any(_is_named_after(x, [op]) for x in _chain(function))]
     operators = named[0] if named else present[0] if len(present) == 1 else "a call of the program"
+    if finding.language.has_converters and not named and "/frontend/" not in place.file:
+        operators = f"a call that {' or '.join(present)} is imported as"
     acting = function.passes & {*trace.changed, *trace.open_passes}
     if "/frontend/" in place.file:
         return _in_an_importer(finding, function, operators)

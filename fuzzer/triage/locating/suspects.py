@@ -15,14 +15,18 @@ from fuzzer.triage.diagnosis import MOST_SUSPECTS, Suspect
 from fuzzer.triage.finding import Finding
 from fuzzer.triage.locating import python_code
 from fuzzer.triage.places import is_checker
+from generators.kernel.schedules.primitives import TE
 from oracles.catalogue import schedules
 from oracles.catalogue.target_kinds import is_invalid_source, kind_of
+from oracles.catalogue.tir_passes import ROUND_TRIP
 from oracles.config import Config
 from oracles.outcome import IMPORT, WRONG_VALUES
 from oracles.trace import Hook, Place, Trace
 
 Weighed: TypeAlias = tuple[float, Place | None, str]
 _TYPE_HOOKS = ("FInferType", "FInferStructInfo")
+_MARKING = ("vectorize", "unroll", "parallel", "bind", "annotate")
+_COMMON_RULES = Place("src/target/intrin_rule.cc")
 # Below this a place has done nothing but run.
 _LEAST_WEIGHT = 35
 
@@ -59,6 +63,8 @@ def _stack(evidence: Evidence) -> Iterator[Weighed]:
     native = evidence.tvm.places_of_stack(trace.addresses) if trace.addresses else []
     # Further out, a nameless frame is mostly a template's, in whichever file used it first.
     native = [x for x in native if not is_checker(x.file)]
+    # A kernel that dies has no source, and LLVM's module has only called it.
+    native = [x for x in native if stage != "run" or "/target/" not in x.file]
     native = [x for at, x in enumerate(native) if x.function or not at]
     raised = (python_code.whole(trace, x) for x in reversed(trace.frames) if not is_checker(x.file))
     frames = [*native, *raised]
@@ -70,6 +76,10 @@ def _stack(evidence: Evidence) -> Iterator[Weighed]:
     if trace.frames and not frames:
         why = "it raises the error, and nothing points elsewhere"
         yield _LEAST_WEIGHT - 1, trace.frames[-1], why
+    if evidence.config.passes and evidence.config.passes[-1].name == ROUND_TRIP:
+        # Elsewhere the parser only checks. Here it is half of what is tested.
+        reading = [x for x in trace.frames if "/script/" in x.file and "/core/" not in x.file]
+        yield 74, reading[-1] if reading else None, "it fails to read the printed text"
     for depth, frame in enumerate(list(dict.fromkeys(frames))[:3]):
         where = "here" if frame in (*native[:1], *trace.frames[-1:]) else "beneath this"
         what = "the process" if trace.addresses else "the error"
@@ -79,6 +89,19 @@ def _stack(evidence: Evidence) -> Iterator[Weighed]:
         yield weight - 11 * depth - 40 * notices, frame, f"{what} {verb} {where}"
         if not depth and (header := python_code.header_beneath(trace, frame)):
             yield weight + 1, header, f"{what} {verb} in or beneath this"
+
+
+def _throw(evidence: Evidence) -> Iterator[Weighed]:
+    """The callers of a shared checker, which the traceback of a stripped library lacks."""
+    trace, stage = evidence.failing, evidence.finding.failure.stage
+    if stage in ("run", IMPORT) or not all(is_checker(frame.file) for frame in trace.frames):
+        return
+    # Type inference rejects whatever call a pass has got wrong.
+    callers = (x for x in evidence.tvm.places_of_throw(trace.thrown) if not is_checker(x.file))
+    callers = (x for x in callers if not re.match("src/(runtime|relax/op)/", x.file))
+    is_later = evidence.has_own_steps and stage != "pass" and trace.open_passes
+    for depth, frame in enumerate(list({x.file: x for x in callers}.values())[:2]):
+        yield (78 if is_later else 93) - 20 * depth, frame, "the error is raised beneath this"
 
 
 def _hook(evidence: Evidence, hook: Hook) -> Place | None:
@@ -140,11 +163,17 @@ def _passes(evidence: Evidence) -> Iterator[Weighed]:
 
 
 def _primitives(evidence: Evidence) -> Iterator[Weighed]:
-    blamed = schedules.blamed(evidence.config)
+    blamed, trace = schedules.blamed(evidence.config), evidence.failing
     names = dict.fromkeys(step.name for step in reversed(evidence.config.schedule))
     for at, name in enumerate(sorted(names, key=lambda name: name not in blamed)):
         why = f"the kernel is right without the schedule's {name}"
-        yield (92 if name in blamed else 66) - at, evidence.tvm.place_of_primitive(name), why
+        # Such a primitive only marks a loop, and leaves the work to a pass of the build.
+        lowered = name.removeprefix(TE) in _MARKING and (trace.open_passes or trace.spoiled)
+        yield (
+            (92 if name in blamed and not lowered else 66) - at,
+            evidence.tvm.place_of_primitive(name),
+            why,
+        )
 
 
 def _beside(place: Place, name: str) -> Place:
@@ -168,14 +197,16 @@ def _generator(evidence: Evidence) -> Iterator[Weighed]:
         yield 40, place, "the error is raised while it generates code"
     elif failure.stage == "run":
         yield 1, place, "it writes the machine code, and nothing points elsewhere"
-    if re.search("identifier" if is_invalid_source(failure) else "intrinsic", failure.message):
-        rules = _beside(place, f"intrin_rule_{kind}.cc")
+    undefined = "identifier" if is_invalid_source(failure) else "intrinsic|Unresolved call"
+    if re.search(undefined, failure.message):
+        # C has only the rules that every target starts from.
+        rules = _COMMON_RULES if kind == "c" else _beside(place, f"intrin_rule_{kind}.cc")
         yield 97, rules, f"it lowers intrinsics for {kind}, and one is left undefined"
 
 
 def ranked(evidence: Evidence) -> tuple[Suspect, ...]:
     """The best first."""
-    sources = (_stack, _hooks, _passes, _primitives, _generator)
+    sources = (_stack, _throw, _hooks, _passes, _primitives, _generator)
     weighed = [one for source in sources for one in source(evidence)]
     weighed += python_code.weighed(
         evidence.finding, evidence.config, evidence.failing, evidence.passing, evidence.ignored

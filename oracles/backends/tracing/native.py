@@ -27,7 +27,7 @@ _WINDOW = 400_000
 _LONGEST_PATH = 240
 # A function object holds its deleter, its entry points and then its callable, after its header.
 _FIRST_WORD, _WORDS = 2, 4
-_DYNAMIC_SYMBOLS = 11
+_RELOCATIONS, _DYNAMIC_SYMBOLS = 4, 11
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def _segment(address: int) -> _Segment | None:
     return next((one for one in _segments() if one.start <= address < one.end), None)
 
 
-def _is_code(address: int) -> bool:
+def is_code(address: int) -> bool:
     return bool((segment := _segment(address)) and segment.executable)
 
 
@@ -65,6 +65,7 @@ def _file_named_at(address: int) -> str:
     return in_repository(text.decode("ascii", "replace")) if text.endswith(b".cc") else ""
 
 
+@cache
 def files_around(address: int) -> list[str]:
     """The files that are cited last before it and first after it, the nearer one first."""
     if not (segment := _segment(address)):
@@ -88,10 +89,11 @@ def code_of(function: Any) -> int:
     if not _segments():
         return 0
     words = (ctypes.c_uint64 * _WORDS).from_address(versions.address(function) + 8 * _FIRST_WORD)
-    return next((word for word in reversed(words) if _is_code(word)), 0)
+    return next((word for word in reversed(words) if is_code(word)), 0)
 
 
-def _symbols_of(library: str) -> Iterator[tuple[bytes, int, int]]:
+def _tables(library: str, kind: int) -> Iterator[tuple[bytes, bytes]]:
+    """Its sections of that kind, each with the one that it refers to."""
     with open(library, "rb") as file:
 
         def read(offset: int, size: int) -> bytes:
@@ -100,10 +102,31 @@ def _symbols_of(library: str) -> Iterator[tuple[bytes, int, int]]:
 
         (table,), (count,) = struct.unpack("<Q", read(0x28, 8)), struct.unpack("<H", read(0x3C, 2))
         sections = list(struct.iter_unpack("<IIQQQQIIQQ", read(table, 64 * count)))
-        for section in (one for one in sections if one[1] == _DYNAMIC_SYMBOLS):
-            names = read(*sections[section[6]][4:6])
-            for at, *_, value, size in struct.iter_unpack("<IBBHQQ", read(*section[4:6])):
-                yield names[at : names.index(b"\0", at)], value, size
+        for section in (one for one in sections if one[1] == kind):
+            yield read(*section[4:6]), read(*sections[section[6]][4:6])
+
+
+def _symbols_of(library: str) -> Iterator[tuple[bytes, int, int]]:
+    for symbols, names in _tables(library, _DYNAMIC_SYMBOLS):
+        for at, *_, value, size in struct.iter_unpack("<IBBHQQ", symbols):
+            yield names[at : names.index(b"\0", at)], value, size
+
+
+def _bases() -> dict[str, int]:
+    # The loader's handle of a library begins with its load address.
+    handles = {one.library: ctypes.CDLL(one.library)._handle for one in _segments()}
+    return {name: ctypes.c_uint64.from_address(at).value for name, at in handles.items()}
+
+
+def slots_of(function: bytes) -> Iterator[tuple[str, int]]:
+    """Where each of TVM's libraries keeps the address of a function of another library."""
+    for library, base in _bases().items():
+        numbers = [at for at, (name, _, _) in enumerate(_symbols_of(library)) if name == function]
+        for table, _ in _tables(library, _RELOCATIONS):
+            rows = np.frombuffer(table, "<u8, <u4, <u4, <i8")
+            yield from (
+                (library, base + int(at)) for at in rows["f0"][np.isin(rows["f2"], numbers)]
+            )
 
 
 def _demangled(symbol: bytes) -> str:
@@ -119,12 +142,9 @@ def _demangled(symbol: bytes) -> str:
 @cache
 def exported() -> list[tuple[str, int, int]]:
     """TVM's functions that have kept their names, each with its address and size."""
-    # The loader's handle of a library begins with its load address.
-    handles = {one.library: ctypes.CDLL(one.library)._handle for one in _segments()}
-    bases = {name: ctypes.c_uint64.from_address(at).value for name, at in handles.items()}
     return [
         (name, base + value, size)
-        for library, base in bases.items()
+        for library, base in _bases().items()
         for symbol, value, size in _symbols_of(library)
         if value and symbol.startswith((b"_ZN3tvm", b"_ZNK3tvm")) and (name := _demangled(symbol))
     ]

@@ -26,6 +26,7 @@ from oracles.backends.common import errors, versions
 from oracles.backends.tracing import native
 from oracles.backends.tracing.meaning import Meanings
 from oracles.backends.tracing.paths import in_repository, is_users
+from oracles.backends.tracing.throws import Throws
 
 # What lowers, imports or rewrites particular programs. The rest of TVM's Python only binds C++.
 _TRACED = re.compile(
@@ -105,6 +106,7 @@ class Recorder:
     def __init__(self, path: str, left_out: str, interpreting: bool) -> None:
         self._file, self._left_out = os.open(path, os.O_WRONLY | os.O_APPEND), left_out
         self._meanings = Meanings() if interpreting else None
+        self._throws = Throws()
         self._numbers: dict[CodeType, int] = {}
         self._written: set[tuple[Any, ...]] = set()
         # Each with the module that it was given.
@@ -238,6 +240,8 @@ class Recorder:
         lines += [*errors.diagnostics, message.strip().rstrip(":")]
         places = [(file, name) for file, _, name, _ in frames]
         self._write("error", "\n".join(lines)[-_MOST_CHARACTERS:], places)
+        if places and not places[-1][0].endswith(".py"):
+            self._write("thrown", self._throws.stack[:_MOST_FRAMES])
         if self._passes:
             self._show("failing", self._passes[-1][1])
 
@@ -255,6 +259,7 @@ class Recorder:
         if hasattr(self._libc, "backtrace"):
             # Its first call loads a library, which a handler must not do.
             self._libc.backtrace((ctypes.c_void_p * 1)(), 1)
+            self._throws.watch()
             self._handler = ctypes.CFUNCTYPE(None, ctypes.c_int)(self._on_signal)
             for number in _FATAL:
                 self._libc.signal(int(number), self._handler)

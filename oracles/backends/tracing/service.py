@@ -110,3 +110,9 @@ def places_of_stack(addresses: Sequence[int]) -> list[Place]:
     places = filter(None, map(_at, addresses))
     # The C++ library is linked in, and has its own `src/`.
     return [place for place in places if not place.file.startswith("src/c++")]
+
+
+def places_of_throw(addresses: Sequence[int]) -> list[Place]:
+    """Only frames that lie between two citations of one file, or have a name."""
+    places = zip(addresses, map(_at, addresses), strict=True)
+    return [x for at, x in places if x and (x.function or len(native.files_around(at)) == 1)]

@@ -158,6 +158,11 @@ class KernelLanguage(Language[Kernel]):
                 for name in bench.lowered(trial.subject)[0]:
                     if name in tir_passes.PASSES and narrow & set(tir_passes.PASSES[name].needs):
                         yield name, f"it rewrites what the kernel does with {min(narrow)}"
+        elif (failure.kind, failure.stage) == (
+            "crash",
+            "run",
+        ) and culprit.name in tir_passes.PASSES:
+            yield culprit.name, "it is the first pass after which the kernel leaves its bounds"
         elif failure.culprit == tir_passes.PACKED != culprit.name:
             yield culprit.name, "it is the first pass after which a variable is out of its scope"
 

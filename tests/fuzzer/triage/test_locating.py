@@ -162,6 +162,17 @@ def test_a_schedule_primitive_and_a_pass_are_found_in_the_stripped_library(runne
             "tir-wrong-result-s_tir-stmtsimplify-55c42505",
             ("const_int_bound.cc", "Analyzer.const_int_bound"),
         ),
+        ("tir-internal-error-vectorizeloop-c6181dc0", ("vectorize_loop.cc", "VectorizeLoop")),
+        ("tir-crash-canonicalizeloop-83d3a1f0", ("canonicalize_loop.cc", "CanonicalizeLoop")),
+        (
+            "onnx-internal-error-if-abs-73576d95",
+            ("onnx_frontend.py", "ONNXGraphImporter._convert_subgraph"),
+        ),
+        (
+            "onnx-internal-error-constantofshape-argmin-0f439b45",
+            ("onnx_frontend.py", "ConstantOfShape._impl_v9"),
+        ),
+        ("internal-error-opencl-d6f202c1", ("intrin_rule_opencl.cc", "")),
         pytest.param(
             "torch-wrong-result-aten-sub-8a545541",
             ("base_fx_graph_translator.py", "BaseFXGraphImporter._binary_op"),
@@ -177,7 +188,20 @@ def test_the_first_kernel_of_a_new_sandbox_is_traced():
     with Runner(Installation()) as new:
         finding = anew(new, "tir-internal-error-build-1487b08b")
     assert "codegen_build" in finding.diagnosis.error
-    assert places(finding)[0] == ("llvm_module.cc", "")
+    assert "llvm_module.cc" in dict(places(finding))
+
+
+@pytest.mark.parametrize(
+    ("prefix", "file"),
+    [
+        ("tir-internal-error-build-1487b08b", "int_set.cc"),
+        ("tir-internal-error-flattenbuffer-74c17954", "iter_affine_map.cc"),
+        ("internal-error-metaschedule-501f081f", "unsupported_dtype_legalize.cc"),
+    ],
+)
+def test_a_shared_checkers_caller_is_found_on_the_stack_of_the_throw(runner, prefix, file):
+    finding = anew(runner, prefix)
+    assert file not in finding.diagnosis.error and places(finding)[0][0] == file
 
 
 def test_an_operators_constructor_is_not_taken_for_its_rule(runner):

@@ -224,3 +224,16 @@ def test_the_side_that_is_right_is_said_to_be_on_another_target():
 def test_a_title_names_what_a_bug_needs_and_not_what_every_call_has(prefix, said, unsaid):
     text = title(read_finding(shipped(prefix)))
     assert said in text and unsaid not in text
+
+
+@pytest.mark.parametrize(
+    ("prefix", "said"),
+    [
+        ("tir-wrong-result-merge-9fb941f2", "gives a wrong value"),
+        ("wrong-result-compute_at-rfactor-8f2c07d5", "gives a wrong value"),
+        ("wrong-result-cache_read-150fd969", "gives 2.0 instead of 1.0"),
+        ("wrong-result-cuda-c140a1e6", "gives -3.4028235e+38 instead of -1.0"),
+    ],
+)
+def test_a_title_gives_a_dtypes_limit_and_not_what_memory_held(prefix, said):
+    assert said in title(read_finding(shipped(prefix)))
