@@ -11,7 +11,7 @@ from generators.core.bounds import Bounded
 from generators.core.dtypes import finfo, is_float
 from generators.core.membership import rules_to_check
 from generators.core.predicates import pointed_at, ranked, taken_from, within, within_any
-from generators.core.tensors import Array, TensorType
+from generators.core.tensors import Array, Inputs, TensorType
 
 _OPTIONS_SHOWN = 4
 _COMPLAINTS: dict[object, str] = {
@@ -44,16 +44,22 @@ def breaches(
         yield wrong.reshape(outputs[index].shape), _COMPLAINTS[rule.predicate]
 
 
-def looks_like_rounding(outputs: Sequence[Array], expected: Sequence[Bounded]) -> bool:
-    """Whether some elements are wrong, and each of them still has half of its digits."""
+def looks_like_rounding(
+    outputs: Sequence[Array], expected: Sequence[Bounded], inputs: Inputs
+) -> bool:
+    """Whether some elements are wrong, and each still has half of its digits, or has its first
+    and is off by no more than the rounding of an input."""
+    floats = (x[np.isfinite(x)] for x in inputs.values() if is_float(x.dtype.name))
+    largest = max((float(np.abs(x).max(initial=0)) for x in floats), default=0.0)
     if [(x.shape, x.dtype.name) for x in outputs] != [(x.shape, x.dtype) for x in expected]:
         return False
     slight = []
     for observed, right in zip(outputs, expected, strict=True):
         if (wrong := wrong_elements(observed, right)).any():
-            share = math.sqrt(finfo(right.dtype).eps) if is_float(right.dtype) else 0
+            eps = float(finfo(right.dtype).eps) if is_float(right.dtype) else 0
             got, wanted = (x[wrong].astype("float64") for x in (observed, right.value))
-            slight.append(share and np.allclose(got, wanted, rtol=share, atol=0))
+            of_inputs = np.minimum(eps * largest, np.abs(wanted) / 10)
+            slight.append(eps and np.allclose(got, wanted, rtol=math.sqrt(eps), atol=of_inputs))
     return bool(slight) and all(slight)
 
 

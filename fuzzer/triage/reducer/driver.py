@@ -30,7 +30,8 @@ from oracles.sandbox.runner import Runner
 
 # Once a candidate has hung, the others get twice the time of the slowest that ended, or this.
 _LEAST_PATIENCE = 0.5
-_OFFSETS = (30, 1000)
+# Each is a factor and an offset for an input.
+_MOVES = ((1, 30), (1, 1000), (1e-5, 0))
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,8 @@ class Reducer:
         self._times = 0
         self._slowest, self._has_hung = 0.0, False
         self.is_cut_short = False
+        # Whether the error must be one that nobody would take for rounding.
+        self._plainly = False
         self._early: dict[Config, bool] = {}
         self._language = language_of(trial)
         self._grammar, self._witness = self._language.grammar, self._language.witness(runner)
@@ -78,7 +81,8 @@ class Reducer:
                 while self._shrink(reductions):
                     pass
                 self._simplify_inputs()
-            self._magnify_error()
+            if self._magnify_error() and self._shrink([of_shapes]):
+                self._simplify_inputs()
             if default := configs.at_default_level(self.best):
                 self._try(default, [self.best.inputs[-1]])
         if self.best.subject.guarded:
@@ -150,9 +154,8 @@ class Reducer:
             return False
         return self._try(candidate, input_sets)
 
-    def _try(self, candidate: Trial, input_sets: Sequence[Inputs], plainly: bool = False) -> bool:
-        """Accept the candidate, with the first of these input sets on which it fails. `plainly`
-        asks for an error that nobody would take for rounding."""
+    def _try(self, candidate: Trial, input_sets: Sequence[Inputs]) -> bool:
+        """Accept the candidate, with the first of these input sets on which it fails."""
         runs = []
         for one in input_sets:
             with suppress(WouldTrap):
@@ -180,7 +183,8 @@ class Reducer:
             if not keeps_wrong_dtype(self.failure, failure):
                 return False
             at = verdict.index
-            if plainly and looks_like_rounding(verdict.observed, evaluations[at].outputs):
+            expected = evaluations[at].outputs
+            if self._plainly and looks_like_rounding(verdict.observed, expected, inputs[at]):
                 return False
             if candidate.subject.is_threaded and not self._is_frequent(candidate, inputs, verdict):
                 return False
@@ -238,21 +242,25 @@ class Reducer:
         self._times = max(self._times, min(times, self.repeats // 4))
         return frequent
 
-    def _magnify_error(self) -> None:
+    def _magnify_error(self) -> bool:
         """A reader takes a small error for rounding. If it comes of cancelling, it grows as the
-        inputs move away from zero."""
+        inputs move away from zero, or one shrinks beside another. Says whether it did."""
         inputs = self.best.inputs[-1]
         floats = [(name, x) for name, x in inputs.items() if is_float(x.dtype.name)]
         if len(self.best.inputs) > 1 or self.failure.kind != "wrong-result" or not floats:
-            return
+            return False
         observed = judge(self.runner, self.best, self.stock).observed
-        if not looks_like_rounding(observed, self._run.evaluation.outputs):
-            return
-        for offset, some in product(_OFFSETS, (floats[:1], floats)):
+        if not looks_like_rounding(observed, self._run.evaluation.outputs, inputs):
+            return False
+        self._plainly = True
+        for (factor, offset), some in product(_MOVES, (*([one] for one in floats[:2]), floats)):
             self._check_time()
-            moved = {name: array_of(x + offset, x.dtype.name) for name, x in some}
-            if self._try(self.best, [{**inputs, **moved}], plainly=True):
-                return
+            moved = {n: array_of(x.astype(float) * factor + offset, x.dtype.name) for n, x in some}
+            if self._try(self.best, [{**inputs, **moved}]):
+                self._tried.clear()
+                return True
+        self._plainly = False
+        return False
 
     def _simplify_inputs(self) -> None:
         if len(self.best.inputs) > 1:

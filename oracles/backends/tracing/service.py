@@ -25,6 +25,9 @@ _PASS_PACKAGES = ("relax.transform", "relax.backend", "relay._transform")
 _LOOP_PACKAGES = ("tirx.transform", "s_tir.transform", "tir.transform")
 # A file that is named after its pass is at least this alike, though it may drop a word.
 _ALIKE = 0.6
+# The C++ library has its own `src/`. No program here is distributed, but those files are linked
+# early, and so hold templates that all the others call.
+_NEVER_RUN = re.compile(r"^src/c\+\+|/(distributed|ccl)/")
 
 
 def start(path: str, left_out: str, interpreting: bool) -> None:
@@ -108,11 +111,10 @@ def place_of_primitive(name: str) -> Place | None:
 
 def places_of_stack(addresses: Sequence[int]) -> list[Place]:
     places = filter(None, map(_at, addresses))
-    # The C++ library is linked in, and has its own `src/`.
-    return [place for place in places if not place.file.startswith("src/c++")]
+    return [place for place in places if not _NEVER_RUN.search(place.file)]
 
 
 def places_of_throw(addresses: Sequence[int]) -> list[Place]:
     """Only frames that lie between two citations of one file, or have a name."""
-    places = zip(addresses, map(_at, addresses), strict=True)
-    return [x for at, x in places if x and (x.function or len(native.files_around(at)) == 1)]
+    sure = (at for at in addresses if native.function_at(at) or len(native.files_around(at)) == 1)
+    return places_of_stack(list(sure))

@@ -24,12 +24,13 @@ from oracles.catalogue.analysers import ANALYSERS
 from oracles.checks.oracle import Pair, Scope
 from oracles.config import WITNESS, Config
 from oracles.judging.bench import Signal, Trial
-from oracles.languages.kernel.analysis import miscompiled_through, wrong_beneath
+from oracles.languages.kernel.analysis import miscompiled_through
 from oracles.languages.kernel.bench import KernelBench, as_built
 from oracles.languages.kernel.lowered import Lowered
 from oracles.languages.kernel.oracles import ORACLES, available
+from oracles.languages.kernel.suspects import suspected_passes
 from oracles.languages.language import Language
-from oracles.outcome import WRONG_VALUES, Build, Culprit, Failed, Failure, PassView, Script
+from oracles.outcome import Build, Culprit, Failed, Failure, PassView, Script
 from oracles.sandbox.runner import Runner
 
 if TYPE_CHECKING:
@@ -37,7 +38,6 @@ if TYPE_CHECKING:
 
 # Right TIR may still become wrong machine code, so a share is compiled without a screen.
 _COMPILED_PLAIN, _COMPILED_OTHERWISE = 0.4, 0.03
-_ASKS = "asks it about an expression, and it fails on that alone"
 _LOWERED_SHARE, _LOWERED_SHARE_OF_REGULAR = 0.12, 0.35
 
 
@@ -140,31 +140,7 @@ class KernelLanguage(Language[Kernel]):
     def suspected(
         self, runner: Runner, trial: Trial, failure: Failure, culprit: Culprit
     ) -> Iterator[tuple[str, str]]:
-        if analyser := wrong_beneath(runner, trial, failure, culprit.name):
-            yield analyser, f"{culprit.name} {_ASKS}"
-        elif culprit.name.endswith("Simplify") and culprit.name in tir_passes.PASSES:
-            yield "Analyzer.simplify", f"{culprit.name} hands it every expression"
-        if failure.kind in WRONG_VALUES and failure.stage == "pass":
-            yield culprit.name, "it is the first pass after which the kernel means something else"
-        elif failure.kind in WRONG_VALUES:
-            bench = KernelBench(runner, trial.program, trial.inputs)
-            if name := bench.first_doubtful(trial.subject):
-                if name != culprit.name and (
-                    analyser := wrong_beneath(runner, trial, failure, name)
-                ):
-                    yield analyser, f"{name} {_ASKS}"
-                yield name, "it is the last to be given a kernel that is known to be right"
-            elif narrow := set(dtypes.NARROW) & {one.dtype for one in trial.program.params}:
-                for name in bench.lowered(trial.subject)[0]:
-                    if name in tir_passes.PASSES and narrow & set(tir_passes.PASSES[name].needs):
-                        yield name, f"it rewrites what the kernel does with {min(narrow)}"
-        elif (failure.kind, failure.stage) == (
-            "crash",
-            "run",
-        ) and culprit.name in tir_passes.PASSES:
-            yield culprit.name, "it is the first pass after which the kernel leaves its bounds"
-        elif failure.culprit == tir_passes.PACKED != culprit.name:
-            yield culprit.name, "it is the first pass after which a variable is out of its scope"
+        return suspected_passes(runner, trial, failure, culprit.name)
 
     def view_pass(self, runner: Runner, trial: Trial, name: str) -> PassView | None:
         bench, config = KernelBench(runner, trial.program, trial.inputs[-1:]), trial.subject

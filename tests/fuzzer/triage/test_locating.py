@@ -153,6 +153,7 @@ def test_a_schedule_primitive_and_a_pass_are_found_in_the_stripped_library(runne
         ("onnx-internal-error-onehot-50ebd95d", ("onnx_frontend.py", "OneHot._impl_v11")),
         ("internal-error-gradient-333ff934", ("_op_gradient.py", "concat_grad")),
         ("tir-wrong-result-build-44104a04", ("canonicalize_loop.cc", "CanonicalizeLoop")),
+        ("tir-internal-error-build-4a491160", ("unroll_loop.cc", "UnrollLoop")),
         ("data-race-opencl-fab1c15e", ("scan.py", "cumprod")),
         (
             "tir-internal-error-compactbufferallocation-040837c0",

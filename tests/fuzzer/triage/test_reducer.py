@@ -251,3 +251,11 @@ def test_an_error_that_looks_like_rounding_is_shown_on_inputs_where_it_is_plain(
     assert np.allclose(*recorded.observed, *recorded.expected, rtol=1e-5)
     finding = Triage(runner).finding(recorded.trial, recorded.failure)
     assert not np.allclose(*finding.observed, *finding.expected, rtol=3e-4)
+
+
+def test_an_error_below_the_rounding_of_an_input_is_shown_where_no_digit_is_right(runner):
+    recorded = read_finding(UNREDUCED / "a_remainder_that_barely_cancels.json")
+    assert np.allclose(*recorded.observed, *recorded.expected, rtol=0.05)
+    finding = Triage(runner).finding(recorded.trial, recorded.failure)
+    assert finding.observed[0].size == 1
+    assert not np.allclose(*finding.observed, *finding.expected, rtol=0.1, atol=0)
