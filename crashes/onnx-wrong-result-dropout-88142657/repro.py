@@ -1,4 +1,4 @@
-# Dropout gives float32 instead of bool with a second output.
+# Dropout gives float32 instead of bool with a further output.
 #
 # TVM 0.27.0.post1: the output is float32[1] where bool[1] is expected
 #

@@ -36,7 +36,8 @@ _TRAITS = {
     "negative": "negative values",
     "zero": "a zero",
     "old opset": "an old opset",
-    "extra output": "a second output",
+    "extra output": "a further output",
+    "second result": "a later result",
     "a division in the dividend": "a quotient or remainder in the dividend",
     "int": "integers",
     "uint": "unsigned integers",
@@ -137,7 +138,9 @@ def gist(message: str) -> str:
     text = _DUMPED_OPERATOR.sub(lambda match: match[1] or "", text).split("# from tvm")[0]
     text = text.rpartition("with the following errors:")[2]
     text = re.sub(r'I\.GlobalVar\(("\w+")\)', r"\1", text)
-    text = re.sub(r'^In \S*,? ?|\(in the generated .*|[`"]|ErrorContext\(.*', "", text)
+    text = re.sub(
+        r'^In \S*,? ?|\(in the generated .*|[`"]|(ErrorContext\(|Error in pass:).*', "", text
+    )
     if check := _CHECK.search(text):
         text = check[2] or f"Check failed: {check[1]}"
     text = re.split(r"(?<=[\w)])(?<!\bvs)\.(?: |$)", text.strip())[0]

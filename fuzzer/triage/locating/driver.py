@@ -87,6 +87,11 @@ class _Locator:
         ran = verdict.executed or self.finding.failure.stage != "run"
         return ran and not (verdict.failure or verdict.vacuous)
 
+    def is_judged(self, trial: Trial) -> bool:
+        """That a case passes says nothing of wrong values if any would have done."""
+        outputs = last_run(self.runner, trial).evaluation.outputs
+        return self.finding.kind not in WRONG_VALUES or not all(x.unjudged.all() for x in outputs)
+
     def differs(self, other: Trial) -> bool:
         fingerprint = self.finding.language.grammar.fingerprint
         return fingerprint(other.program) != fingerprint(self.trial.program)
@@ -219,7 +224,8 @@ class _Locator:
         needed = "" if ignored else self.needed_pass(failing, traces)
         finding = self.finding
         own = list(finding.language.suspected(self.runner, trial, finding.failure, finding.culprit))
-        shown = next((one for one, _ in passing if neighbours.is_telling(trial, one[0])), None)
+        telling = (one for one, _ in passing if neighbours.is_telling(trial, one[0]))
+        shown = next((one for one in telling if self.is_judged(one[0].trial)), None)
         evidence = Evidence(finding, trial.subject, self.tvm, failing, traces, ignored, needed, own)
         return Diagnosis(
             ranked(evidence),

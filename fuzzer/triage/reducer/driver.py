@@ -75,9 +75,11 @@ class Reducer:
             while self._shrink(reductions):
                 pass
             self._simplify_inputs()
-            # With plain values, a slice of a tensor may fail where it did not before.
+            # With plain values, a slice of a tensor may fail where it did not before, and a
+            # smaller index fits a smaller tensor.
             self._tried.clear()
-            if self.failure.stage == "run" and self._shrink([of_shapes]):
+            has_indices = any(x.dtype.kind == "i" for x in self.best.inputs[-1].values())
+            if (self.failure.stage == "run" or has_indices) and self._shrink([of_shapes]):
                 while self._shrink(reductions):
                     pass
                 self._simplify_inputs()

@@ -17,6 +17,7 @@ from fuzzer.triage.titles import title
 from fuzzer.triage.triage import Triage
 from fuzzer.triage.writeup import report_markdown
 from generators.graph.program import Constant
+from oracles.catalogue.torch_options import UNDECOMPOSED
 from oracles.config import Config
 from oracles.languages.trials import judge
 from oracles.sandbox.installation import Installation
@@ -273,3 +274,15 @@ def test_an_attribute_that_changes_the_kernels_is_not_said_to_be_ignored(runner)
     finding = located(runner, read_finding(path))
     assert finding.diagnosis.passing.change == "without nearest_mode=floor"
     assert not finding.diagnosis.ignored
+
+
+@pytest.mark.torch
+def test_a_neighbour_whose_values_are_not_judged_is_not_shown_as_passing(runner):
+    """The deviation of one element is NaN, and TVM gives 0."""
+    std = torch_support.node("v0", "std", "self=x0", keepdim=False)
+    inputs = {"x0": np.array([1, 2], "float32")}
+    case = torch_support.trial(runner, inputs, std, options=[UNDECOMPOSED])
+    passing = located(
+        runner, Triage(runner).finding(case, judge(runner, case).failure)
+    ).diagnosis.passing
+    assert not passing or "float32[1]" not in passing.change

@@ -259,3 +259,25 @@ def test_an_error_below_the_rounding_of_an_input_is_shown_where_no_digit_is_righ
     finding = Triage(runner).finding(recorded.trial, recorded.failure)
     assert finding.observed[0].size == 1
     assert not np.allclose(*finding.observed, *finding.expected, rtol=0.1, atol=0)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "a_shape_that_a_setting_repeats",
+        pytest.param("dims_that_attributes_repeat", marks=pytest.mark.torch),
+    ],
+)
+def test_a_models_dims_shrink_together_with_the_numbers_that_repeat_them(runner, name):
+    recorded = read_finding(UNREDUCED / f"{name}.json")
+    assert all(x.size >= 9 for x in recorded.trial.inputs[-1].values())
+    reduced, _ = Triage(runner).reduce(recorded.trial, recorded.failure)
+    assert all(x.size == 1 for x in reduced.inputs[-1].values())
+
+
+@pytest.mark.torch
+def test_a_tensor_shrinks_once_the_index_into_it_is_small(runner):
+    recorded = read_finding(UNREDUCED / "a_tensor_with_an_index_into_it.json")
+    last = {**recorded.trial.inputs[-1], "x1": np.array([8])}
+    reduced, _ = Triage(runner).reduce(replace(recorded.trial, inputs=(last,)), recorded.failure)
+    assert reduced.inputs[-1]["x0"].size == 2
