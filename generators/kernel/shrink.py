@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from generators.core import dtypes
-from generators.kernel import inputs, ir, scalars
+from generators.kernel import inputs, ir
 from generators.kernel.ir import Buffer, Expr, Kernel, const
 from generators.kernel.scalars import is_real
 from generators.kernel.validity import sizes_of
@@ -287,10 +287,6 @@ def smaller_numbers(node: Any) -> Iterator[Any]:
         whole = int(value)
         smaller = (0, 1, 2, abs(whole), int(whole / 2), whole - 1 if whole > 0 else whole + 1)
         yield from (_number(x, node) for x in dict.fromkeys(smaller) if abs(x) <= abs(value))
-    ring = isinstance(node, Expr) and node.op in ("add", "sub", "mul") and not is_real(node.dtype)
-    if ring and all(arg.op == "const" for arg in node.args):
-        fold = scalars.function(node.op, node.dtype, node.dtype, False)
-        yield const(fold(*(arg.value for arg in node.args)), node.dtype)
 
 
 def _replaced(kernel: Kernel, place: int, new: Any) -> Kernel:

@@ -95,7 +95,7 @@ class Reducer:
     def _drop_needless_guard(self) -> None:
         """Only if nothing changes: without it, an unwritten element is wrong by mere chance."""
         # Garbage and poison can come to the same, as a truth value or as an error.
-        if any(array.size == 0 for array in self.best.inputs[-1].values()):
+        if any(x.size == 0 or x.dtype == bool for x in self.best.inputs[-1].values()):
             return
         # Whether a stray access kills the process depends on what lies beside the tensor.
         if self._symptom == Symptom("crash", "", "run") and "SIGFPE" not in self.failure.message:
