@@ -96,3 +96,10 @@ def test_a_typing_rule_that_knows_no_narrow_float_is_a_refusal(runner, dtype):
     inputs = {"x0": np.ones((2, 2), dtype), "x1": np.ones(2, dtype)}
     case = trial(inputs, call("v0", "nn.prelu", "x0", "x1", axis=1))
     assert judge(runner, case).failure.kind == "refusal"
+
+
+@pytest.mark.parametrize("dtype", NARROW)
+def test_a_layouts_pad_value_is_written_so_that_relax_takes_it(runner, dtype):
+    blocked = call("v0", "layout_transform", "x0", axes=(0,), block=(0, 2), pad_value=-0.75)
+    failure = judge(runner, trial({"x0": np.ones(3, dtype)}, blocked)).failure
+    assert not failure or failure.stage != "construct"

@@ -235,7 +235,11 @@ def _relax_layout_transform(use: Use) -> str:
         outer[axis], inner = f"i{axis} // {length}", [f"i{axis} % {length}"]
     mapped = ", ".join([*(outer[axis] for axis in use.attrs["axes"]), *inner])
     index_map = f"lambda {', '.join(names)}: [{mapped}]"
-    return use.format(f"R.layout_transform({{0}}, {index_map}, pad_value={{pad_value}})")
+    value, dtype = "{pad_value}", use.types[0].dtype
+    # Relax gives a Python number the operand's dtype, unless that is a float8.
+    if use.attrs["pad_value"] is not None and dtype.startswith("float8"):
+        value = f"T.{dtype}({value})"
+    return use.format(f"R.layout_transform({{0}}, {index_map}, pad_value={value})")
 
 
 def _relay_layout_transform(use: Use) -> str | None:

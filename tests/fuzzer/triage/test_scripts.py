@@ -157,3 +157,12 @@ def test_a_script_that_dies_only_as_python_shuts_down_shows_its_crash(runner):
     script = replace(finding.script, imports="import sys", preamble="", module="", body=at_exit)
     crash = Failure("crash", "the process died of SIGABRT", "run")
     assert script_fault(runner, replace(finding, script=script, failure=crash)) == ""
+
+
+@pytest.mark.parametrize(("stage", "shows_it"), [("pass", True), ("run", False)])
+def test_a_script_that_dies_in_the_stage_that_hung_shows_the_bug(runner, stage, shows_it):
+    finding = swapped()
+    body = f"print('{STAGE}{stage}', file=sys.stderr, flush=True)\nos.abort()"
+    script = replace(finding.script, imports="import os, sys", preamble="", module="", body=body)
+    hang = Failure("hang", "no end after 20 s", "pass")
+    assert (not script_fault(runner, replace(finding, script=script, failure=hang))) == shows_it
