@@ -18,7 +18,7 @@ def flattened(value):
         return [np.array(value)]
     if "Shape" in type(value).__name__:
         return [np.array(list(value), "int64")]
-    return [array for field in value for array in flattened(field)]
+    return [] if value is None else [array for field in value for array in flattened(field)]
 
 
 nodes = [
