@@ -74,7 +74,7 @@ def of_trait(trait: str, stated: Mapping[str, Any]) -> str:
         return listed(settings)
     if trait in _TRAITS:
         return _TRAITS[trait]
-    return re.sub("^with ", "the operand ", trait)
+    return re.sub("^with ", "the operand ", trait).replace(" as input", " as a graph input")
 
 
 def listed(words: list[str]) -> str:

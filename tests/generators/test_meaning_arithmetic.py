@@ -266,3 +266,13 @@ def test_minus_infinity_to_the_power_of_a_half_is_infinity(shape):
 def test_a_floor_mod_whose_quotient_rounds_onto_a_step_may_fall_on_either_side():
     result = run("floor_mod", of([1]), of([0.1]))
     assert admits(result, 0.099999987) and admits(result, 0)
+
+
+def test_an_infinity_that_a_reflected_sample_may_read_with_no_weight_is_not_judged():
+    """Which pixels have the weight 0 depends on whether the coordinate or each tap is reflected."""
+    image = of([[[[-math.inf, 1, 1]], [[0, 1, 1]]]])
+    attrs = {"method": "bilinear", "layout": "NCHW", "align_corners": False}
+    result = run(
+        "image.grid_sample", image, of([[[[1]], [[0]]]]), padding_mode="reflection", **attrs
+    )
+    assert result.unjudged.ravel().tolist() == [True, False]

@@ -104,9 +104,10 @@ def _floor_mod(x: Bounded, y: Bounded) -> Bounded:
     if not dtypes.is_float(x.dtype):
         return result
     # TOPI documents it by the quotient, whose rounding decides on which side of a step it falls.
-    # One that is too large to have a fraction is no such case: there the formula loses everything.
-    quotient = arithmetic.divide(x, y)
-    at_a_step = (_floor_divide(x, y).radius != 0) & (quotient.radius < 0.5)
+    # One that is too large to have a fraction is no such case: there the divisor is less than the
+    # dividend's last digit, and the formula loses everything.
+    last_digit = np.ldexp(float(dtypes.finfo(x.dtype).eps), np.frexp(x.value)[1] - 1)
+    at_a_step = (_floor_divide(x, y).radius != 0) & (np.abs(y.value) >= last_digit)
     # By an infinity, Python gives the dividend or the infinity, and the documented formula NaN.
     return result.unknown_where(at_a_step | np.isinf(y.value))
 

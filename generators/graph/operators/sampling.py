@@ -76,6 +76,10 @@ def _grid_sample(
     # One zero behind each dim serves for both of its sides.
     padding = [(0, 0), (0, 0), *[(0, 1)] * dims]
     result = moved(lambda a: np.pad(a, padding)[(*leading, *index)], x)
+    if weights and padding_mode == "reflection":
+        # A coordinate may be reflected before its taps are, and then another has the weight 0.
+        wild = x.unknown | ~np.isfinite(x.value)
+        unsure = unsure | wild.reshape(batch, channels, -1).any(-1, keepdims=True)
     for own in reversed(weights):
         result = blended(result, own)
     for doubt in reversed(torn):

@@ -26,7 +26,7 @@ from oracles.backends.tir.tensor_ir import TensorIR
 from oracles.config import Config, Step
 from oracles.outcome import INVALID, Failed, Unsupported
 
-_NODE_CONSTRUCTORS = re.compile(r"\bir/(prim/)?(stmt|expr|const_fold)")
+_NODE_CONSTRUCTORS = re.compile(r"\bir/(prim/)?(stmt|expr|const_fold)\.")
 _FUSING = ("AnnotateTIROpPattern", "FoldConstant", "FuseOps", "FuseTIR")
 
 

@@ -7,7 +7,7 @@ import pytest
 from fuzzer.store.finding import read_finding
 from fuzzer.triage.replay import UNKNOWN, replay
 from fuzzer.triage.triage import NotConfirmed, Triage
-from oracles.languages.trials import judge
+from oracles.languages.trials import bench_for, judge
 from tests.support import ROOT
 
 
@@ -37,3 +37,8 @@ def test_a_sort_beside_a_bound_kernel_gets_threads_too(relay_runner):
 def test_an_intrinsic_with_no_vector_form_is_not_judged_on_a_vector(runner):
     result = replay(runner, read_finding(ROOT / "tests" / "data" / "erf_of_a_vector.json"))
     assert (result.state, "no vector form" in result.why) == (UNKNOWN, True)
+
+
+def test_a_step_that_a_visitors_check_refuses_is_dropped_from_the_schedule(runner):
+    case = read_finding(ROOT / "tests" / "data" / "an_inline_refused_by_a_bare_check.json").trial
+    assert bench_for(runner, case).builds.nest_after(case.subject) is None
