@@ -134,7 +134,6 @@ def _passes(evidence: Evidence) -> Iterator[Weighed]:
     names = [step.name for step in steps]
     if finding.failure.stage == "pass" and finding.failure.culprit in names:
         names = names[: names.index(finding.failure.culprit) + 1]
-    if finding.failure.stage == "pass":
         why = "the program is right before this pass, and not after it"
     else:
         why = "it fails with this pass, and not without it"
@@ -201,7 +200,7 @@ def _generator(evidence: Evidence) -> Iterator[Weighed]:
     if re.search(undefined, failure.message):
         # C has only the rules that every target starts from.
         rules = _COMMON_RULES if kind == "c" else _beside(place, f"intrin_rule_{kind}.cc")
-        yield 97, rules, f"it lowers intrinsics for {kind}, and one is left undefined"
+        yield 97, rules, f"it lowers intrinsics for {kind}, and a call is left unlowered"
 
 
 def ranked(evidence: Evidence) -> tuple[Suspect, ...]:
