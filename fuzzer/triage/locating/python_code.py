@@ -75,6 +75,10 @@ def _is_under_a_handler(function: Function) -> bool:
     return any(each.is_handler for each in _chain(function))
 
 
+def _imports_a_subgraph(function: Function) -> bool:
+    return "subgraph" in function.place.function
+
+
 def _producer(finding: Finding) -> str:
     """The node that an importer's error needs before the one that raises it, if any."""
     sites, shaping = (
@@ -91,13 +95,15 @@ def _producer(finding: Finding) -> str:
 def _in_an_importer(finding: Finding, function: Function, operators: str) -> tuple[float, str]:
     if function.is_handler and (first := _producer(finding)) and _is_named_after(function, [first]):
         return 100, f"it imports {first}, and the next converter fails on its result"
-    if "subgraph" in function.place.function:
+    if _imports_a_subgraph(function):
         return 106, "it imports a subgraph, and the bug needs one"
     if _is_under_a_handler(function):
         what = "it imports" if function.is_handler else "the importer calls it for"
-        # As the converter of a node in a subgraph does.
-        is_inner = function.is_handler and any(x.is_handler for x in _chain(function.caller))
-        what += " a part of" * (is_inner and not _is_named_after(function, [operators]))
+        callers = _chain(function.caller)
+        if any(map(_imports_a_subgraph, callers)):
+            operators = "a node of the subgraph"
+        elif function.is_handler and any(x.is_handler for x in callers):
+            what += " a part of" * (not _is_named_after(function, [operators]))
         return 72 if finding.failure.stage == IMPORT else 62, f"{what} {operators}"
     if not function.caller and ALIASED in finding.identity.keys:
         return 100, "it gives each converter values, and a write in place needs shared memory"

@@ -286,3 +286,9 @@ def test_a_neighbour_whose_values_are_not_judged_is_not_shown_as_passing(runner)
         runner, Triage(runner).finding(case, judge(runner, case).failure)
     ).diagnosis.passing
     assert not passing or "float32[1]" not in passing.change
+
+
+def test_the_converter_of_a_node_in_a_branch_is_not_said_to_import_the_branch(runner):
+    finding = anew(runner, "onnx-internal-error-if-abs-73576d95")
+    whys = [one.why for one in finding.diagnosis.suspects if "._impl_" in one.function]
+    assert whys and all("a node of the subgraph" in why for why in whys)
