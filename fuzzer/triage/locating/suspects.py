@@ -99,6 +99,8 @@ def _throw(evidence: Evidence) -> Iterator[Weighed]:
     # Type inference rejects whatever call a pass has got wrong.
     callers = (x for x in evidence.tvm.places_of_throw(trace.thrown) if not is_checker(x.file))
     callers = (x for x in callers if not re.match("src/(runtime|relax/op)/", x.file))
+    # What makes and throws the error lies in whichever file used it first.
+    callers = (x for x in callers if not x.function.startswith(("tvm::runtime::", "tvm::ffi::")))
     is_later = evidence.has_own_steps and stage != "pass" and trace.open_passes
     for depth, frame in enumerate(list({x.file: x for x in callers}.values())[:2]):
         yield (78 if is_later else 93) - 20 * depth, frame, "the error is raised beneath this"
