@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from benchmarks.locating.fixed import BUGS
 from fuzzer.cli.main import main
 from fuzzer.store.finding import read_finding
 from fuzzer.store.store import Store
@@ -292,3 +293,9 @@ def test_the_converter_of_a_node_in_a_branch_is_not_said_to_import_the_branch(ru
     finding = anew(runner, "onnx-internal-error-if-abs-73576d95")
     whys = [one.why for one in finding.diagnosis.suspects if "._impl_" in one.function]
     assert whys and all("a node of the subgraph" in why for why in whys)
+
+
+def test_the_code_that_throws_an_old_releases_error_is_no_suspect(relay_runner):
+    fixed = BUGS["transposes behind a concat on a negative axis"]
+    finding = located(relay_runner, finding_of(relay_runner, fixed.case))
+    assert finding.diagnosis.suspects[0].file in fixed.files
