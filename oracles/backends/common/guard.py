@@ -23,7 +23,7 @@ def guard(vm, mod):
     overruns, noise, libc = [], random.Random(0), ctypes.CDLL(None)
 
     def instrument(function, name, before, result, *args):
-        if name == "vm.builtin.alloc_tensor" and not before:
+        if name == "vm.builtin.alloc_tensor" and not before and min((0, *result.shape)) == 0:
             result.copyfrom(np.full(tuple(result.shape), {POISON}).astype(str(result.dtype)))
         if not before or "." in name or name in graphs:
             return relax.VMInstrumentReturnKind.NO_OP
@@ -58,7 +58,7 @@ CHECK = ["assert not overruns, overruns[0]"]
 POISONING = f'''\
 def poison(function, name, before, result, *args):
     """Fill each new tensor, so that an element that no kernel writes is not right by chance."""
-    if name == "vm.builtin.alloc_tensor" and not before:
+    if name == "vm.builtin.alloc_tensor" and not before and min((0, *result.shape)) == 0:
         result.copyfrom(np.full(tuple(result.shape), {POISON}).astype(str(result.dtype)))
     return relax.VMInstrumentReturnKind.NO_OP'''
 START_POISONING = "vm.set_instrument(poison)"

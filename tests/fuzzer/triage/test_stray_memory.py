@@ -7,7 +7,7 @@ from fuzzer.store.finding import read_finding
 from fuzzer.triage.replay import FAILS, PASSES, UNKNOWN, replay, shows_as_recorded
 from fuzzer.triage.stray_memory import in_other_layouts, stray_in_lowered_code, with_memory_guarded
 from oracles.config import Config, Step
-from oracles.languages.trials import language_of
+from oracles.languages.trials import judge, language_of
 from oracles.sandbox.installation import Installation
 from oracles.sandbox.runner import Runner
 from tests.support import ROOT, call, shipped, switched, trial
@@ -65,3 +65,9 @@ def test_a_load_that_cannot_run_a_trial_shows_no_failure_of_it(tmp_path):
     with Runner(Installation(plugin=str(plugin := switched(tmp_path)))) as runner:
         plugin.write_text("PASSES = {}")
         assert in_other_layouts(runner, case) is None
+
+
+def test_a_tensor_of_negative_length_is_left_for_tvm_to_fail_on(runner):
+    case = read_finding(STRAY / "a_negative_length.json").trial
+    assert case.subject.guarded
+    assert judge(runner, case, stock=True).failure.place == "runtime/_tensor.py:numpy"
