@@ -96,7 +96,9 @@ def _in_an_importer(finding: Finding, function: Function, operators: str) -> tup
     if function.is_handler and (first := _producer(finding)) and _is_named_after(function, [first]):
         return 100, f"it imports {first}, and the next converter fails on its result"
     if _imports_a_subgraph(function):
-        return 106, "it imports a subgraph, and the bug needs one"
+        # After the import, any pass may be what mishandles a branch.
+        weight = 106 if finding.failure.stage == IMPORT else 80
+        return weight, "it imports a subgraph, and the bug needs one"
     if _is_under_a_handler(function):
         what = "it imports" if function.is_handler else "the importer calls it for"
         callers = _chain(function.caller)

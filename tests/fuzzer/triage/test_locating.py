@@ -156,6 +156,7 @@ def test_a_schedule_primitive_and_a_pass_are_found_in_the_stripped_library(runne
         ("internal-error-gradient-333ff934", ("_op_gradient.py", "concat_grad")),
         ("tir-wrong-result-build-44104a04", ("canonicalize_loop.cc", "CanonicalizeLoop")),
         ("tir-internal-error-build-4a491160", ("unroll_loop.cc", "UnrollLoop")),
+        ("onnx-crash-size-if-0a5639d5", ("static_plan_block_memory.cc", "StaticPlanBlockMemory")),
         ("data-race-opencl-fab1c15e", ("scan.py", "cumprod")),
         (
             "tir-internal-error-compactbufferallocation-040837c0",
