@@ -89,8 +89,9 @@ class _Locator:
 
     def is_judged(self, trial: Trial) -> bool:
         """That a case passes says nothing of wrong values if any would have done."""
-        outputs = last_run(self.runner, trial).evaluation.outputs
-        return self.finding.kind not in WRONG_VALUES or not all(x.unjudged.all() for x in outputs)
+        if self.finding.kind not in WRONG_VALUES:
+            return True
+        return not all(x.unjudged.all() for x in last_run(self.runner, trial).evaluation.outputs)
 
     def differs(self, other: Trial) -> bool:
         fingerprint = self.finding.language.grammar.fingerprint

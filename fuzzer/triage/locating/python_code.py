@@ -81,15 +81,12 @@ def _imports_a_subgraph(function: Function) -> bool:
 
 def _producer(finding: Finding) -> str:
     """The node that an importer's error needs before the one that raises it, if any."""
-    sites, shaping = (
-        finding.language.grammar.sites(finding.trial.program),
-        finding.language.shape_operators,
-    )
-    needed = [site.operator for site in sites if not site.filler][:-1]
-    is_about_shapes = any(operator in shaping for operator in needed)
-    return (
-        needed[-1] if needed and finding.identity.symptom.statement and not is_about_shapes else ""
-    )
+    if not finding.identity.symptom.statement:
+        return ""
+    sites = finding.language.grammar.sites(finding.trial.program)
+    before = [site.operator for site in sites if not site.filler][:-1]
+    is_about_shapes = not set(before).isdisjoint(finding.language.shape_operators)
+    return before[-1] if before and not is_about_shapes else ""
 
 
 def _in_an_importer(finding: Finding, function: Function, operators: str) -> tuple[float, str]:

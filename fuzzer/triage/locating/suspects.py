@@ -52,6 +52,12 @@ class Evidence:
         """Whether the bug needs something that the user asked for, beyond the program."""
         return bool(self.config.passes or self.config.schedule)
 
+    @property
+    def fails_after_own_steps(self) -> bool:
+        """What comes after the user's own steps mostly notices what those have done."""
+        in_a_later_pass = self.finding.failure.stage != "pass" and self.failing.open_passes
+        return self.has_own_steps and bool(in_a_later_pass)
+
     def place_of_pass(self, name: str) -> Place | None:
         place: Place | None = self.tvm.place_of_pass(name, self.config.ir)
         return place
@@ -69,8 +75,7 @@ def _stack(evidence: Evidence) -> Iterator[Weighed]:
     raised = (python_code.whole(trace, x) for x in reversed(trace.frames) if not is_checker(x.file))
     frames = [*native, *raised]
     verb = "dies" if trace.addresses else "is raised"
-    # What comes after the user's own steps mostly notices what those have done.
-    weight = 78.0 if evidence.has_own_steps and stage != "pass" and trace.open_passes else 100.0
+    weight = 78.0 if evidence.fails_after_own_steps else 100.0
     if "/target/" in "".join(frame.file for frame in frames[:1]):
         weight = 72.0
     if trace.frames and not frames:
@@ -101,9 +106,9 @@ def _throw(evidence: Evidence) -> Iterator[Weighed]:
     callers = (x for x in callers if not re.match("src/(runtime|relax/op)/", x.file))
     # What makes and throws the error lies in whichever file used it first.
     callers = (x for x in callers if not x.function.startswith(("tvm::runtime::", "tvm::ffi::")))
-    is_later = evidence.has_own_steps and stage != "pass" and trace.open_passes
+    weight = 78 if evidence.fails_after_own_steps else 93
     for depth, frame in enumerate(list({x.file: x for x in callers}.values())[:2]):
-        yield (78 if is_later else 93) - 20 * depth, frame, "the error is raised beneath this"
+        yield weight - 20 * depth, frame, "the error is raised beneath this"
 
 
 def _hook(evidence: Evidence, hook: Hook) -> Place | None:
