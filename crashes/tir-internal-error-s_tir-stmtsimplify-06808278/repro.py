@@ -1,4 +1,4 @@
-# s_tir.StmtSimplify fails on floormod, if_then_else and loop_step with a variable divisor:
+# s_tir.StmtSimplify fails on loop_step, partition_hint and symbolic with a variable divisor:
 # mismatched types.
 #
 # TVM 0.27.0.post1: TypeError: Check failed: (a_ty->dtype == b_ty->dtype) is false: mismatched
