@@ -10,16 +10,20 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
+from typing import Any
 
 from fuzzer.triage.symptom import Symptom
 from generators.core.triggers import VALUE_TRAITS, Pattern, Site
 from oracles.catalogue import schedules
 from oracles.config import Config
 from oracles.languages import LANGUAGES
+from oracles.languages.language import Language
 from oracles.outcome import WRONG_VALUES, Culprit, Failure
 
 UNWRITTEN = "a loop with no steps leaves its result unwritten"
 ALIASED = "a write in place does not reach the tensors that share its memory"
+STRIDES_REJECTED = "a kernel rejects an argument's strides"
 _IN_PRIMITIVE = "schedule/schedule.py:"
 _STRIDES = re.compile(r"Mismatched \w+\.strides")
 
@@ -32,6 +36,8 @@ class Identity:
     patterns: tuple[Pattern, ...]
     # From the most particular.
     keys: tuple[str, ...]
+    # The nodes that an importer's error needs before the one that raises it, in order.
+    producers: tuple[str, ...] = ()
 
     @property
     def trigger(self) -> str:
@@ -130,6 +136,12 @@ def _of_importer(symptom: Symptom, sites: Sequence[Site]) -> list[object]:
     return [symptom.statement, *(Pattern(site.family, frozenset(kinds)) for site in failing)]
 
 
+def _producers(symptom: Symptom, language: Language[Any], sites: Sequence[Site]) -> tuple[str, ...]:
+    """Arithmetic on shapes is imported by rules of its own, so only what comes before it counts."""
+    before = [site.operator for site in sites if not site.filler][:-1] if symptom.statement else []
+    return tuple(takewhile(lambda operator: operator not in language.shape_operators, before))
+
+
 def identify(
     failure: Failure, config: Config, sites: Sequence[Site], culprit: Culprit, plugin: str = ""
 ) -> Identity:
@@ -139,16 +151,17 @@ def identify(
     in_primitive = config.schedule and _IN_PRIMITIVE in failure.detail
     patterns = () if in_primitive else _patterns(symptom, config, sites)
     language = LANGUAGES[config.ir]
-    found = by_family = Identity(symptom, _needed_marks(config), patterns, ())
+    producers = _producers(symptom, language, sites)
+    found = by_family = Identity(symptom, _needed_marks(config), patterns, (), producers)
     if language.has_converters and failure.kind in WRONG_VALUES:
         # Those of a family are often copies, and each copy needs its own fix.
         apart = [replace(site, family=site.operator) for site in sites]
         found = replace(found, patterns=_patterns(symptom, config, apart))
-    triggers = [[found.trigger], [by_family.trigger]]
-    own = (
-        [failure.kind, symptom.place, symptom.text, *needs]
-        for needs in ([_of_importer(symptom, sites)] if symptom.statement else triggers)
-    )
+    triggers: list[list[object]] = [[found.trigger], [by_family.trigger]]
+    if symptom.statement:
+        # Two converters may each lose what a third needs, and each needs its own fix.
+        triggers = [[*(failing := _of_importer(symptom, sites)), *producers], failing]
+    own = ([failure.kind, symptom.place, symptom.text, *needs] for needs in triggers)
     keys = [
         _joined([config.ir, *parts]) for parts in (*own, *_links(symptom, config, culprit, sites))
     ]
@@ -159,12 +172,10 @@ def identify(
     if symptom.text and "meta_schedule/" in symptom.place:
         keys.append(_joined([config.ir, symptom.text, found.trigger]))
     # A converter that leaves its result ill described trips whichever comes next.
-    needed = [site.operator for site in sites if not site.filler]
-    if symptom.statement and len(needed) > 1 and needed[0] not in language.shape_operators:
-        keys.append(_joined([config.ir, "after", needed[0]]))
+    keys += [_joined([config.ir, "after", first]) for first in producers[:1]]
     # Every kernel checks its arguments' layout by the same code.
     if failure.stage == "run" and _STRIDES.search(failure.message):
-        keys.append("a kernel rejects an argument's strides")
+        keys.append(STRIDES_REJECTED)
     # A reduction over nothing is left unwritten, whichever operator asked for it.
     if config.guarded and symptom.is_downstream and any("empty" in x.kinds for x in sites):
         keys.append(UNWRITTEN)

@@ -27,7 +27,7 @@ from oracles.languages.trials import as_written
 from oracles.outcome import Failure
 from oracles.sandbox.runner import Runner
 
-_FLAKY_PROCESSES, _WILD_PROCESSES = 10, 2
+_FLAKY_PROCESSES = 10
 _REDUCTION_SECONDS = 30.0
 
 
@@ -100,9 +100,8 @@ def _run_again(runner: Runner, finding: Finding) -> Verdict:
     if verdict.is_right and may_be_stray(finding.failure):
         verdict = in_other_layouts(runner, finding.trial) or verdict
     # What a wild pointer leads to is chance: it may as well loop or raise as kill the process.
-    for _ in range(_WILD_PROCESSES if finding.kind == "crash" else 0):
-        if verdict.failure and verdict.failure.kind != "crash" and (other := run()).failure:
-            verdict = other
+    if verdict.failure and verdict.failure.kind != "crash" == finding.kind:
+        verdict = in_other_layouts(runner, finding.trial, ["crash"]) or verdict
     return verdict
 
 

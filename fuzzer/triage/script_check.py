@@ -38,9 +38,6 @@ def script_fault(runner: Runner, finding: Finding) -> str:
         passed = seen.startswith("[passed]")
         if all(sign in seen for sign in signs_of(failure)) or (passed and failed < tried):
             return ""
-        # What a wild pointer leads to is chance: it may as well kill the process as loop.
-        if hangs_in and seen.startswith(f"[crash in {hangs_in}]"):
-            return ""
         if seen.startswith("[hang"):
             break
     how = seen if len(seen) <= _MOST_SHOWN else f"{seen[: seen.index(']')]}] {seen[-_MOST_SHOWN:]}"

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from fuzzer.triage.triage import HANG_SECONDS, REPEATS, Triage
 from oracles.judging.bench import Trial, Verdict
 from oracles.languages.trials import bench_for, language_of
-from oracles.outcome import WRONG_VALUES, Failure
+from oracles.outcome import KINDS, WRONG_VALUES, Failure
 from oracles.sandbox.runner import Runner
 
 # Stale memory mostly holds addresses, and the forks of one server all have the same.
@@ -16,10 +18,12 @@ def may_be_stray(failure: Failure) -> bool:
     return failure.kind in WRONG_VALUES or (failure.kind, failure.stage) == ("crash", "run")
 
 
-def in_other_layouts(runner: Runner, trial: Trial) -> Verdict | None:
-    """The first run that fails, of TVMs that were loaded at other addresses."""
+def in_other_layouts(
+    runner: Runner, trial: Trial, kinds: Collection[str] = KINDS
+) -> Verdict | None:
+    """The first run that fails in one of these ways, of TVMs loaded at other addresses."""
     runs = (Triage(runner.sibling(at)).afresh(trial) for at in range(_OTHER_LAYOUTS))
-    return next((one for one in runs if one.failure and one.failure.is_finding), None)
+    return next((one for one in runs if one.failure and one.failure.kind in kinds), None)
 
 
 def with_memory_guarded(runner: Runner, trial: Trial) -> Verdict | None:

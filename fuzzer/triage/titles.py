@@ -10,7 +10,7 @@ import numpy as np
 from fuzzer.text import one_line
 from fuzzer.triage.finding import Finding
 from fuzzer.triage.values import outputs_of
-from fuzzer.triage.wording import as_argument, gist, listed, of_trait, on_types
+from fuzzer.triage.wording import OF_SHAPES, as_argument, gist, listed, of_trait, on_types
 from generators.core import dtypes
 from generators.core.tensors import type_of
 from generators.core.triggers import VALUE_TRAITS, Site
@@ -19,8 +19,6 @@ from oracles.catalogue.target_kinds import is_checkers_report, is_invalid_source
 from oracles.outcome import RUN_CHANGED, RUNAWAY, WRONG_VALUES
 
 _OPERATORS_NAMED, _CONDITIONS_NAMED, _STEPS_NAMED = 3, 3, 2
-# They are often just what a reducer was left with. The types say more, and claim nothing.
-_OF_SHAPES = ("rank 3", "rank 5", "unlike sizes", "long")
 _PYTHONS_ERRORS = ("TypeError", "AttributeError", "IndexError")
 
 
@@ -81,7 +79,7 @@ def happens(finding: Finding) -> str:
 
 def _telling(site: Site, incidental: Collection[str]) -> list[str]:
     lesser = [trait for trait in VALUE_TRAITS if trait in site.details][1:]
-    traits = site.traits.difference(lesser, incidental, _OF_SHAPES)
+    traits = site.traits.difference(lesser, incidental, OF_SHAPES)
     # "negative position" and "roi as input" have said that the operand is there.
     said = {word for trait in traits if not trait.startswith("with ") for word in trait.split()}
     return sorted(x for x in traits if not (x.startswith("with ") and x.split()[1] in said))
@@ -117,7 +115,7 @@ def _operators(finding: Finding) -> list[str]:
     needed = [site for site in sites if not site.filler]
     # Of the fillers, only a lone one with nothing else to say is worth its name.
     shown = needed or ([] if conditions(finding) else sites)
-    names = dict.fromkeys(finding.language.name_in_script(site.operator) for site in shown)
+    names = dict.fromkeys(finding.language.name_in_script(x.written or x.operator) for x in shown)
     return [name for name in names if name not in _blame(finding).split()][:_OPERATORS_NAMED]
 
 
@@ -177,7 +175,9 @@ def title(finding: Finding) -> str:
         words += ["gives code that"] * (is_its_code and bool(finding.culprit.name))
         words += [happens(finding), f"on {listed(operators)}" * bool(operators)]
         if _shows_types(finding, bool(operators), bool(needs)):
-            words.append(on_types(finding.trial, "of" if operators else "on"))
+            words.append(types := on_types(finding.trial, "of" if operators else "on"))
+            needs = [need for need in needs if f" {need}[" not in types]
         words += [f"with {listed(needs)}"] * bool(needs)
+    words += ["from the second call on"] * (finding.reduced and len(finding.trial.inputs) > 1)
     text = " ".join([*words, *_settings(finding)]).rstrip() + f": {error}" * bool(error)
     return " ".join(one_line(text).split())

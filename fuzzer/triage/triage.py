@@ -118,6 +118,11 @@ class Triage:
         if twin := self.twin_of(reduced, failure):
             raise Repeats(twin)
         verdicts = self._count_failures(reduced, failure, repeats)
+        if verdicts and all(x and x.index == len(reduced.inputs) for x in verdicts):
+            # A first call that always spoils the second is no matter of chance.
+            twice = replace(reduced, inputs=reduced.inputs * 2)
+            if (sure := self._count_failures(twice, failure, 1)) and all(sure):
+                reduced, verdicts, repeats = twice, sure, 1
         return self._describe(reduced, verdicts, repeats) if verdicts else None
 
     def _confirm(self, trial: Trial) -> tuple[Trial, Verdict, int]:

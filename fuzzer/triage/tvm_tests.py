@@ -43,7 +43,6 @@ _TESTS = {
     r"/script/": "tvmscript/test_tvmscript_roundtrip",
     r"/backend/": "codegen/test_target_codegen",
 }
-_OTHERWISE = f"{_RELAX}vm_build"
 
 
 def file_for_test(finding: Finding) -> str:
@@ -55,4 +54,5 @@ def file_for_test(finding: Finding) -> str:
         for pattern, tests in _TESTS.items():
             if match := re.search(pattern, file):
                 return f"tests/python/{match.expand(tests)}.py"
-    return f"tests/python/{_OTHERWISE}.py"
+    otherwise = "codegen/test_target_codegen" if finding.ir == "tir" else f"{_RELAX}vm_build"
+    return f"tests/python/{otherwise}.py"

@@ -46,6 +46,8 @@ _TRAITS = {
     # Nearly every real tensor has.
     "several elements": "",
 }
+# They are often just what a reducer was left with. The types say more, and claim nothing.
+OF_SHAPES = ("rank 3", "rank 5", "unlike sizes", "long")
 # Attributes of the grammar's own, which no script has.
 _CONSTRUCTS = {
     "nested": "a nested tuple",
@@ -137,9 +139,11 @@ def gist(message: str) -> str:
         kind, text = "", message
     text = _DUMPED_OPERATOR.sub(lambda match: match[1] or "", text).split("# from tvm")[0]
     text = text.rpartition("with the following errors:")[2]
+    # A module's long path would crowd out the name that it lacks.
+    text = re.sub(r"^error: |(?<=module )'[\w.]+' (?=has no)|\(0x[\w.]*\)", "", text)
     text = re.sub(r'I\.GlobalVar\(("\w+")\)', r"\1", text)
     text = re.sub(
-        r'^In \S*,? ?|\(in the generated .*|[`"]|(ErrorContext\(|Error in pass:).*', "", text
+        r'^In \S*,? ?|\(in the generated .*|[`"]|(ErrorContext\(|Error in pass:| --> ).*', "", text
     )
     if check := _CHECK.search(text):
         text = check[2] or f"Check failed: {check[1]}"

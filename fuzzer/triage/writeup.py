@@ -29,6 +29,12 @@ _STAGES = {
     "build": "while it builds the program",
     "run": "while it runs the program",
 }
+# By the folder in which a traceback starts.
+_BEFORE_THE_BUILD = {
+    "schedule": "while it schedules the kernel",
+    "parser": "while it parses the script",
+}
+_FIRST_FRAME = re.compile(rf'Traceback.*\n  File "[^"]*/({"|".join(_BEFORE_THE_BUILD)})/')
 _LABELS = {
     "tvm": "TVM",
     "llvm": "LLVM",
@@ -144,6 +150,12 @@ def _observed(finding: Finding, output: Output) -> str:
 def _actual(finding: Finding) -> list[str]:
     failure, (failed, tried) = finding.failure, finding.failed_runs
     stage = "" if finding.kind in WRONG_VALUES else _STAGES.get(failure.stage, "")
+    if (
+        stage
+        and failure.stage == "build"
+        and (first := _FIRST_FRAME.match(finding.diagnosis.error))
+    ):
+        stage = _BEFORE_THE_BUILD[first[1]]
     what = f"{'the program' if finding.kind in WRONG_VALUES else 'TVM'} {happens(finding)} {stage}"
     if analyser_in(finding.trial.subject) and finding.kind not in WRONG_VALUES:
         # The script calls it as the kernel is parsed, which is no stage of a build.
@@ -156,6 +168,8 @@ def _actual(finding: Finding) -> list[str]:
     if failure.stage == "pass" and failure.culprit and stage:
         words += f" {_code(failure.culprit)}"
     words += f". It failed in {failed} of {tried} runs." if failed < tried else "."
+    if (calls := len(finding.trial.inputs)) > 1 and finding.reduced:
+        words += f" That is on the last of {calls} calls of one executable."
     if ignored := finding.diagnosis.ignored:
         words += f" That is the result of the call without {listed(list(map(_code, ignored)))}."
     lines = [*filter(None, (_observed(finding, x) for x in outputs_of(finding))), ""]

@@ -25,6 +25,8 @@ class Site:
     details: frozenset[str] = frozenset()
     # A reducer puts this operator in place of any that a bug does not need in particular.
     filler: bool = False
+    # Where `operator` stands for several that TVM treats alike, the one that the program has.
+    written: str = ""
 
     @property
     def traits(self) -> frozenset[str]:

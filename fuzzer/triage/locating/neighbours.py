@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
-from fuzzer.triage.wording import as_argument, listed, of_trait, on_types, settings_of
+from fuzzer.triage.wording import OF_SHAPES, as_argument, listed, of_trait, on_types, settings_of
+from generators.core import dtypes
 from generators.core.bounds import WouldTrap
 from generators.core.grammar import Run
-from generators.core.tensors import IllTyped, Inputs
+from generators.core.tensors import IllTyped, Inputs, type_of
 from generators.core.values import is_extreme
 from oracles.judging.bench import Trial
 from oracles.languages.trials import language_of
@@ -19,6 +20,7 @@ from oracles.languages.trials import language_of
 _INPUT_SETS = 3
 # Most of a reducer's candidates are ill typed, and cost next to nothing.
 _CANDIDATES_A_REDUCTION = 40
+_OF_TYPES = {*map(dtypes.family, dtypes.ALL), *OF_SHAPES, "scalar", "mixed dtypes"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,9 +54,9 @@ def without_a_trait(trial: Trial, run: Run[Any]) -> Iterator[Neighbour]:
             if len(left) == len(sites) and trait not in left[at].traits:
                 run.witness(program, inputs)
                 settings = settings_of(trait, stated[at])
-                change = f"without {of_trait(trait, stated[at]) or trait}"
                 if _is_legal(trial, program):
                     other = replace(trial, program=program, inputs=(inputs,))
+                    change = _change(run, trial, other, of_trait(trait, stated[at]) or trait)
                     yield Neighbour(change, other, tuple(settings))
 
 
@@ -71,17 +73,34 @@ def smaller(trial: Trial, run: Run[Any]) -> Iterator[Neighbour]:
                         one := next(_sets(run, trial, program), None)
                     ):
                         other = replace(trial, program=program, inputs=(one,))
-                        yield Neighbour(_change(trial, other), other)
+                        yield Neighbour(_change(run, trial, other), other)
                         break
 
 
-def _change(trial: Trial, other: Trial) -> str:
+def _traits(trial: Trial) -> list[str]:
+    """In words, but for those that the inputs' types show."""
+    grammar = language_of(trial).grammar
+    calls = zip(grammar.sites(trial.program), grammar.stated(trial.program), strict=True)
+    own = ((trait, stated) for site, stated in calls for trait in sorted(site.traits - _OF_TYPES))
+    return [words for trait, stated in own if (words := of_trait(trait, stated))]
+
+
+def _change(run: Run[Any], trial: Trial, other: Trial, trait: str = "") -> str:
+    """All that it differs in, since a reader takes what is named for the trigger."""
     ours, theirs = trial.program.operators, other.program.operators
-    changes = [on_types(other)] * (on_types(other) != on_types(trial))
-    if lost := [name for name in dict.fromkeys(ours) if name not in theirs]:
-        changes.insert(0, f"without {listed(lost)}")
-    elif len(theirs) < len(ours):
-        changes.insert(0, "with fewer calls")
+    given, taken = trial.inputs[-1], other.inputs[-1]
+    lost = [name for name in ours if name not in theirs]
+    # What a lost call had goes without saying.
+    if not lost:
+        left = {words.partition("=")[0] for words in _traits(other)}
+        lost = [*filter(None, [trait]), *(x for x in _traits(trial) if x.split("=")[0] not in left)]
+        lost += [f"the input {name}" for name in given if name not in taken and not lost]
+    changes = [f"without {listed(list(dict.fromkeys(lost)))}"] * bool(lost)
+    changes += ["with fewer calls"] * (len(theirs) < len(ours) and set(theirs) == set(ours))
+    if len(run.witness(other.program, taken).outputs) < len(run.evaluation.outputs):
+        changes.append("with fewer outputs")
+    if any(type_of(x) != type_of(given[name]) for name, x in taken.items() if name in given):
+        changes.append(on_types(other))
     return ", ".join(changes) or "with a part changed or taken away"
 
 

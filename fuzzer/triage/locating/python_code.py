@@ -79,19 +79,9 @@ def _imports_a_subgraph(function: Function) -> bool:
     return "subgraph" in function.place.function
 
 
-def _producer(finding: Finding) -> str:
-    """The node that an importer's error needs before the one that raises it, if any."""
-    if not finding.identity.symptom.statement:
-        return ""
-    sites = finding.language.grammar.sites(finding.trial.program)
-    before = [site.operator for site in sites if not site.filler][:-1]
-    is_about_shapes = not set(before).isdisjoint(finding.language.shape_operators)
-    return before[-1] if before and not is_about_shapes else ""
-
-
 def _in_an_importer(finding: Finding, function: Function, operators: str) -> tuple[float, str]:
-    if function.is_handler and (first := _producer(finding)) and _is_named_after(function, [first]):
-        return 100, f"it imports {first}, and the next converter fails on its result"
+    if function.is_handler and _is_named_after(function, last := finding.identity.producers[-1:]):
+        return 100, f"it imports {last[0]}, and the next converter fails on its result"
     if _imports_a_subgraph(function):
         # After the import, any pass may be what mishandles a branch.
         weight = 106 if finding.failure.stage == IMPORT else 80

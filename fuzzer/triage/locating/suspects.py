@@ -13,12 +13,13 @@ from typing import Any, TypeAlias
 
 from fuzzer.triage.diagnosis import MOST_SUSPECTS, Suspect
 from fuzzer.triage.finding import Finding
+from fuzzer.triage.identity import STRIDES_REJECTED
 from fuzzer.triage.locating import python_code
 from fuzzer.triage.places import is_checker
 from generators.kernel.schedules.primitives import TE
 from oracles.catalogue import schedules
 from oracles.catalogue.target_kinds import is_invalid_source, kind_of
-from oracles.catalogue.tir_passes import ROUND_TRIP
+from oracles.catalogue.tir_passes import PACKED, ROUND_TRIP
 from oracles.config import Config
 from oracles.outcome import IMPORT, WRONG_VALUES
 from oracles.trace import Hook, Place, Trace
@@ -159,6 +160,8 @@ def _passes(evidence: Evidence) -> Iterator[Weighed]:
     for name in trace.spoiled:
         why = f"{name} is the first pass after which the kernel means something else"
         yield 90 if evidence.has_own_steps else 97, evidence.place_of_pass(name), why
+    if STRIDES_REJECTED in finding.identity.keys:
+        yield 85, evidence.place_of_pass(PACKED), "it writes a kernel's checks of its arguments"
     if name := evidence.needed_pass:
         why = f"the result is right when the build leaves out {name}"
         yield 80 if evidence.has_own_steps else 95, evidence.place_of_pass(name), why

@@ -79,7 +79,8 @@ class Reducer:
             # smaller index fits a smaller tensor.
             self._tried.clear()
             has_indices = any(x.dtype.kind == "i" for x in self.best.inputs[-1].values())
-            if (self.failure.stage == "run" or has_indices) and self._shrink([of_shapes]):
+            by_values = self.failure.stage == "run" or self.failure.kind in WRONG_VALUES
+            if (by_values or has_indices) and self._shrink([of_shapes]):
                 while self._shrink(reductions):
                     pass
                 self._simplify_inputs()

@@ -34,11 +34,11 @@ def ending(status: int | None, errors: str, script: str) -> str:
     if status == 0:
         tags = "[passed]"
     elif status is None or re.search(r"^Timeout \(", errors, re.M):
-        tags = f"[hang in {stage}]"
+        tags = f"[hang in {stage}] [never returns from {stage}]"
     elif status in (-2, -9, -15):
         tags = "[killed]"
     elif status < 0 or not files:
-        tags = f"[crash in {stage}]"
+        tags = f"[crash in {stage}] [never returns from {stage}]"
     elif files[-1].endswith(script) and re.search(r"^AssertionError", errors, re.M):
         tags = "[error] [in its own check]"
     else:
@@ -85,8 +85,11 @@ def signs_of(failure: Failure) -> list[str]:
         return ["[error]", "[data race]" if failure.kind == "data-race" else "[overrun]"]
     if failure.message.startswith(RUNAWAY):
         return [f"[out of memory in {failure.stage}]"]
-    if failure.kind in ("crash", "hang"):
-        return [f"[{failure.kind} in {failure.stage}]"]
+    if failure.kind == "crash":
+        return [f"[crash in {failure.stage}]"]
+    if failure.kind == "hang":
+        # What a wild pointer leads to is chance: it may as well kill the process as loop.
+        return [f"[never returns from {failure.stage}]"]
     if failure.kind not in WRONG_VALUES:
         return ["[error]", *_of_error(failure)]
     if "where a tensor is expected" in failure.message:

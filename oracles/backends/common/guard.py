@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+from textwrap import indent
+
 from oracles.backends.common import versions
 from oracles.outcome import POISON, RUN_CHANGED
 
+_FILL = f"""\
+if name == "vm.builtin.alloc_tensor" and not before and min((0, *result.shape)) == 0:
+    result.copyfrom(np.full(tuple(result.shape), {POISON}).astype(str(result.dtype)))"""
 # The VM calls an instrument before and after each call that it makes.
 _GUARD = f'''
 import ctypes
@@ -23,8 +28,7 @@ def guard(vm, mod):
     overruns, noise, libc = [], random.Random(0), ctypes.CDLL(None)
 
     def instrument(function, name, before, result, *args):
-        if name == "vm.builtin.alloc_tensor" and not before and min((0, *result.shape)) == 0:
-            result.copyfrom(np.full(tuple(result.shape), {POISON}).astype(str(result.dtype)))
+{indent(_FILL, " " * 8)}
         if not before or "." in name or name in graphs:
             return relax.VMInstrumentReturnKind.NO_OP
         copies, buffers = list(args), []
@@ -58,7 +62,6 @@ CHECK = ["assert not overruns, overruns[0]"]
 POISONING = f'''\
 def poison(function, name, before, result, *args):
     """Fill each new tensor, so that an element that no kernel writes is not right by chance."""
-    if name == "vm.builtin.alloc_tensor" and not before and min((0, *result.shape)) == 0:
-        result.copyfrom(np.full(tuple(result.shape), {POISON}).astype(str(result.dtype)))
+{indent(_FILL, " " * 4)}
     return relax.VMInstrumentReturnKind.NO_OP'''
 START_POISONING = "vm.set_instrument(poison)"

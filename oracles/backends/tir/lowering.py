@@ -58,10 +58,14 @@ class Lowering:
         return None
 
     def unscoping(self) -> str:
-        """The first pass whose result uses a variable outside its scope, if any."""
+        """The pass since which a variable is used outside its scope, if any."""
         at_first = _undefined(self.functions[0])
-        changes = zip(self.names, self.functions, strict=True)
-        return next((name for name, one in changes if _undefined(one) > at_first), "")
+        # TVM also counts a virtual thread, and the loop variable that a pragma names. Our reader
+        # takes those, and no variable that is really out of scope.
+        for at in reversed(range(len(self.functions))):
+            if _undefined(self.functions[at]) <= at_first or self.kernel(at):
+                return "".join(self.names[at + 1 : at + 2])
+        return ""
 
     def _unpacked_last(self) -> Any:
         """The last pass treats an expression alike before its function's arguments are packed."""

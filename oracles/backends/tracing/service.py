@@ -5,7 +5,6 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Sequence
-from difflib import SequenceMatcher
 from functools import cache
 
 import tvm
@@ -23,11 +22,19 @@ from oracles.trace import Place
 # Where passes are registered, by the prefix of their names.
 _PASS_PACKAGES = ("relax.transform", "relax.backend", "relay._transform")
 _LOOP_PACKAGES = ("tirx.transform", "s_tir.transform", "tir.transform")
-# A file that is named after its pass is at least this alike, though it may drop a word.
-_ALIKE = 0.6
+# A file's name may inflect a word of its pass's.
+_STEM = 4
+# Passes that are not named as their files are, which no check near them cites.
+_FILES = {
+    "ConvertToDataflow": "convert_dataflow",
+    "AnnotateEntryFunc": "primfunc_utils",
+    **dict.fromkeys(("LazyGetInput", "LazySetOutput"), "lazy_transform_params"),
+}
 # The C++ library has its own `src/`. No program here is distributed, but those files are linked
 # early, and so hold templates that all the others call.
 _NEVER_RUN = re.compile(r"^src/c\+\+|/(distributed|ccl)/")
+# Every pass walks its tree through these, and their files have no check to be known by.
+_TRAVERSAL = re.compile(r"::(Object|Expr|StmtExpr)(Visitor|Mutator)::")
 
 
 def start(path: str, left_out: str, interpreting: bool) -> None:
@@ -41,9 +48,19 @@ def start(path: str, left_out: str, interpreting: bool) -> None:
         recorder.watch_python()
 
 
-def _likeness(name: str, file: str) -> float:
-    stem = posixpath.basename(file).partition(".")[0].replace("_", "")
-    return SequenceMatcher(None, name.lower(), stem).ratio()
+def _likeness(words: Sequence[str], file: str) -> float:
+    """The share of the words in a file's name that a pass's has too."""
+    own = posixpath.basename(file).partition(".")[0].split("_")
+    return sum(word[:_STEM] in "".join(words) for word in own) / len(own)
+
+
+def _file_of_pass(name: str, cited: Sequence[str]) -> str:
+    """Files are linked in alphabetical order, so one with no check lies between those cited."""
+    words = [x.lower() for x in re.findall(r"VDevice|[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+    best = max(cited, key=lambda file: _likeness(words, file))
+    own = f"{posixpath.dirname(max(cited))}/{_FILES.get(name) or '_'.join(words)}.cc"
+    is_between = min(cited) <= own <= max(cited)
+    return own if is_between and _likeness(words, best) <= 0.5 else best
 
 
 def _code_of_global(name: str) -> int:
@@ -67,14 +84,7 @@ def place_of_pass(name: str, ir: str) -> Place | None:
     addresses = (_code_of_global(f"{package}.{bare}") for package in packages)
     if not (files := native.files_around(next(filter(None, addresses), 0))):
         return None
-    best = max(files, key=lambda file: _likeness(bare, file))
-    # Files are linked in alphabetical order. One with no check lies between those that are cited.
-    words = re.findall(r"VDevice|[A-Z]+(?![a-z])|[A-Z]?[a-z]+", bare)
-    own = posixpath.join(posixpath.dirname(best), f"{'_'.join(words).lower()}.cc")
-    is_named_alike = posixpath.basename(best).startswith(f"{words[0].lower()}_")
-    if _likeness(bare, best) < _ALIKE and not is_named_alike and min(files) < own < max(files):
-        best = own
-    return Place(best, bare)
+    return Place(_file_of_pass(bare, files), bare)
 
 
 def _at(address: int) -> Place | None:
@@ -111,7 +121,7 @@ def place_of_primitive(name: str) -> Place | None:
 
 def places_of_stack(addresses: Sequence[int]) -> list[Place]:
     places = filter(None, map(_at, addresses))
-    return [place for place in places if not _NEVER_RUN.search(place.file)]
+    return [x for x in places if not (_NEVER_RUN.search(x.file) or _TRAVERSAL.search(x.function))]
 
 
 def places_of_throw(addresses: Sequence[int]) -> list[Place]:

@@ -126,7 +126,7 @@ class KernelBench(Bench[Kernel]):
         return names, self._or_refusal(failure)
 
     def unscoping(self, config: Config) -> str:
-        """The first pass after which a variable is used where it is not defined, if any."""
+        """The pass since which a variable is used where it is not defined, if any."""
         found = self._once("unscoping", _as_lowered(config))
         return found if isinstance(found, str) else ""
 

@@ -10,7 +10,7 @@ from fuzzer.triage.identity import groups, identify
 from fuzzer.triage.symptom import Symptom
 from generators.core.triggers import Site
 from oracles.config import Config
-from oracles.outcome import Culprit, Failure
+from oracles.outcome import IMPORT, STATEMENT, Culprit, Failure
 from tests.support import ROOT
 
 RECORDED = list(Store(ROOT).findings.values())
@@ -91,3 +91,17 @@ def test_wrong_values_of_two_converters_are_related_findings_and_of_one_lowering
     assert (mm.keys[0] == bmm.keys[0]) == is_one
     assert mm.patterns[0].covers(sites[1]) == is_one
     assert set(mm.keys) & set(bmm.keys)
+
+
+def test_an_importers_error_after_another_producer_is_a_related_finding():
+    detail = f"{STATEMENT}ArgMin._check_attrs: len(shape)"
+    failure = Failure(
+        "internal-error", "TypeError: no len", IMPORT, place="frontend/x.py:f", detail=detail
+    )
+
+    def keys(*operators):
+        sites = [Site(name, name) for name in (*operators, "ArgMin")]
+        return identify(failure, Config("onnx"), sites, Culprit("")).keys
+
+    assert keys("Slice")[0] != keys("Where")[0] and keys("Slice")[1] == keys("Where")[1]
+    assert keys("Shape", "Add")[0] == keys("Shape", "Mul")[0] == keys()[0]

@@ -12,7 +12,7 @@ from fuzzer.cli.main import main
 from fuzzer.store.finding import read_finding
 from fuzzer.store.store import Store
 from fuzzer.triage.locating.driver import located
-from fuzzer.triage.locating.neighbours import Neighbour, is_telling
+from fuzzer.triage.locating.neighbours import Neighbour, is_telling, smaller, without_a_trait
 from fuzzer.triage.replay import FAILS, replay
 from fuzzer.triage.titles import title
 from fuzzer.triage.triage import Triage
@@ -20,7 +20,7 @@ from fuzzer.triage.writeup import report_markdown
 from generators.graph.program import Constant
 from oracles.catalogue.torch_options import UNDECOMPOSED
 from oracles.config import Config
-from oracles.languages.trials import judge
+from oracles.languages.trials import judge, last_run
 from oracles.sandbox.installation import Installation
 from oracles.sandbox.runner import Runner
 from tests import torch_support
@@ -144,6 +144,11 @@ def test_a_schedule_primitive_and_a_pass_are_found_in_the_stripped_library(runne
         "DataflowUseInplaceCalls": "src/relax/transform/dataflow_inplace.cc",
         "DeadCodeElimination": "src/relax/transform/dead_code_elimination.cc",
         "tirx.StorageRewrite": "src/tirx/transform/storage_rewrite.cc",
+        # No check of their own cites these.
+        "ExpandTupleArguments": "src/relax/transform/expand_tuple_arguments.cc",
+        "ConvertToDataflow": "src/relax/transform/convert_dataflow.cc",
+        "LowerInitBlock": "src/s_tir/transform/lower_init_block.cc",
+        "BindTarget": "src/tirx/transform/bind_target.cc",
     }
     assert {name: tvm.place_of_pass(name, "relax").file for name in files} == files
     assert tvm.place_of_pass("NoSuchPass", "relax") is None
@@ -300,3 +305,26 @@ def test_the_code_that_throws_an_old_releases_error_is_no_suspect(relay_runner):
     fixed = BUGS["transposes behind a concat on a negative axis"]
     finding = located(relay_runner, finding_of(relay_runner, fixed.case))
     assert finding.diagnosis.suspects[0].file in fixed.files
+
+
+def test_a_virtual_thread_is_not_taken_for_a_variable_out_of_its_scope(runner):
+    stored = read_finding(shipped("tir-internal-error-looppartition-aadf1959"))
+    assert stored.language.culprit(runner, stored.trial, stored.failure).name == "LoopPartition"
+
+
+def test_code_that_every_pass_walks_its_tree_by_is_no_suspect(runner):
+    finding = anew(runner, "tir-internal-error-compactbufferallocation-a0d77070")
+    assert places(finding) and not any(
+        "Visitor::" in name or "Mutator::" in name for _, name in places(finding)
+    )
+
+
+def test_a_neighbour_is_described_by_all_that_it_differs_in(runner):
+    inputs = {"x0": np.uint8([1, 2]), "x1": np.uint8([3, 4])}
+    case = trial(
+        inputs, call("v0", "add", "x0", "x1"), call("v1", "sign", "v0"), outputs=("v0", "v1")
+    )
+    run = last_run(runner, case)
+    changes = {one.change for one in (*smaller(case, run), *without_a_trait(case, run))}
+    assert "without sign, with fewer outputs" in changes
+    assert any(x.startswith("without unsigned integers, on ") for x in changes)

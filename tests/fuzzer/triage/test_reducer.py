@@ -8,19 +8,23 @@ import pytest
 from fuzzer.store.finding import read_finding
 from fuzzer.triage.locating.driver import located
 from fuzzer.triage.reducer.driver import Reducer, Settings
+from fuzzer.triage.script_check import script_fault
 from fuzzer.triage.symptom import error_text
+from fuzzer.triage.titles import title
 from fuzzer.triage.triage import NotConfirmed, Triage
 from generators.core.tensors import Domain
 from generators.graph.program import Constant, Param, Region
 from generators.graph.shrink.order import size_of_program
 from generators.graph.shrink.tensors import plainer_attributes
+from oracles.catalogue.torch_options import UNDECOMPOSED
 from oracles.config import Config, Step
 from oracles.languages.trials import judge
 from oracles.outcome import Failure
 from oracles.sandbox.installation import Installation
 from oracles.sandbox.runner import Runner
+from tests import torch_support
 from tests.samples import are_one, are_related, recognised
-from tests.support import PLUGINS, ROOT, call, trial
+from tests.support import PLUGINS, ROOT, call, shipped, trial
 
 LOW = Config(level=0)
 UNREDUCED = ROOT / "tests" / "data" / "unreduced"
@@ -281,3 +285,35 @@ def test_a_tensor_shrinks_once_the_index_into_it_is_small(runner):
     last = {**recorded.trial.inputs[-1], "x1": np.array([8])}
     reduced, _ = Triage(runner).reduce(replace(recorded.trial, inputs=(last,)), recorded.failure)
     assert reduced.inputs[-1]["x0"].size == 2
+
+
+def test_a_first_call_that_spoils_the_second_is_not_said_to_fail_by_chance(runner):
+    stored = read_finding(shipped("wrong-result-dataflowuseinplacecalls-f5801875"))
+    finding = Triage(runner).finding(stored.trial, stored.failure)
+    assert not finding.is_flaky and len(finding.trial.inputs) == 2
+    assert "from the second call on" in title(finding) and "sometimes" not in title(finding)
+    assert script_fault(runner, finding) == ""
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize(("view", "write"), [("detach", "relu_"), ("flatten", "hardtanh_")])
+def test_any_view_and_any_write_in_place_give_way_to_the_plainest(runner, view, write):
+    nodes = (
+        torch_support.node(f"v{at}", op, f"self={x}")
+        for at, (op, x) in enumerate([(view, "x0"), (write, "v0")])
+    )
+    inputs = {"x0": np.float32([[1, -2], [-3, 4]])}
+    case = torch_support.trial(runner, inputs, *nodes, options=[UNDECOMPOSED], outputs="x0 v1")
+    reduced = found(runner, case).trial
+    assert list(reduced.program.operators) == ["aten.alias", "aten.zero_"]
+    assert reduced.inputs[-1]["x0"].size == 1
+
+
+@pytest.mark.torch
+def test_a_failure_that_any_pytorch_operator_has_is_known_from_one(runner):
+    known = read_finding(shipped("torch-internal-error-aten-abs-a28cf2c7"))
+    model = known.trial.program
+    other = replace(model, nodes=(replace(model.nodes[0], op="aten.sin"),))
+    case = replace(known.trial, program=other)
+    assert recognised(runner, case, known) is known
+    assert list(found(runner, case).trial.program.operators) == ["aten.abs"]

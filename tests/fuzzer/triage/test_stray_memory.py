@@ -10,7 +10,8 @@ from oracles.config import Config, Step
 from oracles.languages.trials import judge, language_of
 from oracles.sandbox.installation import Installation
 from oracles.sandbox.runner import Runner
-from tests.support import ROOT, call, shipped, switched, trial
+from tests.samples import finding_of
+from tests.support import PLUGINS, ROOT, call, shipped, switched, trial
 
 STRAY = ROOT / "tests" / "data" / "stray"
 
@@ -71,3 +72,17 @@ def test_a_tensor_of_negative_length_is_left_for_tvm_to_fail_on(runner):
     case = read_finding(STRAY / "a_negative_length.json").trial
     assert case.subject.guarded
     assert judge(runner, case, stock=True).failure.place == "runtime/_tensor.py:numpy"
+
+
+def test_a_crash_that_shows_otherwise_in_one_load_is_tried_in_others(tmp_path):
+    """Every fork of the first load raises, as if its wild pointer had led somewhere else."""
+    source = (PLUGINS / "segfault.py").read_text()
+    (plugin := tmp_path / "wild.py").write_text(source)
+    case = trial({"x0": np.ones((2, 2), "float32")}, call("v0", "maximum", "x0", "x0"))
+    with Runner(Installation(plugin=str(plugin))) as runner:
+        finding = finding_of(runner, case)
+    plugin.write_text(source.replace("ctypes.string_at(0)", "[][0]"))
+    with Runner(Installation(plugin=str(plugin))) as runner:
+        assert judge(runner, case).failure.kind == "internal-error"
+        plugin.write_text(source)
+        assert (finding.kind, replay(runner, finding).state) == ("crash", FAILS)

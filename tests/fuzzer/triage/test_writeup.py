@@ -237,3 +237,30 @@ def test_a_title_names_what_a_bug_needs_and_not_what_every_call_has(prefix, said
 )
 def test_a_title_gives_a_dtypes_limit_and_not_what_memory_held(prefix, said):
     assert said in title(read_finding(shipped(prefix)))
+
+
+@pytest.mark.parametrize(
+    ("prefix", "words"),
+    [
+        (
+            "internal-error-compute_at-rolling_buffer-603e62a8",
+            "fails while it schedules the kernel",
+        ),
+        ("tir-internal-error-build-4a491160", "fails while it builds the program"),
+        ("tir-internal-error-build-a8e07c67", "fails while it parses the script"),
+    ],
+)
+def test_a_report_says_when_tvm_fails(prefix, words):
+    assert words in report_markdown(read_finding(shipped(prefix)))
+
+
+@pytest.mark.parametrize(
+    ("prefix", "words"),
+    [
+        ("tir-internal-error-compactbufferallocation-2092c012", "on symbolic, vthread and if:"),
+        ("tir-wrong-result-unrollloop-9d3c8f07", "on continue"),
+        ("tir-internal-error-printthenparse-aab140ce", "module has no attribute 'int32x5'"),
+    ],
+)
+def test_a_kernels_title_names_what_is_rarest_as_it_is_written(prefix, words):
+    assert words in title(read_finding(shipped(prefix)))
