@@ -150,12 +150,8 @@ def _observed(finding: Finding, output: Output) -> str:
 def _actual(finding: Finding) -> list[str]:
     failure, (failed, tried) = finding.failure, finding.failed_runs
     stage = "" if finding.kind in WRONG_VALUES else _STAGES.get(failure.stage, "")
-    if (
-        stage
-        and failure.stage == "build"
-        and (first := _FIRST_FRAME.match(finding.diagnosis.error))
-    ):
-        stage = _BEFORE_THE_BUILD[first[1]]
+    if stage and failure.stage == "build" and (top := _FIRST_FRAME.match(finding.diagnosis.error)):
+        stage = _BEFORE_THE_BUILD[top[1]]
     what = f"{'the program' if finding.kind in WRONG_VALUES else 'TVM'} {happens(finding)} {stage}"
     if analyser_in(finding.trial.subject) and finding.kind not in WRONG_VALUES:
         # The script calls it as the kernel is parsed, which is no stage of a build.
