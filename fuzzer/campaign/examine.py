@@ -68,7 +68,7 @@ class Examiner:
                 )
 
     def examine_as_users_build(self, bench: Bench[Any]) -> bool:
-        """The program just examined, by TVM's default and stock build. False if it is not built."""
+        """The program just examined, by TVM's default and stock build. False if it does not run."""
         if self._has_failed or REFERENCE not in self.plan.oracles:
             return False
         config = Config(self.plan.scope.ir)
@@ -77,7 +77,7 @@ class Examiner:
         if verdict.failure:
             self._failed(REFERENCE, bench, WITNESS, config, verdict)
             self._follow_up_failures()
-        return not verdict.vacuous
+        return verdict.executed
 
     def _follow_up_failures(self) -> None:
         while self._failures:

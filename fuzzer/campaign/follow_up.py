@@ -179,7 +179,7 @@ class FollowUp:
                 self.emit(Reducing(key, smaller))
 
         def hold(unreduced: Finding) -> None:
-            self.emit(Found(key, unreduced))
+            self.emit(Found(key, unreduced, is_held=True))
 
         self.flush()
         keep(steps.pop())

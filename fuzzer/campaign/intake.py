@@ -46,7 +46,7 @@ class Intake:
             self._progress.tally.add(event)
             for id_, hits in event.hits.items():
                 self._hit(id_, hits)
-        elif isinstance(event, Found) and event.finding.reduced:
+        elif isinstance(event, Found) and not event.is_held:
             self._keep(event)
         elif isinstance(event, Found):
             self._in_hand[event.key] = event.finding

@@ -122,12 +122,14 @@ class Reducing:
 
 @dataclass(frozen=True)
 class Found:
-    """A confirmed failure. Unless it is reduced, it is stored only if the campaign ends first."""
+    """A confirmed failure."""
 
     key: str
     finding: Finding
     # The stored findings with its first key, and whether each still fails.
     twins: Mapping[str, bool] = field(default_factory=dict)
+    # It is being reduced, and is stored as it is only if the campaign ends first.
+    is_held: bool = False
 
 
 @dataclass(frozen=True)

@@ -187,15 +187,13 @@ class Checker:
         with self._lock:
             if self._closed:
                 return
-            found, sightings = (
-                event.finding if isinstance(event, Found) else None,
-                self.progress.sightings,
-            )
-            if not found or _elements(found) <= _MAX_STORED_ELEMENTS:
+            sightings = self.progress.sightings
+            if not isinstance(event, Found) or _elements(event.finding) <= _MAX_STORED_ELEMENTS:
                 before = {id_: sighting.hits for id_, sighting in sightings.items()}
                 self._intake.handle(event)
                 met += [id_ for id_, each in sightings.items() if each.hits != before.get(id_)]
-            elif found.reduced:
+            elif not event.is_held:
+                found = event.finding
                 self.progress.unstored = True
                 self.progress.unchecked.append(
                     f"A {found.kind} of {found.blame} stays too large to store: "

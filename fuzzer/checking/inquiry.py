@@ -7,7 +7,7 @@ from dataclasses import replace
 from fuzzer.checking.checker import Checker
 from fuzzer.checking.locating import DISPUTED, Locator
 from fuzzer.checking.progress import Answer
-from fuzzer.checking.subject import AGREES, DIFFERS, FAILS, REFUSED, Comparison, Subject
+from fuzzer.checking.subject import AGREES, DIFFERS, FAILS, REFUSED, UNTRIED, Comparison, Subject
 from oracles.checks import targets
 from oracles.checks.oracle import REFERENCE
 from oracles.config import Config
@@ -92,5 +92,6 @@ def inquire(subject: Subject, checker: Checker) -> None:
 
 def lack_of_verdict(answers: list[Answer]) -> str:
     """Why the user's question has no answer, if it has none."""
-    open_ = (x for x in answers if x.level is None and x.state in (REFUSED, DISPUTED))
+    asked = (x for x in answers if x.level is None)
+    open_ = (x for x in asked if x.state in (REFUSED, DISPUTED) or x.message.startswith(UNTRIED))
     return next((f"no verdict: {answer}" for answer in open_), "")

@@ -76,6 +76,10 @@ class Locator:
         self.nodes = subject.nodes()
         self._alone: dict[int, Comparison] = {}
         self._doubts: list[str] = []
+        # The nodes that those are about. They may explain wrong values, but no error.
+        self._excused: set[int] = set()
+        # These have been within worked-out bounds, the importer's work included.
+        self._cleared: set[Part | None] = set()
         # TVM computes what the importer made of these.
         self._built_rightly: set[Part | None] = set()
         # The first part that fails as the whole does.
@@ -85,7 +89,7 @@ class Locator:
     def run(self) -> None:
         self._try_each_kind()
         failure = self.whole.failure
-        if failure and failure.is_finding and not (self._explained or self._doubts):
+        if failure and failure.is_finding and not self._explained:
             self._try_together(failure)
         self.progress.unchecked += self._doubts
         if self.whole.state in (DIFFERS, FAILS):
@@ -130,14 +134,16 @@ class Locator:
     def _try_together(self, failure: Failure) -> None:
         def fails(part: Part) -> bool:
             self.progress.done += 1
-            return _is_alike(failure, self.subject.compare_part(self.config, part).failure)
+            if not (rest := tuple(at for at in part if at not in self._excused)):
+                return False
+            return _is_alike(failure, self.subject.compare_part(self.config, rest).failure)
 
         self.progress.begin(
             "looking for nodes that fail together", 3 * len(self.nodes).bit_length()
         )
         if part := failing_part(self.nodes, fails):
             self._follow(part, self.subject.compare_part(self.config, part))
-        if not (self._explained or self._doubts) and (
+        if not (self._explained or self._excused) and (
             finding := self._store(self._reproducers(None, self.whole))
         ):
             self._explained = True
@@ -150,6 +156,10 @@ class Locator:
                 verdict = judge(self.subject.runner, trial)
             if not (failure := verdict.failure) and verdict.executed and trial.subject.ir in IRS:
                 self._built_rightly.add(part)
+            # Only the default build answers for the importer.
+            skips_importer = self.subject.imported and trial.subject.ir in IRS
+            if verdict.is_right and not (skips_importer and self.config == Config(self.config.ir)):
+                self._cleared.add(part)
             if failure and failure.is_finding:
                 if (failure.kind in WRONG_VALUES) == (seen.state != FAILS):
                     yield trial, failure
@@ -167,6 +177,11 @@ class Locator:
             self.progress.of_default.add(finding.id)
         return finding
 
+    def _doubt(self, part: Part, why: str) -> None:
+        node = self.nodes[part[-1]]
+        self._doubts.append(f"{node.name} ({node.op}) has no verdict: {why}.")
+        self._excused.update(part if self.whole.state == DIFFERS else ())
+
     def _follow(self, part: Part, seen: Comparison) -> None:
         node, reproducers = self.nodes[part[-1]], self._reproducers(part, seen)
         try:
@@ -175,10 +190,12 @@ class Locator:
             # Whichever values are right, an error in TVM is not.
             if seen.state != FAILS:
                 if seen.state != AGREES or isinstance(doubt, Dispute):
-                    self._doubts.append(f"{node.name} ({node.op}) has no verdict: {doubt}.")
+                    self._doubt(part, str(doubt))
                 return
             first = None
         if not first and (seen.state == AGREES or not seen.gross):
+            if seen.state != AGREES and part not in self._cleared:
+                self._doubt(part, f"it {seen.text}, and no bound says whether that is rounding")
             return
         text = f"is out of bounds: {first[1].message}" if first and not seen.failure else seen.text
         needs, known = [self.nodes[at].name for at in part[:-1]], self.answer.wrong_nodes
@@ -215,9 +232,9 @@ class Locator:
         if self._explained:
             return
         too_large = failure and (failure.kind == "hang" or failure.message.startswith(RUNAWAY))
-        if self._doubts or too_large:
+        if self._excused or too_large:
             answer.state = DISPUTED
-            why = self._doubts[0] if self._doubts else "It may only be large."
+            why = self._doubts[0] if self._excused else "It may only be large."
             self.checker.tell(f"  TVM is not blamed. {why}")
         elif failure and not self.whole.gross and self.nodes and not answer.wrong_nodes:
             answer.state = ROUNDING

@@ -25,6 +25,7 @@ from oracles.sandbox.installation import SetupError
 from oracles.sandbox.runner import Runner
 
 AGREES, DIFFERS, FAILS, REFUSED, UNJUDGED = "agrees", "differs", "fails", "refused", "unjudged"
+UNTRIED = "cannot be tried"
 _SERVICE = "oracles.backends.checking.whole"
 _LOAD_SECONDS = 300.0
 _EXPECT = "--expect"
@@ -57,7 +58,7 @@ class Comparison:
     @staticmethod
     def of(failure: Failure) -> Comparison:
         if failure.kind == INVALID:
-            return Comparison(UNJUDGED, f"cannot be tried: {failure.message}")
+            return Comparison(UNJUDGED, f"{UNTRIED}: {failure.message}")
         if failure.kind == REFUSAL:
             return Comparison(REFUSED, f"is refused by TVM: {failure.message}", failure)
         return Comparison(FAILS, f"fails in the {failure.stage}: {failure.message}", failure)
@@ -153,7 +154,9 @@ class Subject(ABC):
             why = "nothing here runs that target" if self.may_run() else "that needs --inputs"
             return Comparison(UNJUDGED, f"builds, and was not run: {why}")
         own = self.witnessed(outputs := outcome.outputs[0], config)
-        if not self.given.expected:
+        # With too many or too few outputs, it is TVM that does not fit the file.
+        is_miscounted = own.state == DIFFERS and len(outputs) != len(self.given.expected)
+        if not self.given.expected or is_miscounted:
             return own
         theirs = Comparison.against(_EXPECT, self._against_expected(outputs))
         if own.state == UNJUDGED:

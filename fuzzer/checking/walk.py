@@ -25,11 +25,19 @@ from generators.graph.program import Call, Param, Program
 # An element counts as judged while its bound is within this share of its tensor's typical size.
 _WIDEST = 0.02
 _JUDGED_ENOUGH = 0.75
+# Attention is masked with -1e4 or less, which may be added to the scores.
+_LEAST_MASK = 9e3
 MAX_PIECE_CALLS = 16
 _MAX_PIECE_ELEMENTS = 1 << 21
 # Neighbouring pieces share calls, so that a pattern across the cut is whole in one of them.
 _OVERLAP = 3
 UNBUILT = "built by itself it fails, or gives no finite value"
+
+
+def ordinary(size: Array) -> Array:
+    """Where these magnitudes tell a tensor's scale. Zeros do not, nor masks beside smaller ones."""
+    unmasked = (size > 0) & (size < _LEAST_MASK)
+    return unmasked if unmasked.any() else size > 0
 
 
 def judged_share(x: Bounded) -> float:
@@ -38,7 +46,7 @@ def judged_share(x: Bounded) -> float:
         return float(x.exact)
     with np.errstate(all="ignore"):
         size = np.abs(np.where(known & np.isfinite(x.value), x.value, 0).astype(np.float64))
-        scale = max(float(size.sum()) / max(int(np.count_nonzero(size)), 1), 1e-3)
+        scale = max(float(size.mean(where=ordinary(size))), 1e-3) if size.any() else 1e-3
         # Half precision is coarse in a single call.
         widest = _WIDEST * (5 if x.dtype == "float16" else 1)
         return float(np.mean(x.radius <= widest * np.maximum(size, scale)))

@@ -12,9 +12,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fuzzer.checking.walk import judged_share
+from fuzzer.checking.walk import judged_share, ordinary
 from generators.core.bounds import UNKNOWN, Bounded
 from generators.core.disturbing import step
+from generators.core.dtypes import is_float
 from generators.core.tensors import Array
 from generators.model.spread import gap
 from oracles.judging.compare import difference
@@ -33,13 +34,16 @@ class Match:
     largest_error: float
     # The share of the elements, in the output where it is least, that a fault could not hide in.
     judged: float
+    # The witness's elements that are NaN. Nothing is compared with them.
+    nans: int = 0
 
     def __str__(self) -> str:
         if self.complaints:
             more = len(self.complaints) - 1
             return self.complaints[0] + f" (and {more} more of the outputs)" * bool(more)
         text = f"largest error {self.largest_error:.2g}" if self.largest_error else "no error"
-        return text + f", but rounding leaves {1 - self.judged:.0%} unjudged" * (self.judged < 0.75)
+        text += f", but rounding leaves {1 - self.judged:.0%} unjudged" * (self.judged < 0.75)
+        return text + f"; elements that are NaN, and so unjudged: {self.nans}" * bool(self.nans)
 
 
 def match(outputs: Sequence[Array], bounds: Sequence[Bounded], names: Sequence[str]) -> Match:
@@ -52,7 +56,9 @@ def match(outputs: Sequence[Array], bounds: Sequence[Bounded], names: Sequence[s
         right = replace(right, rules=())
         if complaint := difference([got], [right]):
             complaints.append(complaint.replace("the output", name, 1))
-            gross |= bool(difference([got], [replace(right, radius=_GROSS * right.radius)]))
+            # An infinity may come of an overflow that another order of summing avoids.
+            wide = replace(right, radius=_GROSS * right.radius).unknown_where(np.isinf(right.value))
+            gross |= bool(difference([got], [wide]))
         elif got.dtype.kind == "f":
             with np.errstate(all="ignore"):
                 errors = gap(right.value, got)
@@ -61,7 +67,8 @@ def match(outputs: Sequence[Array], bounds: Sequence[Bounded], names: Sequence[s
     if not complaints and any(x.rules for x in bounds) and (joint := difference(outputs, bounds)):
         complaints, gross = [joint], True
     sized = [x for x in bounds if x.value.size]
-    return Match(tuple(complaints), gross, largest, min(map(judged_share, sized), default=1))
+    nans = sum(int((np.isnan(x.value) & x.unknown).sum()) for x in sized if is_float(x.dtype))
+    return Match(tuple(complaints), gross, largest, min(map(judged_share, sized), default=1), nans)
 
 
 def _bounded(value: Array, spread: Array | None, roundings: float) -> Bounded:
@@ -70,14 +77,15 @@ def _bounded(value: Array, spread: Array | None, roundings: float) -> Bounded:
     if value.dtype.kind != "f":
         return x.unknown_where(spread > 0)
     size = np.where(finite := np.isfinite(x.value), np.abs(x.value), 0)
-    # An element that cancels carries the rounding of its terms. Masks must not pass for those.
-    typical = float(np.median(size[size > 0])) if size.any() else 0.0
+    # An element that cancels carries the rounding of its terms.
+    typical = float(np.median(size[plain])) if (plain := ordinary(size)).any() else 0.0
     # In a few samples one element may stay still by chance.
-    ordinary = spread[np.isfinite(spread) & (size < 1e6 * typical)]
-    usual = float(np.quantile(ordinary, 0.9)) if ordinary.size else 0.0
+    spreads = spread[np.isfinite(spread) & (plain | (size == 0))]
+    usual = float(np.quantile(spreads, 0.9)) if spreads.size else 0.0
     radius = _SPREADS * (spread + usual) + roundings * step(value.dtype) * (size + typical)
     radius = radius + float(np.finfo(value.dtype).tiny)
-    return replace(x, radius=np.where(finite, radius, UNKNOWN))
+    is_steady = np.isinf(x.value) & (spread == 0)
+    return replace(x, radius=np.where(finite, radius, np.where(is_steady, 0, UNKNOWN)))
 
 
 class Yardstick:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from fuzzer.triage.symptom import Symptom
+from fuzzer.triage.symptom import Symptom, keeps_wrong_dtype
 from generators.core import isolating
 from generators.core.bounds import WouldTrap
 from generators.core.grammar import Run
@@ -31,7 +31,8 @@ def _failure_by(stage: str, runner: Runner, trial: Trial) -> Failure | None:
 def recurrence(runner: Runner, trial: Trial, failure: Failure) -> Failure | None:
     """How the trial fails, if that is with this failure's symptom."""
     now = _failure_by(failure.stage, runner, trial)
-    return now if now and Symptom.of(now) == Symptom.of(failure) else None
+    is_alike = now and Symptom.of(now) == Symptom.of(failure) and keeps_wrong_dtype(failure, now)
+    return now if is_alike else None
 
 
 def _with(trial: Trial, run: Run[Any]) -> Trial:
@@ -47,12 +48,13 @@ def without_trigger(runner: Runner, trial: Trial, patterns: Sequence[Pattern]) -
 
 def _as_marked(subject: Config, marks: Collection[str]) -> Config:
     """Without the parts of the configuration that a trigger does not need."""
+    needs_target = any(mark.partition(":")[0] == "target" for mark in marks)
     for name, value in subject.departures().items():
         if isinstance(value, tuple):
             plain: Any = tuple(step for step in value if f"{name}:{step.name}" in marks)
         elif name == "level":
             plain = value if "optimised" in marks else 0
-        elif name == "guarded" or (name in ("target", "device") and "target" in marks):
+        elif name == "guarded" or (name in ("target", "device") and needs_target):
             continue
         else:
             plain = value if f"{name}:{value}" in marks else getattr(Config(), name)
@@ -76,8 +78,10 @@ def trigger_suffices(
 
 
 def starts_with(runner: Runner, trial: Trial, failure: Failure, steps: Collection[str]) -> bool:
-    """Whether a schedule is right before these primitives, and fails with them."""
+    """Whether a schedule is right before these primitives, and fails with them and no other."""
     before, through = (replace(trial, subject=c) for c in schedules.around(trial.subject, steps))
+    if set(schedules.blamed(through.subject)) != set(steps):
+        return False
     if through.subject != trial.subject and not recurrence(runner, through, failure):
         return False
     return not (before.subject.schedule and recurrence(runner, before, failure))

@@ -16,6 +16,7 @@ from typing import Any
 from fuzzer.triage.symptom import Symptom
 from generators.core.triggers import VALUE_TRAITS, Pattern, Site
 from oracles.catalogue import schedules
+from oracles.catalogue.target_kinds import GPU_KINDS, kind_of
 from oracles.config import Config
 from oracles.languages import LANGUAGES
 from oracles.languages.language import Language
@@ -56,7 +57,7 @@ def marks_of(config: Config) -> frozenset[str]:
             marks |= {f"{name}:{step.name}" for step in value}
         elif name == "target":
             # GPU targets share their schedules, and so most of their bugs.
-            marks.add("target")
+            marks.add("target" if kind_of(value) in GPU_KINDS else f"target:{value}")
         elif name not in ("level", "guarded", "device"):
             marks.add(f"{name}:{value}")
     return frozenset(marks | ({"optimised"} if config.level else set()))
@@ -157,7 +158,9 @@ def identify(
         # Those of a family are often copies, and each copy needs its own fix.
         apart = [replace(site, family=site.operator) for site in sites]
         found = replace(found, patterns=_patterns(symptom, config, apart))
-    triggers: list[list[object]] = [[found.trigger], [by_family.trigger]]
+    # Targets share most of their lowering, and so may share a bug.
+    anywhere = frozenset(re.sub("^target:.*", "target", mark) for mark in found.marks)
+    triggers: list[list[object]] = [[found.trigger], [replace(by_family, marks=anywhere).trigger]]
     if symptom.statement:
         # Two converters may each lose what a third needs, and each needs its own fix.
         triggers = [[*(failing := _of_importer(symptom, sites)), *producers], failing]

@@ -18,7 +18,7 @@ from fuzzer.triage import evidence
 from fuzzer.triage.finding import Finding, size_of
 from fuzzer.triage.identity import identify, marks_of
 from fuzzer.triage.replay import FAILS, rerun, shows_as_recorded
-from fuzzer.triage.symptom import Symptom
+from fuzzer.triage.symptom import Symptom, keeps_wrong_dtype
 from fuzzer.triage.triage import CANDIDATE_HANG_SECONDS
 from generators.core import isolating
 from generators.core.bounds import WouldTrap
@@ -161,6 +161,7 @@ class Known:
             for trigger in self._triggers.get(symptom, ())
             if trigger.finding.ir == trial.subject.ir
             and trigger.marks <= marks
+            and keeps_wrong_dtype(failure, trigger.finding.failure)
             and (trigger.finding.kind != "edge-value" or failure.kind == "edge-value")
         )
         return sorted(fitting, key=lambda t: (-len(t.marks), -t.failed / (t.held + 1)))

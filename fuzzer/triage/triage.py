@@ -77,18 +77,28 @@ class Triage:
         trial, verdict, repeats = self._confirm(language.hardened(trial, failure))
         assert verdict.failure
         failure = verdict.failure
-        if self.on_confirmed and not last_run(self.runner, trial).evaluation.undefined:
+        is_defined = not last_run(self.runner, trial).evaluation.undefined
+        if self.on_confirmed and is_defined:
             self.on_confirmed(self._describe(trial, [verdict], repeats, reduced=False))
         if not self.pauses and (quick := self._quick_hang(trial, failure)):
             return quick
         # What needs a new process, or a step that the fast paths skip, can only be reduced so.
         needs_stock = repeats == 1 and not self._fails_on_fast_paths(trial, failure)
         for stock in (needs_stock, not needs_stock):
-            reduced, reduced_failure = self.reduce(trial, failure, repeats, stock)
+            try:
+                reduced, reduced_failure = self.reduce(trial, failure, repeats, stock)
+            except OutOfTime as pause:
+                # The next turn has only what is left, which may fail on the fast paths alone.
+                if self.afresh(pause.args[0]).failure:
+                    raise
+                continue
             if upstream := language.upstream(self.runner, reduced, reduced_failure):
                 return self.finding(*upstream)
             if finding := self._confirmed(reduced, reduced_failure, repeats):
                 return finding
+        # Whether a stray access does harm may hang on all that a reducer takes away.
+        if is_defined and (verdicts := self._count_failures(trial, failure, repeats)):
+            return self._describe(trial, verdicts, repeats, reduced=False)
         raise NotConfirmed("once reduced, it did not fail again in a new process")
 
     def _fails_on_fast_paths(self, trial: Trial, failure: Failure) -> bool:

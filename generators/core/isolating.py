@@ -55,7 +55,11 @@ def without(grammar: Grammar[P], run: Run[P], patterns: Sequence[Pattern]) -> Ru
 def isolated(grammar: Grammar[P], run: Run[P], patterns: Sequence[Pattern]) -> Run[P]:
     """The calls that the patterns cover, with as few other traits as edits can take away."""
     sites = sites_of(grammar, run)
-    if 0 < len(kept := covered(sites, patterns)) < len(sites):
+    kept = covered(sites, patterns)
+    if named := [pattern for pattern in patterns if pattern.name != ANY]:
+        # Beside a named call, a bug of its own may need just this neighbour. A filler cannot.
+        kept = [at for at in kept if sites[at].filler or covered([sites[at]], named)]
+    if 0 < len(kept) < len(sites):
         sites = sites_of(grammar, run := alone(grammar, run, kept))
     needed = {trait for pattern in patterns for trait in pattern.traits}
     for at in covered(sites, [pattern for pattern in patterns if pattern != Pattern(ANY)]):

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 
 from generators.core import dtypes
 from generators.core.tensors import IllTyped, Inputs
+from generators.core.triggers import OF_SHAPES
 from generators.core.values import PLAINER
 from generators.graph import edits, traits
 from generators.graph.inference import infer
@@ -19,7 +21,18 @@ from generators.graph.symbols import sizes_in, specialise
 
 # A bug that takes all of these in a filler's place takes any operator there.
 _STAND_INS = {"negative": ("abs", "square", "nn.relu"), "add": ("maximum", "multiply", "subtract")}
+_SHAPES_TRIED = 24
 _DTYPE_TRAITS = set(map(dtypes.family, dtypes.ALL))
+
+
+def _reshaped(program: Program, at: int, trait: str) -> Program:
+    """With smaller leaves, so that the call loses this trait and no other, if that can be."""
+    wanted = traits.sites(program)[at].traits - {trait}
+    for candidate in islice(tensors.smaller_shapes(program), _SHAPES_TRIED):
+        with suppress(IllTyped):
+            if traits.sites(candidate)[at].traits == wanted:
+                return candidate
+    return program
 
 
 def less(program: Program, inputs: Inputs, at: int, trait: str) -> tuple[Program, Inputs]:
@@ -37,6 +50,8 @@ def less(program: Program, inputs: Inputs, at: int, trait: str) -> tuple[Program
         program = layout.as_inputs(program, call.args)
     elif trait == "symbolic":
         program = specialise(program, sizes)
+    elif trait in OF_SHAPES:
+        program = _reshaped(program, at, trait)
     elif trait in REGION_KINDS:
         program = edits.without_regions(program)
     elif names := [name for name, given in traits.attribute_traits(call) if given == trait]:

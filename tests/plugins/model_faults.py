@@ -11,6 +11,8 @@ _convert = ONNXGraphImporter._convert_operator
 def _converted(self, op, inputs, *rest):
     if op == "Cos":
         return {}["cos"]
+    if op == "Where" and "-inf" in str(inputs[2].value.numpy()):
+        inputs[2] = relax.const(0.0)
     value = _convert(self, op, inputs, *rest)
     made = inputs[0] if op == "Sin" else None
     made = self.bb.lookup_binding(made) if isinstance(made, relax.Var) else made
@@ -19,6 +21,15 @@ def _converted(self, op, inputs, *rest):
 
 
 ONNXGraphImporter._convert_operator = _converted
+_import = ONNXGraphImporter.from_onnx
+
+
+def _imported(self, graph, opset):
+    self._keep_params_in_input |= graph.name == "weighted"
+    return _import(self, graph, opset)
+
+
+ONNXGraphImporter.from_onnx = _imported
 
 
 @register_op_attr("relax.sigmoid", "FLegalize", level=20)

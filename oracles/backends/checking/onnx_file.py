@@ -124,7 +124,10 @@ def _grown(array: Array, dims: Sequence[int | str]) -> Array:
 
 
 def _leaves(value: Any) -> list[Array]:
-    return [x for each in value for x in _leaves(each)] if isinstance(value, list) else [value]
+    """An empty optional has none."""
+    if isinstance(value, list):
+        return [x for each in value for x in _leaves(each)]
+    return [] if value is None else [value]
 
 
 @dataclass
@@ -185,7 +188,10 @@ class _Onnx(Network):
         feeds = {**inputs, **self.weights}
         if disturb:
             feeds = {name: disturb(array) for name, array in feeds.items()}
-        return [np.asarray(x) for x in _leaves(self._session.run(None, feeds))]
+        arrays = [np.asarray(x) for x in _leaves(self._session.run(None, feeds))]
+        if any(array.dtype.kind in "OU" for array in arrays):
+            raise BadModel("an output holds strings or maps, and no numbers")
+        return arrays
 
     def _proto(self) -> Any:
         if self.file:

@@ -5,13 +5,16 @@ from __future__ import annotations
 import re
 
 _REFUSES = re.compile(
-    r"\b(not|n't|cannot|only)( \w+){0,2} (support|implement)|\bunimplement|only applies"
-    # Python itself speaks of unsupported operand types, when a value is not what some code expects.
-    r"|\bunsupport(?!ed operand type\(s\))"
+    r"\b(not|n't|cannot|only)( \w+){0,2} (support|implement)|\bunimplement|only applies|\bunsupport"
     r"|schedule not registered|Cannot convert type \w+x\d+ to C type"
     r"|Failed to vectorize loop with extent|Cannot unroll non-constant loop"
     r"|\bsupports? only\b|cannot (handle this intrinsic|emit this Relax operator)",
     re.I,
+)
+# What Python and NumPy say when a value is not what some code expects.
+_PYTHONS_OWN = re.compile(
+    r"unsupported (operand type\(s\)|format string)|not supported between instances"
+    r"|object does(n't| not) support|ufunc \S+ not supported"
 )
 # It looks for TVM's own headers and libraries, which an installation may lack.
 _INSTALLATION = ("libinfo.py:", "_ffi/libinfo.py:")
@@ -25,4 +28,5 @@ _DECLINES_A_KIND = re.compile(r": (can ?not|can't|unable to)( \w+){1,2} an? [\w 
 def is_refusal(message: str, place: str) -> bool:
     """Of an error's message, and where in TVM it was raised."""
     declined = _OWN_LOWERING.fullmatch(place) and _DECLINES_A_KIND.search(message)
-    return bool(declined or _REFUSES.search(message) or place.startswith(_INSTALLATION))
+    refused = _REFUSES.search(_PYTHONS_OWN.sub("", message))
+    return bool(declined or refused or place.startswith(_INSTALLATION))

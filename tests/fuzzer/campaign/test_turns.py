@@ -99,3 +99,13 @@ def test_a_devices_failure_that_a_new_process_lacks_hides_no_bug(following):
     assert of_type(Found, events)[-1].finding.trial.program.operators == ["sign"]
     counted = sum((one.events for one in (*of_type(Tally, events), worker.tally)), Counter())
     assert (counted["unconfirmed"], counted["invalid"]) == (1, 0)
+
+
+def test_a_confirmed_failure_that_no_reduction_keeps_is_stored_as_it_is(following, monkeypatch):
+    sound = trial({"x0": np.float32([1])}, call("v0", "negative", "x0"))
+    monkeypatch.setattr(Triage, "reduce", lambda _self, _trial, failure, *_: (sound, failure))
+    worker, events = following
+    worker.handle(FAILING, judge(worker.runner, FAILING).failure)
+    last = of_type(Found, events)[-1]
+    assert (last.is_held, last.finding.reduced, last.finding.calls) == (False, False, 3)
+    assert not worker.tally.events["unconfirmed"]

@@ -1,11 +1,16 @@
 """A model is built as it was given, compared with its own witness, and its wrong node is named."""
 
+from pathlib import Path
+
 import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper, parser
 
+from fuzzer.checking.files import expected_outputs
+from fuzzer.checking.inquiry import lack_of_verdict
 from fuzzer.checking.narrowing import failing_part
+from fuzzer.checking.progress import Answer
 from fuzzer.checking.yardstick import Yardstick
 from oracles.model import Node
 from oracles.sandbox.installation import Installation, SetupError
@@ -120,3 +125,57 @@ def test_narrowing_takes_few_builds():
     part = failing_part(nodes, lambda part: tried.append(part) or {700, 703} <= set(part))
     assert part == (700, 703)
     assert len(tried) < 30
+
+
+def masked(filler, *ops):
+    """Five of eight columns are masked."""
+    nodes = "".join(f"[layer{at}] t{at + 1} = {op}(t{at})\n" for at, op in enumerate(ops))
+    held = f"<bool[8] m = {{1,1,1,0,0,0,0,0}}, float f = {{{filler}}}>"
+    last = f"[mask] y = Where(m, t{len(ops)}, f)"
+    return f"{HEAD}net (float[4,8] t0) => (float[4,8] y) {held} {{\n{nodes}{last}}}"
+
+
+@pytest.mark.parametrize("filler", [-1e4, -1e9])
+def test_a_mask_hides_no_error_in_the_other_elements(faulty, tmp_path, filler):
+    summary = checked(faulty, tmp_path, masked(filler, "Neg", "Sin"), *ONLY)
+    assert wrong(summary) == [("layer1", "Sin", "importer")]
+
+
+def test_an_infinity_of_a_large_model_is_compared(faulty, tmp_path):
+    summary = checked(faulty, tmp_path, masked("-inf", *["Abs"] * 16), *ONLY)
+    assert wrong(summary) == [("mask", "Where", "importer")]
+
+
+def test_an_infinity_raises_only_a_suspicion_and_a_nan_is_said_to_be_unjudged():
+    yardstick = Yardstick([np.float32([1, np.inf, np.nan])])
+    overflowed = yardstick.measure([np.float32([1, 3e38, 0])], ())
+    assert overflowed.complaints and not overflowed.gross
+    assert str(yardstick.measure([np.float32([1, np.inf, 0])], ())).endswith("unjudged: 1")
+
+
+def test_a_model_that_cannot_be_tried_has_no_verdict(faulty, tmp_path):
+    text = HEAD + "weighted (float[2] x) => (float[2] y) <float[2] w = {1, 2}> { y = Sub(x, w) }"
+    (verdict,) = checked(faulty, tmp_path, text, *ONLY)["verdicts"]
+    answer = Answer("llvm", None, verdict["state"], (), verdict["message"], 0, 0)
+    assert "cannot be tried" in lack_of_verdict([answer])
+
+
+def test_a_doubt_about_one_node_excuses_no_fault_of_others(faulty, tmp_path):
+    pool = 'AveragePool<kernel_shape=[3], strides=[2], dilations=[2], auto_pad="SAME_UPPER">'
+    nodes = f"p = {pool}(x)\n a = Neg(x)\n [last] y = Sin(a)"
+    head = f"{HEAD.replace('18', '19')}net (float[1,2,8] x) => (float[1,2,n] p, float[1,2,8] y)"
+    summary = checked(faulty, tmp_path, f"{head} {{ {nodes} }}", *ONLY)
+    assert wrong(summary) == [("last", "Sin", "importer")]
+    assert "the witnesses disagree on AveragePool" in summary["unchecked"][0]
+
+
+def test_an_empty_optional_output_is_for_tvm_to_refuse(runner, tmp_path):
+    nodes = "y = Relu(x)\n o = Optional<type = float[4]>()"
+    text = f"{HEAD}net (float[4] x) => (float[4] y, optional(float[4]) o) {{ {nodes} }}"
+    assert checked(runner, tmp_path, text, *ONLY)["verdicts"][0]["state"] == "refused"
+
+
+def test_an_expected_integer_is_not_wrapped_to_fit_tvms_dtype():
+    got = [np.int32([1]), np.int32([1])]
+    right = expected_outputs({"a": np.int64([1]), "b": np.int64([2**32 + 1])}, (), got, Path())
+    assert [x.dtype.name for x in right] == ["int32", "int64"]

@@ -31,3 +31,14 @@ def test_no_other_shipped_finding_reads_as_a_refusal():
     later = [f for f in findings if f.failure.stage != "import"]
     refused = [f.id for f in later if is_refusal(f.failure.message, f.failure.place)]
     assert refused == ["internal-error-argmax-090a381d"]
+
+
+@pytest.mark.parametrize(
+    "accident",
+    ["'a' < 1", "1 + None", "x = (1,); x[0] = 2", "f'{None:d}'", "np.isnan(None)"],
+)
+def test_pythons_own_complaints_are_no_refusals(accident):
+    with pytest.raises(TypeError) as caught:
+        exec(accident)
+    assert "support" in str(caught.value)
+    assert not is_refusal(f"TypeError: {caught.value}", "topi/nn/pad.py:pad")
