@@ -24,6 +24,8 @@ EMULATOR_BEGINS, EMULATOR_ENDS = "# The software device begins.", "# The softwar
 POISON = 91
 # How a recipe's own assertion starts, when it finds that TVM wrote to memory of the caller's.
 RUN_CHANGED = "the run changed"
+# It heads the loop of a script whose bug needs several runs.
+NOT_EVERY_TIME = "# It does not fail every time."
 # How the message of a crash starts, if the process was ended for its size.
 RUNAWAY = "runaway allocation"
 # Under an emulator, which the process outlives.

@@ -13,7 +13,7 @@ from fuzzer.triage.finding import Finding
 from fuzzer.triage.scripts import comment, heading
 from generators.core.source import literal
 from oracles.backends.common.endings import ending, signs_of
-from oracles.outcome import Script
+from oracles.outcome import NOT_EVERY_TIME, Script
 
 # A file without this first line is the user's, and is never replaced.
 STAMP = (
@@ -96,11 +96,8 @@ def _indented(source: str, depth: int = 1) -> str:
 
 def _isolation(finding: Finding) -> str:
     check = _CHECK
-    if (
-        finding.failed_runs[0] < finding.failed_runs[1]
-        and "for _ in range" not in finding.script.body
-    ):
-        loop = f"# It does not fail every time.\nfor _ in range({_FLAKY_PROCESSES}):"
+    if finding.is_flaky and NOT_EVERY_TIME not in finding.script.body:
+        loop = f"{NOT_EVERY_TIME}\nfor _ in range({_FLAKY_PROCESSES}):"
         check = f"{loop}\n{_indented(check)}"
     return _ISOLATION.format(ending=inspect.getsource(ending), check=_indented(check, 2))
 

@@ -16,7 +16,7 @@ from fuzzer.triage.tvm_tests import file_for_test
 from generators.core.source import literal
 from oracles.backends.common.endings import STAGE
 from oracles.catalogue.target_kinds import is_checkers_report, kind_of
-from oracles.outcome import Script
+from oracles.outcome import RUNAWAY, Script
 
 # As TVM's pyproject.toml has them.
 RUFF_SETTINGS = """\
@@ -26,6 +26,8 @@ lint.select = ["E", "F", "I", "UP", "RUF"]
 lint.ignore = ["UP028", "UP030", "UP031", "RUF043", "RUF059"]
 lint.isort.known-first-party = ["tvm"]
 """
+# Or else the watchdog would end the process during a later test.
+_DISARM = "at_the_end.callback(faulthandler.cancel_dump_traceback_later)"
 _ANNOUNCEMENT = re.compile(rf'^ *print\("{STAGE}\w+", file=sys\.stderr\)\n?', re.M)
 _IMPORT = re.compile(r"^(?:import \S+.*|from \S+ import [^(\n]+)$\n?", re.M)
 
@@ -49,6 +51,8 @@ def function_source(finding: Finding, script: Script) -> str:
         raise NotExported("it needs a plugin, which TVM's tests do not have; use --pytest")
     if is_checkers_report(finding.failure):
         raise NotExported("only a software device sees this fault; use --pytest")
+    if finding.failure.message.startswith(RUNAWAY):
+        raise NotExported("it must limit the memory of its process for good; use --pytest")
     kind = literal(kind_of(finding.trial.subject.target))
     needs_device = f"import pytest\nif not tvm.device({kind}, 0).exist:\n    pytest.skip({kind})"
     # TVM cannot say whether this is the other processor, so that one stays emulated.
@@ -56,5 +60,8 @@ def function_source(finding: Finding, script: Script) -> str:
     parts = [_ANNOUNCEMENT.sub("", x) for x in (script.preamble, script.module, script.body)]
     imports = "\n".join([script.imports, *(x.strip() for x in _IMPORT.findall("\n".join(parts)))])
     body = [comment(f"{title(finding)}."), *(_IMPORT.sub("", part).strip("\n") for part in parts)]
+    if finding.kind == "hang":
+        imports += "\nimport contextlib"
+        body[1:] = [block("with contextlib.ExitStack() as at_the_end:", _DISARM, *body[1:])]
     function = block(f"def test_{behaviour(finding)}():", *body)
     return _tidied(f"{comment(f'For {file_for_test(finding)}')}\n{imports}\n\n\n{function}\n")

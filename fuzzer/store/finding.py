@@ -133,6 +133,7 @@ def finding_from_json(data: Any) -> Finding:
         radii,
         member(data, "witness", str, ""),
         diagnosis_from_json(member(data, "diagnosis", dict, {})),
+        returned=member(data, "returned", bool, False),
     )
 
 

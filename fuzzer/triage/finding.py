@@ -22,7 +22,7 @@ from oracles.config import Config
 from oracles.judging.bench import Trial
 from oracles.languages.language import Language
 from oracles.languages.trials import language_of, trial_to_json
-from oracles.outcome import KINDS, POISON, Culprit, Failure, PassView, Script
+from oracles.outcome import KINDS, NOT_EVERY_TIME, POISON, Culprit, Failure, PassView, Script
 
 STATUSES = ("open", "reported", "ignored", "fixed")
 # Its result on a build of TVM.
@@ -232,6 +232,11 @@ class Finding:
     @property
     def is_flaky(self) -> bool:
         return self.failed_runs[0] < self.failed_runs[1]
+
+    @property
+    def needs_repeats(self) -> bool:
+        """Its counted runs may all have failed by luck, where an earlier one did not."""
+        return self.is_flaky or NOT_EVERY_TIME in self.script.body
 
     @cached_property
     def identity(self) -> Identity:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import PurePath
 
 import numpy as np
 
@@ -105,8 +106,22 @@ def _run_again(runner: Runner, finding: Finding) -> Verdict:
     return verdict
 
 
+def lack_of_plugin(runner: Runner, finding: Finding) -> str:
+    """A plugin stands for the finding's own if it has that file's name, or the finding's pass."""
+    if not finding.plugin:
+        return ""
+    given = runner.installation.plugin
+    has_pass = any(step.name in runner.build.plugin_passes for step in finding.trial.subject.passes)
+    if given and (has_pass or PurePath(given).name == PurePath(finding.plugin).name):
+        return ""
+    advice = "give --plugin a file of that name" if given else "give --plugin"
+    return f"it was found with the plugin {finding.plugin}; {advice}"
+
+
 def _unless_by_chance(runner: Runner, finding: Finding) -> Replayed:
     """Of a finding that has run clean."""
+    if lack := lack_of_plugin(runner, finding):
+        return Replayed(UNKNOWN, lack)
     if not may_be_stray(finding.failure):
         return Replayed(PASSES)
     if (guarded := with_memory_guarded(runner, finding.trial)) and (failure := guarded.failure):
@@ -155,5 +170,5 @@ def rerun(runner: Runner, finding: Finding, across_releases: bool = False) -> Re
 def replay(runner: Runner, finding: Finding, across_releases: bool = False) -> Replayed:
     """`across_releases` lets an error have other words, if it has the same trigger."""
     if finding.plugin and not runner.installation.plugin:
-        return Replayed(UNKNOWN, f"it was found with the plugin {finding.plugin}; give --plugin")
+        return Replayed(UNKNOWN, lack_of_plugin(runner, finding))
     return rerun(runner, finding, across_releases)

@@ -33,7 +33,7 @@ class Rules(Enum):
     WRITTEN = auto()
     # Also a block whose axes leave their domains, or whose spatial instances depend on each other.
     DRAWN = auto()
-    # For what a pass has made: only what may trap, or leaves its allocation.
+    # For what a pass has made: only what may trap, leaves its allocation, or races between threads.
     LOWERED = auto()
 
 
@@ -276,7 +276,7 @@ class _Machine:
         def run() -> None:
             first, others = _settled(start()), Independence(f"the loop {name}")
             each = body
-            if reorders and self.strict:
+            if node.kind == "parallel" or (reorders and self.strict):
                 each = lambda: self._recorded(body, others, names[name])  # noqa: E731
             for names[name] in range(first, first + _settled(extent()), node.step):
                 if not self._round(each):

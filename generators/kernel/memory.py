@@ -90,6 +90,10 @@ def window(
     return Window(buffer, memory, cells, shape, [x * lanes for x in strides], offset * lanes)
 
 
+class Dependence(Undefined):
+    """One round writes what another touches."""
+
+
 class Independence:
     """Rounds of a loop, or instances of a block, that TVM may run in any order."""
 
@@ -106,5 +110,5 @@ class Independence:
                 written.add((memory, at))
             if owners.setdefault(key := (memory, at), round_) != round_:
                 if key in written:
-                    raise Undefined(f"the rounds of {self._what} depend on each other")
+                    raise Dependence(f"the rounds of {self._what} depend on each other")
                 owners[key] = None

@@ -90,6 +90,9 @@ class Bench(ABC, Generic[P]):
     def admits(self, config: Config, inputs: Inputs) -> bool:
         return True
 
+    def is_threaded(self, config: Config) -> bool:
+        return config.is_threaded
+
     def prepare(self) -> None:
         """Load what `execute` needs into the sandbox, so that it does not replace the process."""
         return
@@ -228,7 +231,7 @@ class Bench(ABC, Generic[P]):
     def _judge(self, config: Config, rival: Config | None) -> Verdict:
         if not (indices := self.safe_indices(config)):
             return Verdict(vacuous=True)
-        if config.is_threaded:
+        if self.is_threaded(config):
             indices *= max(1, THREADED_RUNS // len(indices))
         try:
             with self.runner.waiting(self.runner.patience + extra_seconds(self.runner, config)):

@@ -59,6 +59,9 @@ class _Bisection:
             for path, finding in self.findings.items():
                 result = self.results[path][name] = replay(runner, finding, across_releases=True)
                 say(one_line(f"{name}: {finding.id}: {result.state}"), stderr=True, style="dim")
+                # With a plugin that the finding does not need, the result is not that release's.
+                if installation.plugin and not finding.plugin:
+                    continue
                 try:
                     amend(path, partial(_with_result, name, result.state))
                 except (SetupError, OSError) as error:

@@ -23,10 +23,13 @@ from fuzzer.store.folder import load
 from fuzzer.store.lookup import locate_one, read_all
 from fuzzer.text import counted, one_line
 from fuzzer.triage.finding import Finding
+from fuzzer.triage.replay import lack_of_plugin
 from fuzzer.triage.triage import Triage
 from generators.core.bounds import WouldTrap
-from oracles.outcome import Failed, Script
+from oracles.checks import targets
+from oracles.outcome import WRONG_VALUES, Failed, Script
 from oracles.sandbox.installation import SetupError
+from oracles.sandbox.runner import Runner
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -52,6 +55,17 @@ def configure(parser: ArgumentParser) -> None:
     shared.add_installation(parser)
 
 
+def _why_not_run(runner: Runner, finding: Finding) -> str | None:
+    """A script that is written where its code cannot run only compiles, and so cannot fail."""
+    subject, failure = finding.trial.subject, finding.failure
+    if subject.target == "llvm" or not (failure.stage == "run" or failure.kind in WRONG_VALUES):
+        return None
+    device = targets.device_for(runner, subject.target, subject.device)
+    if isinstance(device, str) or not device.executes:
+        return f"nothing here runs the target {subject.target}"
+    return targets.why_unseen(runner, subject, failure, finding.environment.get("device", ""))
+
+
 class _Exporter:
     def __init__(self, options: Namespace, runners: Runners) -> None:
         self._options, self._runners = options, runners
@@ -60,7 +74,7 @@ class _Exporter:
 
     def _rewritten(self, finding: Finding) -> Script | str:
         """Its script, or why it cannot be written here."""
-        ir, (failed, tried) = finding.ir, finding.failed_runs
+        ir = finding.ir
         if ir in self._lacking:
             return self._lacking[ir]
         try:
@@ -73,8 +87,12 @@ class _Exporter:
             return obstacle
         if misuse := finding.language.misuse(finding.trial.program, finding.trial.subject):
             raise NotExported(misuse)
+        if lack := lack_of_plugin(runner, finding):
+            raise NotExported(lack)
+        if why := _why_not_run(runner, finding):
+            return why
         try:
-            return Triage(runner).script(finding.trial, finding.failure, failed < tried)
+            return Triage(runner).script(finding.trial, finding.failure, finding.needs_repeats)
         except WouldTrap as trap:
             raise NotExported(f"its behaviour is undefined: {trap}") from None
         except Failed as error:

@@ -11,6 +11,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping
 from contextlib import closing, suppress
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
 from fuzzer.campaign.progress import summary_of
@@ -49,7 +50,10 @@ def configure(parser: ArgumentParser) -> None:
 
 def keep_beside(edited: Mapping[Path, str], stderr: bool = False) -> None:
     for file, text in edited.items():
-        write_atomically(beside := file.with_suffix(f".new{file.suffix}"), text)
+        # An earlier one may have been edited too.
+        names = (file.with_suffix(f".new{n if n > 1 else ''}{file.suffix}") for n in count(1))
+        beside = next(x for x in names if not x.exists() or x.read_bytes() == text.encode())
+        write_atomically(beside, text)
         news = f"{file} is not as it was generated, and is left alone. See {beside.name}"
         say(one_line(news), stderr=stderr)
 
@@ -57,7 +61,7 @@ def keep_beside(edited: Mapping[Path, str], stderr: bool = False) -> None:
 def _with_new_script(runner: Runner, finding: Finding) -> Finding:
     """In today's form, if that is another and shows the bug."""
     with suppress(Failed):
-        script = Triage(runner).script(finding.trial, finding.failure, finding.is_flaky)
+        script = Triage(runner).script(finding.trial, finding.failure, finding.needs_repeats)
         new = replace(finding, script=script, script_fault="")
         if script != finding.script and not script_fault(runner, new):
             return new

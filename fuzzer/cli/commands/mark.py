@@ -88,6 +88,8 @@ def run(options: Namespace) -> int:
             "reason": reason or None,
             "fixed_on": fixed_on,
             "fixed_at": now() if status == "fixed" else None,
+            # The ledger knows this only by the mark that is being replaced.
+            "returned": old.returned or None,
         }
         amend(folder, lambda _finding, fields=fields: fields)  # type: ignore[misc]
         where = f" on TVM {fixed_on} and later" if fixed_on else ""

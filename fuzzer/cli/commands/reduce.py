@@ -50,7 +50,9 @@ def _start(runner: Runner, old: Finding, path: Path) -> tuple[Trial, Replayed]:
 def run(options: Namespace) -> int:
     path = locate_one(options.path, options.out)
     old = read_finding(path)
-    with Runner(choosing.installation(options, old.trial.subject)) as runner:
+    installation = choosing.installation(options, old.trial.subject)
+    # A bug of TVM's own must not come to need a plugin.
+    with Runner(installation if old.plugin else replace(installation, plugin=None)) as runner:
         trial, result = _start(runner, old, path)
         if not result.failure:
             say(one_line(f"{old.id} {result.state}, so it is left as it is. {result.why}"))

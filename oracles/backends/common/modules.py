@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence, Sized
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, lru_cache
+from itertools import count
 from types import CodeType
 from typing import Any
 
@@ -16,7 +17,7 @@ from generators.graph.program import Program
 from oracles import catalogue
 from oracles.backends.common import plugin, versions
 from oracles.backends.common.errors import SCRIPT_NAME, failure_of
-from oracles.backends.common.reading import leaves
+from oracles.backends.common.reading import leaves, shaped
 from oracles.backends.common.recipe import Namespace, backend
 from oracles.outcome import Failed, Failure
 
@@ -82,23 +83,30 @@ def check_inference(program: Program, theirs: Sequence[tuple[str, Any]]) -> None
             raise Failed(Failure("invalid-ir", message, "construct"))
 
 
-def check_pass(ir: str, name: str, before: Any, after: Any) -> None:
+def check_pass(program: Program, ir: str, name: str, before: Any, after: Any) -> None:
     try:
         backend(ir).assert_well_formed(after)
-        types = map(backend(ir).result_type, (before, after))
+        types = list(map(backend(ir).result_type, (before, after)))
         if catalogue.entry_for(ir, name).hands_over or versions.is_equal(*types):
             return
         old, new = result_types(ir, before), result_types(ir, after)
     except Exception as error:
         raise Failed(replace(failure_of(error, "pass", name), kind="invalid-ir")) from None
-    # A pass may learn or forget a size. It may not state another.
-    kept = len(old) == len(new) and all(
-        dtype == other_dtype and (shape is None or other is None or _may_be_equal(shape, other))
-        for (dtype, shape), (other_dtype, other) in zip(old, new, strict=True)
-    )
-    if not kept:
-        message = f"{TYPE_CHANGED}: from {old} to {new}"
+    # A pass may learn or forget a size. It may not state another, unless that mends a wrong one.
+    right = [(x.dtype, x.shape) for x in map(infer(program).__getitem__, program.outputs)]
+    kept = _may_be_alike(old, new) or (not _may_be_alike(old, right) and _may_be_alike(new, right))
+    first, second = (shaped(type_, count()) for type_ in types)
+    if not kept or first != second:
+        change = f"its tuples, from {first} to {second}" if kept else f"from {old} to {new}"
+        message = f"{TYPE_CHANGED}: {change}"
         raise Failed(Failure("invalid-ir", message, "pass", name))
+
+
+def _may_be_alike(first: Sequence[tuple[str, Any]], second: Sequence[tuple[str, Any]]) -> bool:
+    return len(first) == len(second) and all(
+        dtype == other_dtype and (shape is None or other is None or _may_be_equal(shape, other))
+        for (dtype, shape), (other_dtype, other) in zip(first, second, strict=True)
+    )
 
 
 def _may_be_equal(first: Sequence[int | None], second: Sequence[int | None]) -> bool:

@@ -33,6 +33,8 @@ class Recipe:
     call: list[str]
     # Further imports and definitions that those need.
     preamble: tuple[str, ...] = ()
+    # They follow each call, but a script has them only if they are what fails.
+    checks: Sequence[str] = ()
 
 
 class Backend(Protocol):

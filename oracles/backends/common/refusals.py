@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 
 _REFUSES = re.compile(
-    r"\b(not|n't|cannot|only)( \w+){0,2} (support|implement)|\bunimplement|only applies|\bunsupport"
-    r"|schedule not registered|Cannot convert type \w+x\d+ to C type"
+    r"(\b(not|cannot|only)|n't)( \w+){0,2} (support|implement)|\bunimplement|only applies"
+    r"|\bunsupport|schedule not registered|Cannot convert type \w+x\d+ to C type"
     r"|Failed to vectorize loop with extent|Cannot unroll non-constant loop"
     r"|\bsupports? only\b|cannot (handle this intrinsic|emit this Relax operator)",
     re.I,

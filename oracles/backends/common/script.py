@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from generators.core.bounds import Bounded
@@ -15,7 +16,7 @@ from oracles.backends.common.modules import TYPE_CHANGED
 from oracles.backends.common.recipe import backend, output_paths, pass_line
 from oracles.backends.common.targets import for_script, recipe_for
 from oracles.config import Config
-from oracles.outcome import RUNAWAY, Failure, Script
+from oracles.outcome import NOT_EVERY_TIME, RUN_CHANGED, RUNAWAY, Failure, Script
 
 _HANG_SECONDS = 60
 _MEMORY_LIMIT = (
@@ -25,8 +26,14 @@ _MEMORY_LIMIT = (
     "resource.setrlimit(resource.RLIMIT_DATA, (4 << 30, 4 << 30))",
 )
 _STATES = '''\
-def states(tensor_type, shape, dtype):
-    """Whether a type fits such a tensor. A dim that is not a number fits any size."""
+def states(tensor_type, fields, shape, dtype):
+    """Whether that field of a type fits such a tensor. A dim that is no number fits any size."""
+    for at in fields:
+        if at >= len(getattr(tensor_type, "fields", ())):
+            return False
+        tensor_type = tensor_type.fields[at]
+    if hasattr(tensor_type, "fields"):
+        return False
     dims = getattr(tensor_type.shape, "values", tensor_type.shape)
     dims = shape if dims is None else dims
     sizes = [x.value if type(x).__name__ == "IntImm" else size for x, size in zip(dims, shape)]
@@ -58,6 +65,11 @@ def in_current_api(lines: Sequence[str]) -> list[str]:
     return [x if "exec_mode" in x else x.replace("= relax.build(", "= tvm.compile(") for x in lines]
 
 
+def repeated(lines: list[str], repeats: int) -> list[str]:
+    loop = [NOT_EVERY_TIME, f"for _ in range({repeats}):"]
+    return [*loop, *indented("\n".join(lines).split("\n"))] if repeats > 1 else lines
+
+
 def write(
     program: Program,
     config: Config,
@@ -87,18 +99,17 @@ def write(
         preamble.append(_STATES)
         body.append(f"result_type = {ir.RESULT_TYPE}")
         for path, output in zip(output_paths(program), expected, strict=True):
-            stated = f"result_type{path.replace('[', '.fields[')}"
+            stated = f"result_type, {[int(at) for at in re.findall('[0-9]+', path)]}"
             right = f'{list(output.shape)}, "{output.dtype}"'
             body.append(f'assert states({stated}, {right}), "{TYPE_CHANGED}"')
     body += [*announced("build", failure), *in_current_api(recipe.build)]
     runs = announced("run", failure)
     for other in earlier:
         runs += [f"inputs = [{', '.join(array_source(other[n]) for n in names)}]", *recipe.call]
-    runs += [f"inputs = [{', '.join(names)}]", *recipe.call, ""]
+    runs += [f"inputs = [{', '.join(names)}]", *recipe.call]
+    runs += [*(recipe.checks if failure.message.startswith(RUN_CHANGED) else ()), ""]
     runs += assertions(expected)
-    if repeats > 1:
-        loop = ["# It does not fail every time.", f"for _ in range({repeats}):"]
-        runs = [*loop, *indented("\n".join(runs).split("\n"))]
+    runs = repeated(runs, repeats)
     return Script(
         imports="\n".join(ir.IMPORTS),
         preamble="\n".join(preamble),

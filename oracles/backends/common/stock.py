@@ -16,7 +16,7 @@ from generators.graph.inference import infer
 from generators.graph.program import Program
 from generators.graph.symbols import DRAWN_SIZES, specialise
 from oracles import catalogue
-from oracles.backends.common import modules, progress, versions
+from oracles.backends.common import modules, plugin, progress, versions
 from oracles.backends.common.errors import failure_of, message_of
 from oracles.backends.common.modules import imported, run_lines
 from oracles.backends.common.recipe import Namespace, Recipe, backend, pass_line
@@ -75,6 +75,8 @@ class Stock:
     def apply(self, step: Step, module: Any, instruments: Sequence[Any] = ()) -> Any:
         # A pass written in Python may change its argument in place.
         spoils = catalogue.entry_for(self.ir, step.name).spoils_input
+        # A clone shares the memory of its constants.
+        spoils |= step.name in plugin.PASSES and bool(self.program.constants)
         given = versions.deep_copy(module) if spoils else module.clone()
         namespace = {**imported(self.ir), **self.weights, "mod": given}
         run_lines([pass_line(self.program, self.ir, step)], namespace, instruments)
@@ -84,7 +86,7 @@ class Stock:
         """What a pass makes of a module: that very one if it changes nothing."""
         if versions.structural_equal(before, after := self.apply(step, before, instruments)):
             return before
-        modules.check_pass(self.ir, step.name, before, after)
+        modules.check_pass(self.program, self.ir, step.name, before, after)
         return after
 
     def module(self, passes: tuple[Step, ...] = ()) -> Any:
@@ -110,7 +112,9 @@ class Stock:
     def _effect(self, passes: tuple[Step, ...]) -> Effect:
         before, after, step = self.module(passes[:-1]), self.module(passes), passes[-1]
         if after is before:
-            return Effect.NONE
+            # The function is still to be called in the new way, which must then fail.
+            entry = catalogue.entry_for(self.ir, step.name)
+            return Effect.REWRITE if entry.convention or entry.call else Effect.NONE
 
         def changes_by_itself() -> bool:
             skipping = _WithoutCleanup(catalogue.CLEANUPS[self.ir])
@@ -168,7 +172,7 @@ class Stock:
             progress.enter("run")
             for inputs in input_sets if recipe.call else ():
                 namespace["inputs"] = [inputs[param.name].copy() for param in self.program.params]
-                run_lines(recipe.call, namespace)
+                run_lines([*recipe.call, *recipe.checks], namespace)
                 outputs.append(namespace["outputs"])
         except Exception as error:
             failure = failure_of(error, *progress.current)

@@ -14,10 +14,11 @@ import tvm
 import tvm.script
 from tvm import relax
 
+from generators.graph import opaque
 from generators.graph.operator import OPERATORS
 from generators.graph.program import Program
 from oracles import catalogue
-from oracles.backends.common import guard, versions
+from oracles.backends.common import executors, guard, versions
 from oracles.backends.common.errors import SCRIPT_NAME
 from oracles.backends.common.modules import patched
 from oracles.backends.common.recipe import (
@@ -124,7 +125,11 @@ def recipe(program: Program, config: Config) -> Recipe:
     ]
     if config.guarded:
         preamble, build, call = preamble + guard.PREAMBLE, build + guard.BUILD, call + guard.CHECK
-    return Recipe(build, call, (*executor.preamble, *preamble))
+    # A user's own kernel may be meant to write in place, and a convention makes other arguments.
+    is_own = program.written or any(map(opaque.is_opaque, program.operators))
+    is_usual = not (is_own or config.executor or other_calls or convention_lines(program, config))
+    checks = executors.inputs_unchanged("args") if config.passes and is_usual else []
+    return Recipe(build, call, (*executor.preamble, *preamble), checks)
 
 
 @cache

@@ -17,7 +17,7 @@ from oracles.backends.common import plugin, versions
 from oracles.backends.common.assertions import assertions
 from oracles.backends.common.executors import exported_and_loaded
 from oracles.backends.common.recipe import Recipe
-from oracles.backends.common.script import announced, precautions
+from oracles.backends.common.script import announced, precautions, repeated
 from oracles.backends.common.targets import for_script, on_device, target_lines
 from oracles.backends.tir import asking, source
 from oracles.catalogue import tir_passes
@@ -236,9 +236,7 @@ def write(
         arrays = (f"{array_source(given[name])},  # {name}" for name in kernel.names)
         runs += ["inputs = [", *indented("\n".join(arrays).split("\n")), "]", *own.call]
     runs += ["", *assertions(expected)]
-    if repeats > 1:
-        loop = ["# It does not fail every time.", f"for _ in range({repeats}):"]
-        runs = [*loop, *indented("\n".join(runs).split("\n"))]
+    runs = repeated(runs, repeats)
     body = [
         "mod = Module",
         *announced("build", failure),

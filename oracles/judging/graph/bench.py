@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
@@ -112,7 +113,9 @@ class GraphBench(Bench[Program]):
             return self._judge_rewritten(config)
         verdict = super()._judge(config, rival)
         if verdict.wrong and self.program.constants + self.program.weights:
-            self.runner.tvm.forget()
+            # The wrong kernel may have damaged the heap. A process that dies has forgotten too.
+            with suppress(Failed):
+                self.runner.tvm.forget()
         return verdict
 
     def _judge_rewritten(self, config: Config) -> Verdict:

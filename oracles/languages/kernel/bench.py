@@ -19,6 +19,7 @@ from generators.kernel import shrink
 from generators.kernel.grammar import evaluate, skips_a_division
 from generators.kernel.interpreter import MAX_ROUNDS, Rules, interpret
 from generators.kernel.ir import Kernel
+from generators.kernel.memory import Dependence
 from generators.kernel.scalars import Undefined
 from oracles.backends.api import Client
 from oracles.catalogue import tir_passes
@@ -62,12 +63,18 @@ def _judged(found: Sequence[Bounded], expected: Sequence[Bounded]) -> Verdict | 
 
 
 class KernelBench(Bench[Kernel]):
+    # Some pass has made a parallel loop whose rounds depend on each other.
+    _may_race = False
+
     @staticmethod
     def witness(runner: Runner, program: Kernel, inputs: Inputs, allowed: Accuracy) -> Evaluation:
         try:
             return evaluate(program, inputs)
         except IllTyped as error:
             raise WouldTrap(str(error)) from None
+
+    def is_threaded(self, config: Config) -> bool:
+        return config.is_threaded or self._may_race
 
     def prepare(self) -> None:
         self.runner.service(SERVICE)
@@ -155,6 +162,7 @@ class KernelBench(Bench[Kernel]):
                     verdict = _judged(found, self.reference(index).outputs)
             except Undefined as error:
                 verdict = Verdict(Failure(WRONG_VALUES[0], str(error), "pass"))
+                self._may_race |= isinstance(error, Dependence)
             except (WouldTrap, IllTyped):
                 pass
             wrong = verdict and verdict.failure
@@ -222,6 +230,9 @@ class KernelBench(Bench[Kernel]):
             return _RIGHT
         if failure := self.lowered(config)[1]:
             return Verdict(failure)
+        if tir_passes.PACKED in map(tir_passes.state_of, config.passes):
+            # What that pass makes cannot be read.
+            return None
         return self.first_wrong(config, self.safe_indices(config))[1]
 
     def failure_before_compiling(self, config: Config) -> Failure | None:

@@ -88,3 +88,11 @@ def test_a_bad_mark_changes_nothing(tmp_path, capsys, words, complaint):
     assert run("mark", folder, *words, "--out", tmp_path) == 2
     assert complaint in capsys.readouterr().err
     assert read_finding(folder).status == "open"
+
+
+@pytest.mark.parametrize(("name", "status"), [("other.py", 125), ("lowerings.py", 0)])
+def test_a_finding_passes_only_under_its_own_plugin(tmp_path, name, status):
+    case = replace(swapped().trial, subject=Config(), baseline=WITNESS)
+    stored(tmp_path, replace(swapped(), trial=case, plugin="/elsewhere/lowerings.py"))
+    (plugin := tmp_path / name).write_text("# It changes nothing.")
+    assert run("replay", tmp_path, "--plugin", plugin) == status

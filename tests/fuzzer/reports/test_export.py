@@ -12,7 +12,10 @@ import pytest
 
 from fuzzer.cli import main
 from fuzzer.reports.exporting import NotExported, file_name, pytest_source
+from fuzzer.reports.plain_test import function_source
+from fuzzer.store.finding import read_finding
 from oracles.config import Config, Step
+from oracles.outcome import NOT_EVERY_TIME
 from tests.samples import (
     SWAPS,
     finding_of,
@@ -22,7 +25,7 @@ from tests.samples import (
     swapped,
     unsigned_sign,
 )
-from tests.support import call, trial
+from tests.support import call, shipped, trial
 
 
 def export(out, *words):
@@ -125,3 +128,33 @@ def test_a_recorded_plugin_is_not_loaded_and_a_users_file_is_not_replaced(tmp_pa
     complaints = capsys.readouterr().err
     assert "give --plugin" in complaints and "taken over" in complaints
     assert [file.read_text() for file in theirs.parent.iterdir()] == ["# mine"]
+
+
+def test_a_test_is_not_written_to_only_compile_where_its_target_cannot_run(tmp_path, capsys):
+    finding = unsigned_sign()
+    case = replace(swapped().trial, subject=Config(target="rocm"))
+    stored(tmp_path, replace(finding, trial=case, failure=swapped().failure))
+    assert export(tmp_path) == 0
+    assert "nothing here runs the target rocm" in " ".join(capsys.readouterr().err.split())
+    (file,) = (tmp_path / "suite").iterdir()
+    assert "@pytest.mark.skip" in file.read_text()
+
+
+def test_a_finding_that_needed_repeats_keeps_its_loop(tmp_path):
+    body = f"{NOT_EVERY_TIME}\n{swapped().script.body}"
+    stored(tmp_path, replace(swapped(), script=replace(swapped().script, body=body)))
+    assert export(tmp_path, "--plugin", SWAPS) == 0
+    (file,) = (tmp_path / "suite").iterdir()
+    assert "for _ in range(250)" in file.read_text()
+
+
+def test_a_function_for_a_hang_stops_its_watchdog():
+    finding = read_finding(shipped("onnx-hang-splittosequence"))
+    (test,) = (
+        x
+        for x in ast.parse(function_source(finding, finding.script)).body
+        if isinstance(x, ast.FunctionDef)
+    )
+    (guarded,) = test.body
+    assert "cancel_dump_traceback_later" in ast.unparse(guarded.body[0])
+    assert "dump_traceback_later(60" in ast.unparse(guarded.body[1])

@@ -14,7 +14,7 @@ from fuzzer.store.fixes import has_fix, likely_fix
 from fuzzer.store.folder import amend, load
 from fuzzer.store.store import Store
 from fuzzer.triage.finding import Mark
-from tests.samples import stored, swapped, unsigned_sign
+from tests.samples import SWAPS, stored, swapped, unsigned_sign
 from tests.support import ENVIRONMENT, ROOT, campaign, contents, fuzzer, with_shipped
 
 SIGN = ("--ops", "sign", "--dtypes", "uint8", "--oracles", "reference", "--programs", 3)
@@ -99,15 +99,17 @@ def test_an_unreduced_finding_is_finished_beside_its_folder_and_adopted_by_reduc
     assert contents(folder) == before and " reduce " in fuzzer("show", folder).stdout
 
     (folder / "report.md").write_text("my words")
-    assert run("reduce", folder) == 0
+    (folder / "report.new.md").write_text("more words")
+    assert run("reduce", folder, "--plugin", SWAPS) == 0
     finding = read_finding(folder)
+    assert (finding.plugin, (folder / "report.new.md").read_text()) == ("", "more words")
     assert (finding.id, finding.reduced, finding.trial.inputs[0]["x0"].size) == (
         folder.name,
         True,
         1,
     )
     assert (folder / "report.md").read_text() == "my words"
-    assert "uint8[1]" in (folder / "report.new.md").read_text()
+    assert "uint8[1]" in (folder / "report.new2.md").read_text()
 
 
 def test_a_finding_that_no_longer_fails_is_no_twin(tmp_path):
@@ -189,3 +191,20 @@ def test_the_report_of_an_ignored_finding_says_so_while_it_is(tmp_path):
     assert "Do not file it.** It is \\*meant\\*." in (folder / "report.md").read_text()
     assert fuzzer("mark", folder, "open").returncode == 0
     assert (folder / "report.md").read_text() == before
+
+
+def test_a_finding_that_has_returned_stays_a_regression_when_it_is_reported(tmp_path):
+    (folder,) = stored(tmp_path, finding := unsigned_sign())
+    assert run("mark", folder, "fixed", "--tvm", "0.27") == 0
+    Store(tmp_path).reopen(finding.id, finding.environment["tvm"])
+    assert run("mark", folder, "reported") == 0
+    assert (load(folder).status, load(folder).regression) == ("reported", True)
+
+
+def test_bisect_records_nothing_that_a_plugin_of_no_finding_may_have_caused(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    (folder,) = stored(tmp_path, unsigned_sign())
+    assert run("bisect", folder, "--plugin", SWAPS) == 0
+    assert not read_finding(folder).releases
+    assert run("bisect", folder) == 0
+    assert list(read_finding(folder).releases.values()) == ["fails"]

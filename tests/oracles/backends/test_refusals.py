@@ -42,3 +42,7 @@ def test_pythons_own_complaints_are_no_refusals(accident):
         exec(accident)
     assert "support" in str(caught.value)
     assert not is_refusal(f"TypeError: {caught.value}", "topi/nn/pad.py:pad")
+
+
+def test_a_refusal_may_be_contracted():
+    assert is_refusal("ValueError: this target doesn't support float64", "")
