@@ -205,6 +205,10 @@ class FollowUp:
             self.log(f"unconfirmed {failure.kind}, because {reason}: {failure.message}", steps[-1])
             return False
         else:
+            if recognised and not finding.reduced:
+                # An audit that could not reduce it has nothing to hold against the hit.
+                self.tally.hits[recognised] += 1
+                return False
             is_inherited = resumed and not resumed.failure
             if not is_inherited and self._is_the_plain_builds(trial, finding):
                 self.emit(Reducing(key, None))

@@ -162,14 +162,6 @@ def arrays(path: Path) -> dict[str, Array]:
     return found
 
 
-def _cast(array: Array, dtype: str) -> Array | None:
-    """NumPy's default dtypes are wider than most models'. None if more than rounding is lost."""
-    with np.errstate(all="ignore"):
-        cast = array_of(array, dtype)
-    rounded = cast.dtype.kind == "f" and (np.isinf(cast) == np.isinf(array)).all()
-    return cast if rounded or np.array_equal(cast, array) else None
-
-
 def given_inputs(
     types: Mapping[str, TensorType], found: Mapping[str, Array], path: Path
 ) -> dict[str, Array]:
@@ -182,16 +174,22 @@ def given_inputs(
             raise SetupError(f"{path}: the model has no input {name}; its inputs are: {listed}")
         if array.shape != (param := types[meant[name]]).shape:
             raise SetupError(f"{path}: {name} has the shape {array.shape}, not {param.shape}")
-        if (cast := _cast(array, param.dtype)) is None:
+        with np.errstate(all="ignore"):
+            cast = inputs[meant[name]] = array_of(array, param.dtype)
+        # NumPy's default dtypes are wider than most models'. Rounding a float is as expected.
+        rounded = cast.dtype.kind == "f" and (np.isinf(cast) == np.isinf(array)).all()
+        if not rounded and not np.array_equal(cast, array):
             raise SetupError(f"{path}: {name} has values that its dtype {param.dtype} cannot hold")
-        inputs[meant[name]] = cast
     return inputs
 
 
 def _narrowed(right: Array, got: Array) -> Array:
-    is_default = right.dtype.name in ("float64", "int64") and right.dtype.kind == got.dtype.kind
-    cast = _cast(right, got.dtype.name) if is_default else None
-    return right if cast is None else cast
+    """NumPy's default dtypes are wider than most models'. But no integer may wrap."""
+    if right.dtype.name not in ("float64", "int64") or right.dtype.kind != got.dtype.kind:
+        return right
+    with np.errstate(all="ignore"):
+        cast = array_of(right, got.dtype.name)
+    return cast if cast.dtype.kind == "f" or np.array_equal(cast, right) else right
 
 
 def expected_outputs(

@@ -236,6 +236,9 @@ class Locator:
             answer.state = DISPUTED
             why = self._doubts[0] if self._excused else "It may only be large."
             self.checker.tell(f"  TVM is not blamed. {why}")
+        elif self.whole.misses_an_infinity and not answer.wrong_nodes:
+            answer.state = DISPUTED
+            self.checker.tell("  No small case shows a fault, or that the infinity is an overflow.")
         elif failure and not self.whole.gross and self.nodes and not answer.wrong_nodes:
             answer.state = ROUNDING
             answer.message += "; that is rounding, which grows with depth"

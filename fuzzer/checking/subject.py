@@ -54,6 +54,7 @@ class Comparison:
     # Rounding cannot be the reason.
     gross: bool = True
     compared_with: tuple[str, ...] = ()
+    misses_an_infinity: bool = False
 
     @staticmethod
     def of(failure: Failure) -> Comparison:
@@ -67,7 +68,9 @@ class Comparison:
     def against(witness: str, found: Match) -> Comparison:
         if found.complaints:
             text, failure = f"differs from {witness}: {found}", Failure("wrong-result", str(found))
-            return Comparison(DIFFERS, text, failure, found.gross, (witness,))
+            return Comparison(
+                DIFFERS, text, failure, found.gross, (witness,), found.misses_an_infinity
+            )
         if not found.judged:
             return Comparison(UNJUDGED, f"runs, but {witness} settles no element of an output")
         return Comparison(AGREES, f"agrees with {witness}: {found}", compared_with=(witness,))

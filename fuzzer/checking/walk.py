@@ -26,7 +26,7 @@ from generators.graph.program import Call, Param, Program
 _WIDEST = 0.02
 _JUDGED_ENOUGH = 0.75
 # Attention is masked with -1e4 or less, which may be added to the scores.
-_LEAST_MASK = 9e3
+_LEAST_MASK, _MASK_GAP = 9e3, 30
 MAX_PIECE_CALLS = 16
 _MAX_PIECE_ELEMENTS = 1 << 21
 # Neighbouring pieces share calls, so that a pattern across the cut is whole in one of them.
@@ -35,9 +35,11 @@ UNBUILT = "built by itself it fails, or gives no finite value"
 
 
 def ordinary(size: Array) -> Array:
-    """Where these magnitudes tell a tensor's scale. Zeros do not, nor masks beside smaller ones."""
+    """Where these magnitudes tell a tensor's scale. Zeros do not, nor masks, far above the rest."""
     unmasked = (size > 0) & (size < _LEAST_MASK)
-    return unmasked if unmasked.any() else size > 0
+    least_large = size.min(where=size >= _LEAST_MASK, initial=np.inf)
+    is_apart = 0 < _MASK_GAP * size.max(where=unmasked, initial=0) < least_large
+    return unmasked if is_apart else size > 0
 
 
 def judged_share(x: Bounded) -> float:

@@ -36,6 +36,8 @@ class Match:
     judged: float
     # The witness's elements that are NaN. Nothing is compared with them.
     nans: int = 0
+    # It may come of an overflow that another order of summing avoids, but it is no rounding.
+    misses_an_infinity: bool = False
 
     def __str__(self) -> str:
         if self.complaints:
@@ -51,14 +53,15 @@ def match(outputs: Sequence[Array], bounds: Sequence[Bounded], names: Sequence[s
         return Match((difference(outputs, bounds) or "",), True, UNKNOWN, 1)
     if len(names) != len(outputs):
         names = [f"output {at}" for at in range(len(outputs))] if outputs[1:] else ["the output"]
-    complaints, gross, largest = [], False, 0.0
+    complaints, gross, missed, largest = [], False, False, 0.0
     for name, got, right in zip(names, outputs, bounds, strict=True):
         right = replace(right, rules=())
         if complaint := difference([got], [right]):
             complaints.append(complaint.replace("the output", name, 1))
-            # An infinity may come of an overflow that another order of summing avoids.
-            wide = replace(right, radius=_GROSS * right.radius).unknown_where(np.isinf(right.value))
+            infinite = np.isinf(right.value)
+            wide = replace(right, radius=_GROSS * right.radius).unknown_where(infinite)
             gross |= bool(difference([got], [wide]))
+            missed |= bool(not gross and difference([got], [right.unknown_where(~infinite)]))
         elif got.dtype.kind == "f":
             with np.errstate(all="ignore"):
                 errors = gap(right.value, got)
@@ -68,7 +71,8 @@ def match(outputs: Sequence[Array], bounds: Sequence[Bounded], names: Sequence[s
         complaints, gross = [joint], True
     sized = [x for x in bounds if x.value.size]
     nans = sum(int((np.isnan(x.value) & x.unknown).sum()) for x in sized if is_float(x.dtype))
-    return Match(tuple(complaints), gross, largest, min(map(judged_share, sized), default=1), nans)
+    judged = min(map(judged_share, sized), default=1)
+    return Match(tuple(complaints), gross, largest, judged, nans, missed and not gross)
 
 
 def _bounded(value: Array, spread: Array | None, roundings: float) -> Bounded:

@@ -24,6 +24,9 @@ from oracles.backends.common.targets import recipe_for
 from oracles.config import Config, Step
 from oracles.outcome import REFUSAL, Effect, Outcome, Unsupported
 
+# Elements of constants. They are copied through JSON, which takes seconds for a real model's.
+_MOST_COPIED = 1 << 18
+
 
 @tvm.instrument.pass_instrument
 class _WithoutCleanup:
@@ -72,13 +75,19 @@ class Stock:
             return False
         return True
 
-    def apply(self, step: Step, module: Any, instruments: Sequence[Any] = ()) -> Any:
-        # A pass written in Python may change its argument in place.
-        spoils = catalogue.entry_for(self.ir, step.name).spoils_input
+    def _copy_for(self, step: Step, module: Any) -> Any:
+        """A pass written in Python may change its argument in place."""
+        if catalogue.entry_for(self.ir, step.name).spoils_input:
+            return versions.deep_copy(module)
         # A clone shares the memory of its constants.
-        spoils |= step.name in plugin.PASSES and bool(self.program.constants)
-        given = versions.deep_copy(module) if spoils else module.clone()
-        namespace = {**imported(self.ir), **self.weights, "mod": given}
+        elements = sum(constant.value.size for constant in self.program.constants)
+        if step.name in plugin.PASSES and 0 < elements <= _MOST_COPIED:
+            with suppress(Unsupported):
+                return versions.deep_copy(module)
+        return module.clone()
+
+    def apply(self, step: Step, module: Any, instruments: Sequence[Any] = ()) -> Any:
+        namespace = {**imported(self.ir), **self.weights, "mod": self._copy_for(step, module)}
         run_lines([pass_line(self.program, self.ir, step)], namespace, instruments)
         return namespace["mod"]
 

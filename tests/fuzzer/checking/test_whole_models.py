@@ -149,7 +149,7 @@ def test_an_infinity_of_a_large_model_is_compared(faulty, tmp_path):
 def test_an_infinity_raises_only_a_suspicion_and_a_nan_is_said_to_be_unjudged():
     yardstick = Yardstick([np.float32([1, np.inf, np.nan])])
     overflowed = yardstick.measure([np.float32([1, 3e38, 0])], ())
-    assert overflowed.complaints and not overflowed.gross
+    assert overflowed.complaints and overflowed.misses_an_infinity and not overflowed.gross
     assert str(yardstick.measure([np.float32([1, np.inf, 0])], ())).endswith("unjudged: 1")
 
 
@@ -179,3 +179,13 @@ def test_an_expected_integer_is_not_wrapped_to_fit_tvms_dtype():
     got = [np.int32([1]), np.int32([1])]
     right = expected_outputs({"a": np.int64([1]), "b": np.int64([2**32 + 1])}, (), got, Path())
     assert [x.dtype.name for x in right] == ["int32", "int64"]
+
+
+def test_large_values_of_every_size_are_no_masks():
+    right = np.random.default_rng(0).normal(0, 1e6, 4000).astype("float32")
+    assert not Yardstick([right]).measure([right + np.float32(1)], ()).complaints
+
+
+def test_an_expected_float_may_overflow_the_models_dtype():
+    (right,) = expected_outputs({"y": np.exp([0.0, 100.0])}, (), [np.float32([1, np.inf])], Path())
+    assert right.dtype == "float32" and right.tolist() == [1, np.inf]
