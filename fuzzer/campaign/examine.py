@@ -82,21 +82,28 @@ class Examiner:
     def _follow_up_failures(self) -> None:
         while self._failures:
             trial, failure, is_subjects = self._failures.pop(0)
-            self.follow_up.handle(trial, failure, is_subjects=is_subjects)
+            try:
+                self.follow_up.handle(trial, failure, is_subjects=is_subjects)
+            except Exception:
+                # A fault of ours costs one failure, and not those behind it.
+                self._follow_up_failures()
+                raise
 
     def _compare_all(
         self, oracle: str, bench: Bench[Any], pairs: Iterable[Pair], rng: random.Random
     ) -> None:
         known, language, compared = self.follow_up.known, self.plan.language, []
         held = known.held_by(self.plan.scope.ir, bench.program) if self.steers else []
-        for baseline, subject in pairs:
-            if not (self._must_wait(subject) or known.avoids(held, bench, subject, rng)):
-                self._compare(oracle, bench, baseline, subject, rng)
-                compared.append((baseline, subject))
-            if not self._usable.get(self.plan.scope.plain, True):
-                break
-        # Last, because any other program makes the child forget this one's module and baseline.
-        self._follow_up_failures()
+        try:
+            for baseline, subject in pairs:
+                if not (self._must_wait(subject) or known.avoids(held, bench, subject, rng)):
+                    self._compare(oracle, bench, baseline, subject, rng)
+                    compared.append((baseline, subject))
+                if not self._usable.get(self.plan.scope.plain, True):
+                    break
+        finally:
+            # Last, because any other program makes the child forget this one's module and baseline.
+            self._follow_up_failures()
         for signal in language.signals(bench, compared):
             if seed := self.spotter.seed(language.grammar, bench.program, signal):
                 self.emit(seed)

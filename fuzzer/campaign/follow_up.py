@@ -9,6 +9,7 @@ import uuid
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 
 from fuzzer.campaign.allowances import Allowances
 from fuzzer.campaign.messages import Event, Found, Logged, Paused, Plan, Reducing, Rerun
@@ -24,7 +25,7 @@ from oracles.judging.bench import Trial
 from oracles.judging.device_care import process_for
 from oracles.languages.trials import as_written, judge, language_of, trial_to_json
 from oracles.outcome import INVALID, REFUSAL, Failure
-from oracles.sandbox.runner import Runner
+from oracles.sandbox.runner import Runner, past_heap_damage
 
 # The seconds of each turn of a reduction. After the last it is stored as it is.
 TURNS = (6.0, 12.0, 24.0, 48.0)
@@ -124,12 +125,21 @@ class FollowUp:
 
     def resume(self, paused: Paused) -> None:
         self._paused = ""
+        if failure := paused.failure or self._inherited(paused.trial):
+            self.handle(paused.trial, failure, paused)
+        # After a fault of ours it stays in hand.
+        if self._paused != paused.key:
+            self.emit(Reducing(paused.key, None))
+
+    def _inherited(self, trial: Trial) -> Failure | None:
+        """It may need the stock build or many runs, and this may be its only copy."""
         try:
-            if failure := paused.failure or judge(self.runner, paused.trial).failure:
-                self.handle(paused.trial, failure, paused)
-        finally:
-            if self._paused != paused.key:
-                self.emit(Reducing(paused.key, None))
+            return (
+                judge(self.runner, trial).failure or Triage(self.runner).confirm(trial)[1].failure
+            )
+        except NotConfirmed as reason:
+            self.log(f"an earlier campaign's failure is dropped, because {reason}", trial)
+            return None
 
     def _charge(self, what: str, start: float) -> None:
         self.tally.seconds[what] += (seconds := time.monotonic() - start)
@@ -191,7 +201,7 @@ class FollowUp:
         if self.takes_turns and not recognised:
             triage = replace(triage, seconds=TURNS[turn], pauses=turn + 1 < len(TURNS))
         try:
-            finding = triage.finding(trial, failure)
+            finding = past_heap_damage(partial(triage.finding, trial, failure))
         except OutOfTime as pause:
             self._paused = key
             self.emit(Paused(key, pause.args[0], pause.args[1], turn + 1))

@@ -21,6 +21,7 @@ from fuzzer.campaign.messages import Batch, Broken, Event, Finished, Logged, Pla
 from fuzzer.campaign.worker import Worker
 from fuzzer.triage.finding import Finding
 from oracles.sandbox.installation import Installation, SetupError
+from oracles.sandbox.runner import CannotImport
 from oracles.sandbox.watch import cpu_seconds_with_children
 
 _ORPHAN_CHECK_SECONDS = 0.3
@@ -70,6 +71,8 @@ def serve(
         try:
             while True:
                 worker.run(connection.recv())
+        except CannotImport as error:
+            connection.send(Broken(str(error)))
         except SetupError as error:
             connection.send(Logged(f"{error}\n"))
 

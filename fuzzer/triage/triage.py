@@ -74,7 +74,7 @@ class Triage:
         # To wait the full time is dear. Where there is time to finish, only the reduced hang must.
         if self.pauses and (quick := self._quick_hang(trial, failure)):
             return quick
-        trial, verdict, repeats = self._confirm(language.hardened(trial, failure))
+        trial, verdict, repeats = self.confirm(language.hardened(trial, failure))
         assert verdict.failure
         failure = verdict.failure
         is_defined = not last_run(self.runner, trial).evaluation.undefined
@@ -135,7 +135,8 @@ class Triage:
                 reduced, verdicts, repeats = twice, sure, 1
         return self._describe(reduced, verdicts, repeats) if verdicts else None
 
-    def _confirm(self, trial: Trial) -> tuple[Trial, Verdict, int]:
+    def confirm(self, trial: Trial) -> tuple[Trial, Verdict, int]:
+        """With the input sets that it needs, and how often it was run. Raises `NotConfirmed`."""
         alone = replace(trial, inputs=trial.inputs[-1:])
         # On a busy machine, two threads seldom run at the same time.
         counts = (REPEATS, 6 * REPEATS, 6 * REPEATS) if trial.subject.is_threaded else (1, REPEATS)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from generators.core.choices import Chooser
 from generators.core.profile import Profile
@@ -22,6 +23,7 @@ from oracles.checks.oracle import InCheck, Oracle, Pair, Scope
 from oracles.config import Config, Step
 from oracles.judging.graph.bench import GraphBench
 from oracles.outcome import Failed
+from oracles.sandbox.runner import past_heap_damage
 
 # The baseline is built once for them all. A program with little to schedule gets fewer.
 _MOST_SCHEDULES = 8
@@ -132,7 +134,7 @@ def _propose(scope: Scope, bench: GraphBench, choose: Chooser) -> Iterator[Pair]
         # It fails with no schedule, and is followed up as such.
         yield baseline, baseline
         return
-    nests = bench.runner.tvm.nests(bench.program, baseline.level, te)
+    nests = past_heap_damage(partial(bench.runner.tvm.nests, bench.program, baseline.level, te))
     interest = sum(nest.interest for nest in nests.values())
     for _ in range(min(_MOST_SCHEDULES, (interest + 1) // 2)):
         if (subject := _scheduled(bench, baseline, nests, te, choose)) != baseline:

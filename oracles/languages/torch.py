@@ -23,7 +23,7 @@ from oracles.judging.compare import difference
 from oracles.languages.imported import ImportedLanguage
 from oracles.languages.imported.bench import ImportedBench, ask_witness
 from oracles.languages.language import Failing
-from oracles.outcome import REFUSAL, WRONG_VALUES, Build, Failure
+from oracles.outcome import REFUSAL, WRONG_VALUES, Build, Failed, Failure
 from oracles.sandbox.runner import Runner
 
 _WITNESS = "oracles.backends.witnesses.torch"
@@ -98,9 +98,13 @@ class TorchLanguage(ImportedLanguage):
         config, frontend = trial.subject, runner.service(self.bench.service)
         if Step(UNDECOMPOSED) in config.importer:
             return None
+        try:
+            converted = frontend.converted_calls(trial.program, config, trial.inputs[-1])
+        except Failed:
+            return None
         calls = {
             (model.operators[0], *(x.dtype for x in inputs.values())): (model, inputs)
-            for model, inputs in frontend.converted_calls(trial.program, config, trial.inputs[-1])
+            for model, inputs in converted
             if model.operators[0] not in trial.program.operators
         }
         for model, inputs in list(calls.values())[:_MOST_PARTS]:

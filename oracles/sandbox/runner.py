@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import psutil
 
@@ -27,11 +27,26 @@ from oracles.sandbox.watch import MAX_MEMORY, Watch, cause_of_death, excerpt, pl
 PATIENCE = 6.0
 # Looking at a process costs milliseconds, and most calls are over by then.
 _POLL_SECONDS = 0.3
+T = TypeVar("T")
 _SERVICE = "oracles.backends.service"
 # JIT-compiled code is never freed, so a child is replaced when it has grown by this much.
 _RECYCLE_GROWTH = 220 << 20
 # GPU drivers bring compilers of their own.
 _DRIVER_BYTES = 400 << 20
+
+
+class CannotImport(SetupError):
+    """A service's packages are broken, and will be so for any other worker."""
+
+
+def past_heap_damage(call: Callable[[], T]) -> T:
+    """Tries again if the child dies, which an earlier kernel may have damaged."""
+    try:
+        return call()
+    except Failed as failed:
+        if failed.failure.kind != "crash":
+            raise
+    return call()
 
 
 class Runner:
@@ -114,7 +129,7 @@ class Runner:
         """
         if module not in self._loaded:
             if complaint := self._server.command("import", module):
-                raise SetupError(f"cannot use {self.installation.python}: {complaint}")
+                raise CannotImport(f"cannot use {self.installation.python}: {complaint}")
             self._loaded.add(module)
             self.meter.probe_imports()
             self._recycle_both()

@@ -111,9 +111,12 @@ def conclude(progress: Progress, screen: Screen, as_json: bool, tested: bool = F
         print(json.dumps(progress.to_json()))
     if progress.error:
         raise SetupError(progress.error)
-    if not (tested or progress.tally.verdicts or progress.sightings or progress.reducing):
-        if not progress.tally.events["programs"]:
-            raise SetupError("nothing was tested: it ended before its first program")
+    if tested or progress.tally.verdicts or progress.new_findings:
+        return
+    # An earlier campaign's reductions may have taken all the time.
+    if not progress.tally.events["programs"]:
+        raise SetupError("nothing was tested: it ended before its first program")
+    if not (progress.sightings or progress.reducing):
         raise SetupError("nothing was tested: every comparison was vacuous, refused or blocked")
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import errno
+import os
 import re
 import traceback
 from collections.abc import Callable
@@ -20,6 +22,9 @@ _TRACE_FILE = re.compile(r'^\s+File "([^"]+\.(?:cc|h))", line', re.M)
 _TRACE_FUNCTION = re.compile(r"^\s+[0-2]: (?:\S+ )?tvm::(rela[xy]::[\w:]+)\(", re.M)
 _NATIVE = (".cc", ".h")
 # Code that every operator's lowering goes through: an error here says little without its caller.
+# By their words, since a linker's come only as text.
+_EXHAUSTED = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE)
+_OF_THE_MACHINE = re.compile("|".join(map(os.strerror, _EXHAUSTED)))
 _SHARED_CODE = re.compile(r"(^|/)(tirx?|te|ir|arith|ffi|tvm_ffi|_ffi|cython|runtime|script|node)/")
 _LOWERING = re.compile(r"/topi/|/relax/transform/|/dlight/|/backend/dispatch")
 
@@ -89,7 +94,7 @@ def failure_of(error: Exception, stage: str, culprit: str) -> Failure:
     frames = list(traceback.extract_tb(error.__traceback__))
     theirs = [frame for frame in frames if not _is_ours(frame)]
     message, place = message_of(error), _place(error, theirs)
-    if _is_ours(frames[-1]) or stage == "construct":
+    if _is_ours(frames[-1]) or stage == "construct" or _OF_THE_MACHINE.search(str(error)):
         kind = INVALID
     elif isinstance(error, NotImplementedError) or is_refusal(message, place):
         kind = REFUSAL

@@ -1,5 +1,6 @@
 """No one failure, and no one pass, takes a campaign's time."""
 
+import random
 from collections import Counter
 from dataclasses import replace
 
@@ -8,15 +9,19 @@ import pytest
 
 from fuzzer.campaign import follow_up
 from fuzzer.campaign.allowances import Allowances
+from fuzzer.campaign.examine import Examiner
 from fuzzer.campaign.follow_up import FollowUp
 from fuzzer.campaign.messages import Found, Paused, Plan, Reducing
 from fuzzer.campaign.tally import Tally
 from fuzzer.campaign.turns import SHARE, Turns
 from fuzzer.triage.triage import NotConfirmed, Triage
 from oracles.checks.oracle import Scope
-from oracles.languages.trials import judge
+from oracles.config import WITNESS, Config
+from oracles.languages.trials import bench_for, judge
 from oracles.outcome import INVALID, Failure
-from tests.support import call, profile_of, trial
+from oracles.sandbox.installation import Installation
+from oracles.sandbox.runner import Runner
+from tests.support import PLUGINS, call, fuzzer, profile_of, trial
 
 # TVM 0.27 cannot lower the sign of an unsigned number.
 FAILING = trial(
@@ -109,3 +114,52 @@ def test_a_confirmed_failure_that_no_reduction_keeps_is_stored_as_it_is(followin
     last = of_type(Found, events)[-1]
     assert (last.is_held, last.finding.reduced, last.finding.calls) == (False, False, 3)
     assert not worker.tally.events["unconfirmed"]
+
+
+def test_a_fault_of_ours_in_a_later_turn_leaves_the_failure_in_hand(following, monkeypatch):
+    worker, events = following
+    monkeypatch.setattr(Triage, "finding", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        worker.resume(Paused("key", FAILING))
+    assert Reducing("key", FAILING) in events and Reducing("key", None) not in events
+
+
+def test_an_inherited_failure_that_only_the_stock_build_shows_is_kept():
+    case = trial({"x0": np.int32([1, 2])}, call("v0", "negative", "x0"))
+    with Runner(Installation(plugin=str(PLUGINS / "seen_by_one_build.py"))) as runner:
+        plan, events = Plan(1, Scope(runner.build), profile_of(), ("reference",)), []
+        runner.switch_on(plan.fast_paths)
+        assert not judge(runner, case).failure
+        FollowUp(runner, plan, events.append).resume(Paused("key", case))
+    assert of_type(Found, events)[-1].finding.kind == "wrong-result"
+
+
+def test_a_failure_is_followed_up_though_its_oracle_then_raises(runner):
+    plan, events = Plan(1, Scope(runner.build), profile_of(), ("reference",)), []
+
+    def pairs():
+        yield WITNESS, Config(level=0)
+        raise ZeroDivisionError
+
+    examiner = Examiner(runner, plan, events.append)
+    with pytest.raises(ZeroDivisionError):
+        examiner.examine("reference", bench_for(runner, FAILING), pairs(), random.Random(0))
+    assert of_type(Found, events)[-1].finding.blame == "sign"
+
+
+def test_a_wrong_kernel_that_leaves_its_process_to_die_is_still_stored():
+    case = trial({"x0": np.float32([1])}, call("v0", "negative", "x0"))
+    with Runner(Installation(plugin=str(PLUGINS / "damaged_heap.py"))) as runner:
+        plan, events = Plan(1, Scope(runner.build), profile_of(), ("reference",)), []
+        FollowUp(runner, plan, events.append).handle(case, judge(runner, case).failure)
+    assert of_type(Found, events)[-1].finding.kind == "wrong-result"
+
+
+def test_a_language_whose_packages_are_broken_ends_the_campaign_with_the_reason(tmp_path):
+    (tmp_path / "onnxruntime.py").write_text("raise ImportError('built for another NumPy')")
+    (plugin := tmp_path / "plugin.py").write_text(
+        f"import sys; sys.path.insert(0, {str(tmp_path)!r})"
+    )
+    narrowing = ("--ir", "relax,onnx", "--oracles", "reference", "--programs", 6, "--no-coverage")
+    done = fuzzer("--out", tmp_path, "--plugin", plugin, "--jobs", 1, *narrowing)
+    assert done.returncode == 2 and "another NumPy" in " ".join(done.stderr.split())

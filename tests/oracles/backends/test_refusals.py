@@ -6,6 +6,8 @@ import pytest
 from fuzzer.store.finding import read_finding
 from oracles.backends.common.refusals import is_refusal
 from oracles.languages.trials import judge
+from oracles.sandbox.installation import Installation
+from oracles.sandbox.runner import Runner
 from tests.support import ROOT, call, trial
 
 
@@ -46,3 +48,12 @@ def test_pythons_own_complaints_are_no_refusals(accident):
 
 def test_a_refusal_may_be_contracted():
     assert is_refusal("ValueError: this target doesn't support float64", "")
+
+
+def test_a_full_disk_is_no_fault_of_tvms(tmp_path):
+    fault = "def lower(*_): raise OSError(28, os.strerror(28))"
+    register = "tvm.ir.register_op_attr('relax.abs', 'FLegalize', lower, 20)"
+    (plugin := tmp_path / "full.py").write_text(f"import os, tvm\n{fault}\n{register}")
+    with Runner(Installation(plugin=str(plugin))) as runner:
+        failure = judge(runner, trial({"x0": np.float32([1])}, call("v0", "abs", "x0"))).failure
+    assert "No space left" in failure.message and not failure.is_finding
