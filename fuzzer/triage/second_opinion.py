@@ -12,7 +12,7 @@ from oracles.outcome import Failure
 from oracles.sandbox.runner import Runner
 
 # Devices that take the same source.
-_SECOND_DEVICES = {"pyopencl": "oclgrind", "oclgrind": "pyopencl"}
+_SECOND_DEVICES = {"pyopencl": "oclgrind" + ALTERED, "oclgrind": "pyopencl"}
 # A kernel that races or strays may be right by chance, in one process.
 _CLEAN_RUNS = 3
 
@@ -48,7 +48,7 @@ def devices_own_fault(runner: Runner, trial: Trial, failure: Failure) -> str | N
     # A device that does not check may well survive a race or an overrun.
     second = None if is_checkers_report(failure) else _SECOND_DEVICES.get(device.way)
     if second and (right := _is_right_on(runner, trial, second)) is not None:
-        return f"{second} runs the same kernels rightly" if right else None
+        return f"{second.removesuffix(ALTERED)} runs the same kernels rightly" if right else None
     if _is_right_on(runner, trial, device.way + ALTERED):
         return f"{device.way} runs the same kernels rightly under a harmless change"
     return None

@@ -1,4 +1,4 @@
-"""Faults on the way in: in four of the ONNX importer's converters, and in one lowering."""
+"""Faults on the way in: in some of the ONNX importer's converters, and in one lowering."""
 
 from tvm import relax, topi
 from tvm.ir import register_op_attr
@@ -24,7 +24,17 @@ def constant(_cls, _builder, _inputs, attr, _params):
     return relax.const(value + 1, value.dtype.name)
 
 
+def softsign(_cls, _builder, inputs, _attr, _params):
+    x = relax.op.subtract(relax.op.add(inputs[0], relax.const(1e6)), relax.const(1e6))
+    return relax.op.divide(x, relax.op.add(relax.op.abs(x), relax.const(1.0)))
+
+
+def log(_cls, _builder, inputs, _attr, _params):
+    return relax.op.log(relax.op.maximum(inputs[0], relax.const(1e-30)))
+
+
 FAULTS = {"LeakyRelu": leaky_relu, "Floor": floor, "Sign": sign, "Constant": constant}
+FAULTS |= {"Softsign": softsign, "Log": log}
 for op, fault in FAULTS.items():
     converter = getattr(onnx_frontend, op)
     for name in [name for name in vars(converter) if name.startswith("_impl_v")]:

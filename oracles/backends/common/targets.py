@@ -117,6 +117,9 @@ def _software_lines(way: str, stock: bool, altered: bool) -> list[str]:
     # Asking a runtime that has no device would keep ours from taking its place.
     if way != "oclgrind" and software.executes and software.kind not in survey.runtimes():
         emulate = f"if not has_real_device({kind}):\n    {emulate}"
+    if way == "oclgrind" and altered:
+        # Its fresh memory is zero, so a kernel that has lost its first value would be right.
+        emulate = f'os.environ["OCLGRIND_UNINITIALIZED"] = "1"\n{emulate}'
     copies = (f"{_copied(module)}\n" for module in (host, *software.modules))
     return [EMULATOR_BEGINS, *copies, emulate, EMULATOR_ENDS]
 

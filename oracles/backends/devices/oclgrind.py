@@ -94,8 +94,9 @@ class Oclgrind:
         self.log.seek(0, os.SEEK_END)
         for what, words in (
             ("data race", "data race|divergence"),
-            ("overrun", "Invalid (read|write)|exceeds static array"),
+            ("overrun", "Invalid (read|write|memory load|memory store)|exceeds static array"),
             ("device lacks", "."),
         ):
-            if re.search(words, report.split("\n")[0]):
-                raise Complaint(what, re.sub(r" address 0x\w+", "", report))
+            # Each message starts at the margin, and its details are indented.
+            if found := re.search(rf"^(?!\s).*({words})(?s:.*)", report, re.M):
+                raise Complaint(what, re.sub(r" address 0x\w+", "", found[0]))

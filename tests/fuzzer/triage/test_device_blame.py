@@ -1,12 +1,16 @@
 """A software device's own faults and limits are not blamed on TVM, and TVM's faults still are."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from fuzzer.triage.second_opinion import devices_own_fault
 from fuzzer.triage.triage import NotConfirmed, Triage
+from oracles.catalogue.target_kinds import ALTERED
 from oracles.config import Config
 from oracles.languages.trials import judge
+from oracles.outcome import Failure
 from oracles.sandbox.installation import Installation
 from oracles.sandbox.runner import Runner
 from tests.oracles.checks.test_targets import EXECUTING, along_rows, config_on
@@ -63,3 +67,21 @@ def test_webgpu_has_ten_storage_buffers_as_in_tvms_runtime(runner):
     ten, eleven = joined(9), joined(10)
     assert (ten.executed, ten.failure) == (True, None)
     assert eleven.failure.kind == "refusal" and "limits of TVM's runtime" in eleven.failure.message
+
+
+def test_oclgrind_excuses_no_kernel_that_reads_unwritten_or_misaligned_memory():
+    x = {"x0": np.ones((3, 8), "float32")}
+    with Runner(Installation(plugin=str(PLUGINS / "opencl_faults.py"))) as spoiled:
+        checking, usual = (config_on(spoiled, "opencl", way) for way in ("oclgrind", "pyopencl"))
+        load = judge(spoiled, trial(x, call("v0", "abs", "x0"), subject=checking)).failure
+        assert load.is_finding and "not aligned" in load.message
+        case = trial(x, call("v0", "sum", "x0", axis=(1,)), subject=checking)
+        assert judge(spoiled, case).is_right
+        altered = replace(checking, device=checking.device + ALTERED)
+        with spoiled.fresh():
+            seen = judge(spoiled, replace(case, subject=altered), stock=True).failure
+        assert "Uninitialized" in seen.message
+        wrong = Failure("wrong-result", "", "run")
+        assert "oclgrind" not in str(
+            devices_own_fault(spoiled, replace(case, subject=usual), wrong)
+        )

@@ -228,3 +228,18 @@ def test_only_a_rounded_coordinate_on_a_border_may_take_either_pixel(runner, sca
     model = replace(case.program, nodes=(resize,), types={n: type_of(x) for n, x in arrays.items()})
     (result,) = ONNX.witness(runner)(model, case.inputs[0]).outputs
     assert np.flatnonzero(result.radius > 0.5).tolist() == unsure
+
+
+@pytest.mark.parametrize(("op", "is_cleared"), [("Softsign", False), ("Tanh", True)])
+def test_a_graph_that_is_right_only_in_exact_arithmetic_is_not_cleared(faulty, op, is_cleared):
+    case = model_trial(faulty, {"x0": X}, ("v0", op, "x0"))
+    assert ONNX.is_cleared(bench_for(faulty, case), WITNESS, case.subject) == is_cleared
+    assert judge(faulty, case).is_right == is_cleared
+
+
+def test_a_pole_is_judged_unless_it_hangs_on_the_sign_of_a_zero(faulty):
+    log, reciprocal = (
+        model_trial(faulty, {"x0": floats(0, 2)}, ("v0", op, "x0")) for op in ("Log", "Reciprocal")
+    )
+    assert "where -inf is expected" in judge(faulty, log).failure.message
+    assert last_run(faulty, reciprocal).evaluation.outputs[0].unknown.tolist() == [True, False]
