@@ -104,6 +104,8 @@ class Outcome:
     failure: Failure | None = None
     # It lowered to the very code of the configuration that it is compared with.
     vacuous: bool = False
+    # What the run that gave the last of `outputs` did wrong besides.
+    side_effect: Failure | None = None
 
 
 @dataclass(frozen=True)

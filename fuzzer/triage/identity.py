@@ -125,11 +125,16 @@ def _links(
         yield [culprit.name, "fused"]
 
 
+def _failing(symptom: Symptom, sites: Sequence[Site]) -> list[int]:
+    """The place of the node whose converter has raised, if there is one."""
+    named = [at for at, x in enumerate(sites) if symptom.statement.startswith(f"{x.operator}.")]
+    return (named or [at for at, site in enumerate(sites) if not site.filler])[-1:]
+
+
 def _of_importer(symptom: Symptom, sites: Sequence[Site]) -> list[object]:
     """Many nodes, and many forms of an operand, lead to one statement of a node's converter. Where
     that only calls other code, the operands' kinds say what was wrong."""
-    named = [site for site in sites if symptom.statement.startswith(f"{site.operator}.")]
-    failing = (named or [site for site in sites if not site.filler])[-1:]
+    failing = [sites[at] for at in _failing(symptom, sites)]
     if "frontend/" in symptom.place:
         return [symptom.statement, *(site.family for site in failing)]
     # A converter that knows only float32 fails alike for the narrower and the wider.
@@ -139,7 +144,8 @@ def _of_importer(symptom: Symptom, sites: Sequence[Site]) -> list[object]:
 
 def _producers(symptom: Symptom, language: Language[Any], sites: Sequence[Site]) -> tuple[str, ...]:
     """Arithmetic on shapes is imported by rules of its own, so only what comes before it counts."""
-    before = [site.operator for site in sites if not site.filler][:-1] if symptom.statement else []
+    earlier = sites[: min(_failing(symptom, sites), default=0)] if symptom.statement else ()
+    before = (site.operator for site in earlier if not site.filler)
     return tuple(takewhile(lambda operator: operator not in language.shape_operators, before))
 
 

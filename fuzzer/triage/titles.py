@@ -10,10 +10,10 @@ import numpy as np
 from fuzzer.text import one_line
 from fuzzer.triage.finding import Finding
 from fuzzer.triage.values import outputs_of
-from fuzzer.triage.wording import as_argument, gist, listed, of_trait, on_types
+from fuzzer.triage.wording import OF_SHAPES, as_argument, gist, listed, of_trait, on_types
 from generators.core import dtypes
 from generators.core.tensors import type_of
-from generators.core.triggers import OF_SHAPES, VALUE_TRAITS, Site
+from generators.core.triggers import VALUE_TRAITS, Site
 from oracles import catalogue
 from oracles.catalogue.target_kinds import is_checkers_report, is_invalid_source
 from oracles.outcome import RUN_CHANGED, RUNAWAY, WRONG_VALUES
@@ -79,7 +79,6 @@ def happens(finding: Finding) -> str:
 
 def _telling(site: Site, incidental: Collection[str]) -> list[str]:
     lesser = [trait for trait in VALUE_TRAITS if trait in site.details][1:]
-    # A shape is often just what a reducer was left with. The types say more, and claim nothing.
     traits = site.traits.difference(lesser, incidental, OF_SHAPES)
     # "negative position" and "roi as input" have said that the operand is there.
     said = {word for trait in traits if not trait.startswith("with ") for word in trait.split()}

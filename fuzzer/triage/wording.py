@@ -46,6 +46,8 @@ _TRAITS = {
     # Nearly every real tensor has.
     "several elements": "",
 }
+# They are often just what a reducer was left with. The types say more, and claim nothing.
+OF_SHAPES = ("rank 3", "rank 5", "unlike sizes", "long")
 # Attributes of the grammar's own, which no script has.
 _CONSTRUCTS = {
     "nested": "a nested tuple",

@@ -8,8 +8,6 @@ from dataclasses import dataclass
 
 # Traits of an operand's values, from the most telling. A reduced program keeps only its first.
 VALUE_TRAITS = ("nan", "extreme", "large", "negative", "zero")
-# Traits of an operand's shape, but for having several elements, as nearly every tensor has.
-OF_SHAPES = ("rank 3", "rank 5", "unlike sizes", "long")
 # Stands for the name of any operator.
 ANY = "*"
 

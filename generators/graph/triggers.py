@@ -9,7 +9,6 @@ from itertools import islice
 
 from generators.core import dtypes
 from generators.core.tensors import IllTyped, Inputs
-from generators.core.triggers import OF_SHAPES
 from generators.core.values import PLAINER
 from generators.graph import edits, traits
 from generators.graph.inference import infer
@@ -25,14 +24,18 @@ _SHAPES_TRIED = 24
 _DTYPE_TRAITS = set(map(dtypes.family, dtypes.ALL))
 
 
-def _reshaped(program: Program, at: int, trait: str) -> Program:
-    """With smaller leaves, so that the call loses this trait and no other, if that can be."""
-    wanted = traits.sites(program)[at].traits - {trait}
+def _shorter(program: Program, at: int) -> Program:
+    """With the call's long axes short, and all else as it was, if one edit does that."""
+    wanted, ranks = traits.sites(program)[at].traits - {"long"}, _ranks(program)
     for candidate in islice(tensors.smaller_shapes(program), _SHAPES_TRIED):
         with suppress(IllTyped):
-            if traits.sites(candidate)[at].traits == wanted:
+            if _ranks(candidate) == ranks and traits.sites(candidate)[at].traits == wanted:
                 return candidate
     return program
+
+
+def _ranks(program: Program) -> list[int]:
+    return list(map(len, tensors.leaf_shapes(program).values()))
 
 
 def less(program: Program, inputs: Inputs, at: int, trait: str) -> tuple[Program, Inputs]:
@@ -50,8 +53,8 @@ def less(program: Program, inputs: Inputs, at: int, trait: str) -> tuple[Program
         program = layout.as_inputs(program, call.args)
     elif trait == "symbolic":
         program = specialise(program, sizes)
-    elif trait in OF_SHAPES:
-        program = _reshaped(program, at, trait)
+    elif trait == "long":
+        program = _shorter(program, at)
     elif trait in REGION_KINDS:
         program = edits.without_regions(program)
     elif names := [name for name, given in traits.attribute_traits(call) if given == trait]:

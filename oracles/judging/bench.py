@@ -256,6 +256,9 @@ class Bench(ABC, Generic[P]):
         if outcome.failure:
             at = indices[min(len(outcome.outputs), len(indices) - 1)]
             return replace(verdict, failure=outcome.failure, index=at)
+        if outcome.side_effect and not wrong:
+            at = indices[len(outcome.outputs) - 1]
+            return replace(verdict, failure=outcome.side_effect, index=at)
         ordinary = (v for v in wrong if v.failure and v.failure.kind == "wrong-result")
         worst = next(ordinary, wrong[0] if wrong else verdict)
         return replace(worst, wrong=frozenset(v.index for v in wrong))

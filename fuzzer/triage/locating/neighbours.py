@@ -8,12 +8,11 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
-from fuzzer.triage.wording import as_argument, listed, of_trait, on_types, settings_of
+from fuzzer.triage.wording import OF_SHAPES, as_argument, listed, of_trait, on_types, settings_of
 from generators.core import dtypes
 from generators.core.bounds import WouldTrap
 from generators.core.grammar import Run
 from generators.core.tensors import IllTyped, Inputs, type_of
-from generators.core.triggers import OF_SHAPES
 from generators.core.values import is_extreme
 from oracles.judging.bench import Trial
 from oracles.languages.trials import language_of

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any
 
 import tvm
@@ -38,6 +38,15 @@ class _WithoutCleanup:
     def should_run(self, _module: Any, info: Any) -> bool:
         self.others |= info.name not in (*self.cleanups, "sequential")
         return info.name not in self.cleanups
+
+
+@lru_cache(maxsize=2)
+def _snapshot(module: Any) -> Any:
+    """None if JSON does not keep it as it is."""
+    with suppress(Unsupported):
+        if versions.structural_equal(module, copy := versions.deep_copy(module)):
+            return copy
+    return None
 
 
 class Stock:
@@ -75,25 +84,25 @@ class Stock:
             return False
         return True
 
-    def _copy_for(self, step: Step, module: Any) -> Any:
-        """A pass written in Python may change its argument in place."""
-        if catalogue.entry_for(self.ir, step.name).spoils_input:
-            return versions.deep_copy(module)
-        # A clone shares the memory of its constants.
-        elements = sum(constant.value.size for constant in self.program.constants)
-        if step.name in plugin.PASSES and 0 < elements <= _MOST_COPIED:
-            with suppress(Unsupported):
-                return versions.deep_copy(module)
-        return module.clone()
-
     def apply(self, step: Step, module: Any, instruments: Sequence[Any] = ()) -> Any:
-        namespace = {**imported(self.ir), **self.weights, "mod": self._copy_for(step, module)}
+        # A pass written in Python may change its argument in place.
+        spoils = catalogue.entry_for(self.ir, step.name).spoils_input
+        given = versions.deep_copy(module) if spoils else module.clone()
+        namespace = {**imported(self.ir), **self.weights, "mod": given}
         run_lines([pass_line(self.program, self.ir, step)], namespace, instruments)
         return namespace["mod"]
 
     def checked(self, step: Step, before: Any, instruments: Sequence[Any] = ()) -> Any:
         """What a pass makes of a module: that very one if it changes nothing."""
-        if versions.structural_equal(before, after := self.apply(step, before, instruments)):
+        elements = sum(constant.value.size for constant in self.program.constants)
+        is_watched = step.name in plugin.PASSES and 0 < elements <= _MOST_COPIED
+        snapshot = _snapshot(before) if is_watched else None
+        after = self.apply(step, before, instruments)
+        if snapshot is not None and not versions.structural_equal(before, snapshot):
+            # It has written to a constant, whose memory every clone shares.
+            self._modules.clear()
+            before = snapshot
+        if versions.structural_equal(before, after):
             return before
         modules.check_pass(self.program, self.ir, step.name, before, after)
         return after
@@ -119,7 +128,7 @@ class Stock:
         return [self._effect(config.passes[: at + 1]) for at in range(len(config.passes))]
 
     def _effect(self, passes: tuple[Step, ...]) -> Effect:
-        before, after, step = self.module(passes[:-1]), self.module(passes), passes[-1]
+        after, before, step = self.module(passes), self.module(passes[:-1]), passes[-1]
         if after is before:
             # The function is still to be called in the new way, which must then fail.
             entry = catalogue.entry_for(self.ir, step.name)
@@ -181,8 +190,12 @@ class Stock:
             progress.enter("run")
             for inputs in input_sets if recipe.call else ():
                 namespace["inputs"] = [inputs[param.name].copy() for param in self.program.params]
-                run_lines([*recipe.call, *recipe.checks], namespace)
+                run_lines(recipe.call, namespace)
                 outputs.append(namespace["outputs"])
+                try:
+                    run_lines(recipe.checks, namespace)
+                except AssertionError as error:
+                    return Outcome(outputs, side_effect=failure_of(error, *progress.current))
         except Exception as error:
             failure = failure_of(error, *progress.current)
             # A lowering that states what it requires of a drawn schedule has refused that schedule.

@@ -37,7 +37,7 @@ def test_a_planted_fault_is_found_reduced_blamed_and_stored_once(fault, tmp_path
         assert fuzzer("replay", finding["path"], "--plugin", plugin).returncode == 1
         # The finding names its plugin, but only --plugin loads one.
         assert fuzzer("replay", finding["path"]).returncode == 125
-        (mended := tmp_path / "mended.py").write_text("")
+        (mended := tmp_path / plugin.name).write_text("")
         assert fuzzer("replay", finding["path"], "--plugin", mended).returncode == 0
         script = [sys.executable, f"{finding['path']}/repro.py"]
         assert b"wrong elements" in subprocess.run(script, capture_output=True).stderr

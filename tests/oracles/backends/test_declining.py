@@ -47,7 +47,7 @@ def test_two_statements_of_one_converter_are_two_findings(failure):
     assert key(first, Site("Pad", "Pad")) != key(second, Site("Pad", "Pad"))
 
 
-def test_one_statement_is_one_finding_whatever_leads_to_it(failure):
+def test_one_statement_is_one_finding_whatever_its_operands_and_what_follows(failure):
     pad, dynamic = Site("Pad", "Pad"), Site("Pad", "Pad", frozenset({"dynamic"}))
-    ways = [dynamic], [Site("Unique", "Unique"), pad], [pad, Site("Size", "Size")]
+    ways = [pad], [dynamic], [pad, Site("Size", "Size")]
     assert len({key(failure([1], 0), *sites) for sites in ways}) == 1

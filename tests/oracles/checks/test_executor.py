@@ -79,8 +79,10 @@ def test_writing_to_the_callers_memory_is_a_finding():
     with Runner(Installation(plugin=str(PLUGINS / "scribbling.py"))) as runner:
         for name, what in (("InPlace", "an input"), ("OneResult", "an old result")):
             usual = Config(passes=(Step(name),))
-            assert judge(runner, replace(negation, subject=usual)).failure is None
-            case = replace(negation, baseline=usual, subject=replace(usual, executor="rerun"))
+            # Inputs are checked after any pass.
+            is_seen = bool(judge(runner, replace(negation, subject=usual)).failure)
+            assert is_seen == (name == "InPlace")
+            case = replace(negation, subject=replace(usual, executor="rerun"))
             finding = Triage(runner, seconds=0).finding(case, judge(runner, case).failure)
             assert (finding.kind, finding.failure.message) == (
                 "wrong-result",

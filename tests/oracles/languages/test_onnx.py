@@ -135,7 +135,7 @@ def test_a_campaigns_finding_fails_until_the_fault_is_gone(tmp_path):
     folder = tmp_path / "crashes" / finding["id"]
     script = subprocess.run([sys.executable, folder / "repro.py"], capture_output=True, text=True)
     assert "KeyError" in script.stderr
-    (mended := tmp_path / "mended.py").touch()
+    (mended := tmp_path / FAULTS.name).touch()
     assert fuzzer("replay", folder, "--plugin", mended).returncode == 0
 
 
