@@ -101,7 +101,7 @@ def _run_again(runner: Runner, finding: Finding) -> Verdict:
     if verdict.is_right and may_be_stray(finding.failure):
         verdict = in_other_layouts(runner, finding.trial) or verdict
     # What a wild pointer leads to is chance: it may as well loop or raise as kill the process.
-    if verdict.failure and verdict.failure.kind != "crash" == finding.kind:
+    if finding.kind == "crash" and verdict.failure and verdict.failure.kind != "crash":
         verdict = in_other_layouts(runner, finding.trial, ["crash"]) or verdict
     return verdict
 

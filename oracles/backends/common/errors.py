@@ -21,10 +21,10 @@ _TRACE_LINE = re.compile(r"^(Traceback \(most|\s+\d+: |\s+at |\s+File \"|\s+\[bt
 _TRACE_FILE = re.compile(r'^\s+File "([^"]+\.(?:cc|h))", line', re.M)
 _TRACE_FUNCTION = re.compile(r"^\s+[0-2]: (?:\S+ )?tvm::(rela[xy]::[\w:]+)\(", re.M)
 _NATIVE = (".cc", ".h")
-# Code that every operator's lowering goes through: an error here says little without its caller.
-# By their words, since a linker's come only as text.
+# What the machine has run out of is told by its words, since a linker's error is only text.
 _EXHAUSTED = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE)
 _OF_THE_MACHINE = re.compile("|".join(map(os.strerror, _EXHAUSTED)))
+# Code that every operator's lowering goes through: an error here says little without its caller.
 _SHARED_CODE = re.compile(r"(^|/)(tirx?|te|ir|arith|ffi|tvm_ffi|_ffi|cython|runtime|script|node)/")
 _LOWERING = re.compile(r"/topi/|/relax/transform/|/dlight/|/backend/dispatch")
 

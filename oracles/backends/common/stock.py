@@ -94,8 +94,8 @@ class Stock:
 
     def checked(self, step: Step, before: Any, instruments: Sequence[Any] = ()) -> Any:
         """What a pass makes of a module: that very one if it changes nothing."""
-        elements = sum(constant.value.size for constant in self.program.constants)
-        is_watched = step.name in plugin.PASSES and 0 < elements <= _MOST_COPIED
+        sizes = (constant.value.size for constant in self.program.constants)
+        is_watched = step.name in plugin.PASSES and 0 < sum(sizes) <= _MOST_COPIED
         snapshot = _snapshot(before) if is_watched else None
         after = self.apply(step, before, instruments)
         if snapshot is not None and not versions.structural_equal(before, snapshot):
