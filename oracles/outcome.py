@@ -130,6 +130,8 @@ class Build:
     tir_passes: tuple[str, ...] = ()
     # Those of the plugin that work on PrimFuncs. One that does nothing else is no `plugin_passes`.
     kernel_plugin_passes: tuple[str, ...] = ()
+    # A digest of its Python, which tells most patched builds from their release.
+    sources: str = ""
 
     @property
     def irs(self) -> tuple[str, ...]:

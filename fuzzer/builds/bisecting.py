@@ -2,22 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 
-from fuzzer.triage.replay import FAILS, PASSES, UNKNOWN
-
-
-def _numbers(name: str) -> tuple[int, ...]:
-    match = re.match(r"(\d{1,9})\.(\d{1,9})(?:\.(\d{1,9}))?", name)
-    return tuple(int(number or 0) for number in match.groups()) if match else (10**9, 0, 0)
+from fuzzer.triage.finding import FAILS, PASSES, UNKNOWN, release_order
 
 
 def in_order(states: Mapping[str, str]) -> dict[str, str]:
-    """From the oldest. A development build comes before the release that it leads to."""
-    return dict(sorted(states.items(), key=lambda s: (_numbers(s[0]), "dev" not in s[0], s[0])))
+    """From the oldest."""
+    return {name: states[name] for name in sorted(sorted(states), key=release_order)}
 
 
 def recorded(releases: Mapping[str, str], release: str, state: str) -> dict[str, str]:
@@ -37,7 +31,7 @@ class History:
 
 
 def _when(before: str, after: str) -> str:
-    (major, minor, _), (next_major, next_minor, _) = _numbers(before), _numbers(after)
+    (major, minor, *_), (next_major, next_minor, *_) = map(release_order, (before, after))
     adjacent = major == next_major and next_minor - minor <= 1
     return f"in {after}" if adjacent else f"after {before} and by {after}"
 

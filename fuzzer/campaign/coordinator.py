@@ -144,6 +144,9 @@ class Campaign:
                 if build := self._first_build():
                     progress.plans = make_plans(build)
                     self._fuzz(show)
+            except Exception as error:
+                progress.error = str(error) or type(error).__name__
+                raise
             finally:
                 progress.cpu_seconds = self.pool.cpu_seconds()
                 self.pool.close()
@@ -272,9 +275,11 @@ class Campaign:
 
     def _covered(self, event: Covered) -> None:
         new = self.progress.coverage.add(event.news, self.progress.elapsed)
+        # A worker that has left may still report on the batch that was closed for it.
+        if not (batch := self._running.get(event.batch)):
+            return
         self._yields[event.batch] += new
         if new >= _LEAST_NEW_BLOCKS and event.program:
-            batch = self._running[event.batch]
             program = batch.plan.language.grammar.canonical(event.program)[0]
             self._learned.add(Seed(batch.plan.scope.ir, _new_code(batch.oracle), program))
 

@@ -66,7 +66,9 @@ def _pieces(ir: str, program: Any) -> Iterator[Any]:
 @dataclass
 class Harvest:
     runner: Runner
+    # By `time.monotonic`: when to stop once there is a seed, and when to stop even without.
     deadline: float
+    end: float
     # Those that the user named. A folder's other files are not run unless they hold TVMScript.
     named: Sequence[Path]
     seeds: dict[tuple[str, str], Seed] = field(default_factory=dict)
@@ -81,7 +83,7 @@ class Harvest:
             if self._is_over():
                 return
             try:
-                with self.runner.waiting(_LOAD_SECONDS):
+                with self.runner.waiting(min(_LOAD_SECONDS, self._seconds_left())):
                     self._read(path, model_file(path, None))
             except SetupError as error:
                 self.skipped.append(str(error))
@@ -90,10 +92,13 @@ class Harvest:
                 self.skipped.append(f"{path}: {why}")
             # The next file is not to meet this one's imports.
             self.runner.recycle()
+        self.is_cut_short |= self._seconds_left() <= 0
+
+    def _seconds_left(self) -> float:
+        return (self.deadline if self.seeds else self.end) - time.monotonic()
 
     def _is_over(self) -> bool:
-        late = bool(self.seeds) and time.monotonic() > self.deadline
-        self.is_cut_short = late or len(self.seeds) >= MAX_SEEDS
+        self.is_cut_short = self._seconds_left() <= 0 or len(self.seeds) >= MAX_SEEDS
         return self.is_cut_short
 
     def _read(self, path: Path, file: ModelFile) -> None:

@@ -47,7 +47,8 @@ def _connect(address: str) -> Any:
 
 
 def _tvm_of(build: Build) -> str:
-    return f"TVM {build.environment['tvm']} with LLVM {build.environment['llvm']}"
+    version, llvm = build.environment["tvm"], build.environment["llvm"]
+    return f"TVM {version} (Python sources {build.sources}) with LLVM {llvm}"
 
 
 class ClusterPool:
@@ -171,12 +172,12 @@ class ClusterPool:
         return found
 
     def _outlook(self) -> list[Event]:
-        """`Ready`, once, when the campaign can be planned. `Broken` if it never could."""
-        if self._planned:
-            return []
+        """`Ready`, once, when the campaign can be planned. `Broken` if no worker can serve it."""
         if self._refused and not self._seats:
             reasons = "; ".join(f"{self._names[at]}: {why}" for at, why in self._refused.items())
             return [Broken(f"every worker of the cluster was refused: {reasons}")]
+        if self._planned:
+            return []
         builds = [seat.build for seat in self._seats if seat.build]
         waited = time.monotonic() - (self._first_ready or time.monotonic())
         if not builds or (len(builds) < len(self._seats) and waited < _MUSTER_SECONDS):

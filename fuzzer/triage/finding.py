@@ -34,10 +34,12 @@ _INDEX_ANALYSERS = {name for name, analyser in ANALYSERS.items() if analyser.ask
 _ODD_TRAITS = {"empty", "scalar", "nan", "extreme"}
 
 
-def release_order(name: str) -> tuple[int, int]:
-    """A build whose version cannot be read is the latest."""
-    match = re.match(r"(\d{1,9})\.(\d{1,9})", name)
-    return (int(match[1]), int(match[2])) if match else (10**9, 0)
+def release_order(name: str) -> tuple[int, ...]:
+    """A development build comes before the release that it leads to, and a fork, whose name ends
+    in brackets, after its own. A build whose version cannot be read is the latest."""
+    match = re.match(r"(\d{1,9})\.(\d{1,9})(?:\.(\d{1,9}))?", name)
+    numbers = [int(number or 0) for number in match.groups()] if match else [10**9, 0, 0]
+    return (*numbers, "dev" not in name, name.endswith(")"))
 
 
 @dataclass(frozen=True)
@@ -150,13 +152,22 @@ class Finding:
         return next((suspect.component for suspect in self.diagnosis.suspects), "other")
 
     @cached_property
+    def earlier_results(self) -> Mapping[str, str]:
+        """On the builds before the latest that has the bug."""
+        states = {**self.releases, **self.builds}
+        failing = [release_order(name) for name in states if states[name] == FAILS]
+        found = release_order(self.environment.get("tvm", ""))
+        # Where it passes even on its own release, that it passes on others shows nothing.
+        if (found, PASSES) not in {(release_order(x), state) for x, state in self.releases.items()}:
+            failing.append(found)
+        latest = max(failing, default=())
+        return {name: state for name, state in states.items() if release_order(name) < latest}
+
+    @cached_property
     def regression(self) -> bool | None:
         """Whether a TVM that is older than one with the bug ran the case rightly. None if no older
         one has judged it."""
-        states = {**self.releases, **self.builds}
-        found = release_order(self.environment.get("tvm", ""))
-        latest = max([found, *(release_order(x) for x in states if states[x] == FAILS)])
-        older = {state for name, state in states.items() if release_order(name) < latest}
+        older = self.earlier_results.values()
         return True if self.returned or PASSES in older else False if FAILS in older else None
 
     @cached_property

@@ -230,7 +230,7 @@ def _environment(finding: Finding) -> list[str]:
     ]
     judged = {name: state for name, state in finding.releases.items() if state != UNKNOWN}
     lines += [f"On {name}: {state}" for name, state in judged.items()]
-    good = [_escaped(name) for name, state in judged.items() if state == PASSES]
+    good = [_escaped(x) for x in judged if finding.earlier_results.get(x) == PASSES]
     news = [f"This is a regression: the case passes on {listed(good)}."]
     return [fenced("\n".join(lines)), *news * bool(finding.regression and good)]
 

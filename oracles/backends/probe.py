@@ -15,6 +15,7 @@ import numpy as np
 import tvm
 
 from generators.graph.program import Call, Param, Program
+from oracles.backends import provenance
 from oracles.backends.api import FAST_PATHS, STOCK
 from oracles.backends.common import modules, plugin, versions
 from oracles.backends.common.errors import SCRIPT_NAME, message_of
@@ -130,4 +131,5 @@ def describe() -> Build:
         packages=dict(_frameworks()),
         tir_passes=recipe.passes(),
         kernel_plugin_passes=tuple(name for name, parts in leaves.items() if any(parts)),
+        sources=provenance.sources_digest(),
     )

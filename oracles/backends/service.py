@@ -12,6 +12,7 @@ from oracles.backends.importers.interpreting import interpreted
 from oracles.backends.importers.opening import read as read_model
 from oracles.backends.importers.written import as_text as model_as_text
 from oracles.backends.probe import abort, describe, examine_device, self_test
+from oracles.backends.provenance import is_published_wheel
 from oracles.backends.tir.kernels import is_refused_elsewhere, nest_after, nests
 
 if TYPE_CHECKING:

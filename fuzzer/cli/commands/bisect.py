@@ -52,7 +52,10 @@ class _Bisection:
         """Without a `name` it goes by its version. One `named` by its path may be a fork."""
         with Runner(installation) as runner:
             version = runner.build.environment["tvm"]
-            name = name or (f"{version} (--tvm)" if named else name_of(version))
+            if named:
+                name = f"{version} (--tvm)"
+            elif not name:
+                name = name_of(version) if runner.tvm.is_published_wheel() else f"{version} (local)"
             if name in self.tried:
                 return
             self.tried.add(name)

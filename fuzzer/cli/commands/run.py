@@ -131,14 +131,13 @@ def _seeds_around(
     """Raises `SetupError`."""
     if not options.around:
         return ()
-    files, deadline = (
-        around.files_in(options.around),
-        start + _READING_SHARE * (budget.seconds or math.inf),
-    )
+    files, seconds = around.files_in(options.around), budget.seconds or math.inf
+    limits = start + _READING_SHARE * seconds, start + seconds
     with Runner(installation) as runner:
-        (found := around.Harvest(runner, deadline, options.around)).read(files, seed)
+        (found := around.Harvest(runner, *limits, options.around)).read(files, seed)
     if not found.seeds:
         why = found.skipped[0] if found.skipped else "no file there holds a module"
+        why = "the time ran out" if found.is_cut_short else why
         raise SetupError(f"--around: nothing could be read: {why}")
     tell(f"Around {counted(len(found.seeds), 'seed')}, from {counted(len(found.sources), 'file')}")
     for why in found.skipped[:_SKIPPED_SHOWN]:

@@ -6,6 +6,7 @@ Of the rest of the file, only the imports and assignments that a definition need
 from __future__ import annotations
 
 import ast
+import re
 import textwrap
 from collections.abc import Iterator
 from contextlib import suppress
@@ -21,12 +22,29 @@ from oracles.backends.common.errors import message_of
 from oracles.backends.importers import loading, opening
 from oracles.model import BadModel, ModelFile
 
+# Printed TVMScript uses these without importing them.
+_USUAL_NAMES = ("I", "R", "T", "Ts", "tvm")
+
+
+def _is_tvmscript(node: ast.stmt, before: list[ast.stmt]) -> bool:
+    """Other frameworks have decorators that end in `function` too."""
+    if not loading.is_definition(node):
+        return False
+    names = set(_USUAL_NAMES)
+    for each in (inner for statement in before for inner in ast.walk(statement)):
+        if isinstance(each, ast.Import | ast.ImportFrom):
+            for alias in each.names:
+                if (getattr(each, "module", None) or alias.name).partition(".")[0] == "tvm":
+                    names.add(alias.asname or alias.name)
+    roots = (re.split(r"[.(]", ast.unparse(x))[0] for x in getattr(node, "decorator_list", ()))
+    return not names.isdisjoint(roots)
+
 
 def _found(node: ast.AST, before: list[ast.stmt]) -> Iterator[list[ast.stmt]]:
     """Each outermost definition, after the statements of its scopes that come before it."""
     before = list(before)
     for child in ast.iter_child_nodes(node):
-        if isinstance(child, ast.stmt) and loading.is_definition(child):
+        if isinstance(child, ast.stmt) and _is_tvmscript(child, before):
             yield [*before, child]
         elif not isinstance(child, ast.expr):
             yield from _found(child, before)

@@ -60,11 +60,22 @@ model (float[2, 3] x) => (float[2, 3] z) {
 def test_each_module_of_a_folder_of_tests_is_a_seed_and_nothing_else_is_run(runner, tmp_path):
     (tmp_path / "test_pass.py").write_text(TESTS)
     (tmp_path / "setup.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    (tmp_path / "train.py").write_text(
+        f"import tvm, tensorflow as tf\nmodel = open({str(tmp_path / 'ran')!r}, 'w')\n"
+        "@tf.function\ndef step(x):\n    return model(x)\n"
+    )
     (tmp_path / "broken.onnx").write_bytes(b"\x08 not a model")
-    (found := Harvest(runner, math.inf, [tmp_path])).read(files_in([tmp_path]), 1)
+    (found := Harvest(runner, math.inf, math.inf, [tmp_path])).read(files_in([tmp_path]), 1)
     seeds = sorted(seed.program.operators for seed in found.seeds.values())
     assert seeds == [["add"], ["negative", "abs"], ["sum"]]
     assert len(found.skipped) == 2 and not (tmp_path / "ran").exists()
+
+
+def test_reading_stops_at_the_campaigns_end_even_without_a_seed(runner, tmp_path):
+    (tmp_path / "test_pass.py").write_text(TESTS)
+    (late := Harvest(runner, 0, 0, [])).read(files_in([tmp_path]), 1)
+    (first := Harvest(runner, 0, math.inf, [])).read(files_in([tmp_path]), 1)
+    assert late.is_cut_short and not late.seeds and len(first.seeds) == 1
 
 
 def test_a_model_is_fuzzed_in_its_own_language_and_as_what_it_is_imported_as(tmp_path):

@@ -186,3 +186,17 @@ def test_gpu_work_goes_to_the_workers_that_have_a_gpu(runner):
     assert suited(plan, "targets", [bare, emulating]) == [False, True]
     opencl = replace(plan, scope=Scope(real, targets=("opencl",)))
     assert suited(opencl, "targets", builds) == [False, True, False]
+
+
+def test_a_campaign_whose_last_worker_is_refused_later_fails(cluster, tmp_path):
+    (plugin := tmp_path / "relabel.py").write_text(
+        f"{SWAPS.read_text()}import os\ntvm.__version__ += os.environ.get('RELABEL', '')\n"
+    )
+    first = cluster.worker("first")
+    run = cluster.campaign("--plugin", plugin, "--minutes", 10)
+    until(lambda: Store(tmp_path).findings or run.poll())
+    cluster.worker("other", RELABEL=".1")
+    assert any("is refused" in line for line in run.stderr)
+    first.kill()
+    assert "every worker of the cluster was refused" in run.communicate()[1]
+    assert run.returncode == 2

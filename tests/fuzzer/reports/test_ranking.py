@@ -60,6 +60,9 @@ def test_harm_goes_by_the_build_the_inputs_and_how_silent_it_is():
         ({"0.25": "fails"}, False),
         ({"0.25": "fails", "0.28": "passes"}, False),
         ({"0.9": "passes", "0.26": "fails"}, True),
+        ({"0.19": "fails", "0.27": "passes", "0.27.1": "fails"}, True),
+        ({"0.27": "passes", "0.27.0.post1 (--tvm)": "fails"}, True),
+        ({"0.26": "passes", "0.27": "passes"}, None),
     ],
 )
 def test_a_regression_needs_an_older_release_that_passed(releases, regression):

@@ -208,3 +208,12 @@ def test_bisect_records_nothing_that_a_plugin_of_no_finding_may_have_caused(tmp_
     assert not read_finding(folder).releases
     assert run("bisect", folder) == 0
     assert list(read_finding(folder).releases.values()) == ["fails"]
+
+
+def test_bisect_does_not_record_a_tvm_with_other_libraries_as_the_release(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setenv("TVM_LIBRARY_PATH", str(tmp_path))
+    (folder,) = stored(tmp_path, unsigned_sign())
+    assert run("bisect", folder) == 0
+    (name,) = read_finding(folder).releases
+    assert name.endswith(" (local)")
