@@ -353,7 +353,10 @@ def linear(
         ).unknown_where(~(widest + error <= _LARGEST[working_dtype(dtype)]))
     else:
         result = Bounded.of(function(*(value.astype(dtype) for value in tame)), dtype)
-        result = result.undefined_where(magnitude > float(np.iinfo(dtype).max) * (1 - 2.0**-40))
+        # In any order, a partial sum lies between the sums of the terms of each sign.
+        total = function(*(value.astype(np.float64) for value in tame))
+        farthest = (magnitude + np.abs(total)) / 2
+        result = result.undefined_where(farthest > float(np.iinfo(dtype).max) * (1 - 2.0**-40))
     if not any(mask.any() for mask in wild):
         return result
     if len(operands) == 1 and is_float(dtype) and not accuracy.get().finite_only:

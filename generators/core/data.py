@@ -9,7 +9,9 @@ import numpy as np
 from generators.core.dtypes import FLOAT8, TABLE, UNSIGNED, finfo, is_float
 from generators.core.tensors import Array, Domain, Shape, array_of
 
-STYLES = ("whole", "ordinary", "ties", "equal", "offset", "edge")
+STYLES = ("whole", "ordinary", "wide", "ties", "equal", "offset", "edge")
+# The powers of ten between which wide values lie. None of them counts as extreme.
+_WIDE = (-3.0, 3.5)
 
 
 def _edge_values(dtype: str) -> list[float] | list[int]:
@@ -20,6 +22,19 @@ def _edge_values(dtype: str) -> list[float] | list[int]:
         return [*infinities, math.nan, most, -most, least, 0.0, -0.0, 1.0, 100.0, -100.0]
     low, high = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
     return [low, high, high - 1, low + 1, high // 2 + 1, 0, 1]
+
+
+def _wide(rng: np.random.Generator, shape: Shape, dtype: str) -> Array:
+    """Of many sizes and both signs, so that they pass the limits of clips and of narrower types."""
+    limits = finfo(dtype) if is_float(dtype) else np.iinfo(dtype)
+    least = _WIDE[0] if is_float(dtype) else 0.0
+    # Each tensor has a largest size of its own, or most sums and products would overflow.
+    most = rng.uniform(1.0, min(_WIDE[1], math.log10(float(limits.max))))
+    signs = 1 if dtype in UNSIGNED else rng.choice((-1, 1), shape)
+    sizes = 10 ** np.where(
+        rng.random(shape) < 0.5, rng.uniform(least, most, shape), most - rng.random(shape)
+    )
+    return array_of(signs * sizes, dtype)
 
 
 def tensor(
@@ -33,6 +48,8 @@ def tensor(
         # Few distinct values, so that a whole row can be infinite.
         pool = rng.choice(array_of(_edge_values(dtype), dtype), size=int(rng.integers(1, 5)))
         return array_of(rng.choice(pool, size=shape), dtype)
+    if style == "wide":
+        return tensor(rng, "ordinary", shape, dtype, domain) if domain else _wide(rng, shape, dtype)
     if style == "offset":
         if domain or not is_float(dtype):
             return tensor(rng, "ordinary", shape, dtype, domain)

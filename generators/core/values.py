@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
 from generators.core.dtypes import is_float
-from generators.core.tensors import Array, Shape, array_of
+from generators.core.tensors import Array, Inputs, Shape, array_of
 
 # Beyond this size, or this near to zero, a float counts as extreme. So does an integer beyond
 # `_EXTREME_INTEGER`, where float32 stops holding whole numbers, or at an end of its type.
@@ -42,8 +42,10 @@ def value_traits(array: Array) -> Iterator[str]:
     yield from (trait for trait, present in flags.items() if present)
 
 
-def fitted(array: Array, shape: Shape, dtype: str) -> Array:
-    """As much of `array` as fits the shape and the dtype."""
+def fitted(array: Array, shape: Shape, dtype: str, from_end: bool = False) -> Array:
+    """As much of `array` as fits the shape and the dtype, from its first element or its last."""
+    if from_end:
+        return array_of(np.flip(fitted(np.flip(array), shape, dtype)), dtype)
     if array.ndim == len(shape) and all(
         new <= old for new, old in zip(shape, array.shape, strict=True)
     ):
@@ -56,6 +58,11 @@ def fitted(array: Array, shape: Shape, dtype: str) -> Array:
             wide = np.nan_to_num(array.astype(np.float64))
             array = np.clip(wide, max(limits.min, -(2**53)), min(limits.max, 2**53))
         return array_of(array, dtype)
+
+
+def is_cropped(inputs: Inputs, sources: Mapping[str, Array]) -> bool:
+    """Then the element that fails may be among those that were cut off."""
+    return any(name in sources and x.size < sources[name].size for name, x in inputs.items())
 
 
 def tamed(array: Array) -> Array:

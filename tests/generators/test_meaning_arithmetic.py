@@ -276,3 +276,26 @@ def test_an_infinity_that_a_reflected_sample_may_read_with_no_weight_is_not_judg
         "image.grid_sample", image, of([[[[1]], [[0]]]]), padding_mode="reflection", **attrs
     )
     assert result.unjudged.ravel().tolist() == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("value", "source", "dtype", "right", "wrong"),
+    [
+        (2**24 + 1, "int32", "float32", 2**24, 2**24 + 2),
+        (2049, "int16", "float16", 2048, 2049),
+        (1.0009, "float32", "float16", 1 + 2**-10, 1),
+    ],
+)
+def test_an_explicit_cast_rounds_to_the_nearest(value, source, dtype, right, wrong):
+    back = run("astype", run("astype", of([value] * 2, source), dtype=dtype), dtype="float64")
+    assert wrong_elements(np.float64([right, wrong]), back).tolist() == [False, True]
+
+
+def test_a_cast_that_may_round_twice_admits_both_results():
+    halves = run("astype", of([1 + 2**-11 + 2**-40] * 2, "float64"), dtype="float16")
+    assert not wrong_elements(np.float16([1, 1 + 2**-10]), halves).any()
+
+
+def test_an_integer_sum_is_judged_if_no_order_of_it_overflows():
+    rows = of([[100, -100, 20, -20], [100, -100, 30, -30]], "int8")
+    assert judged(run("sum", rows, axis=(1,))) == [0, OPEN]

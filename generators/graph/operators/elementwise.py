@@ -216,16 +216,33 @@ declare(
 
 def _draw_astype(g: Builder, x: Value) -> Drawn:
     dtype = g.dtype()
-    if dtype in dtypes.UNSIGNED and x.dtype not in dtypes.UNSIGNED:
-        x = g.guarded(x, Domain(0, 100))
+    # An integer keeps its low bits, but a negative float has no unsigned value.
+    if dtype in dtypes.UNSIGNED and dtypes.is_float(x.dtype):
+        x = g.guarded(x, Domain(0, g.choice((100, 255))))
     return [x], {"dtype": dtype}
+
+
+def _astype(x: Bounded, dtype: str) -> Bounded:
+    """A cast that the program asks for must round, and to the nearest. Only the types that TVM
+    computes in a wider one may keep more."""
+    result, allowed = arithmetic.cast(x, dtype), accuracy.get()
+    is_loose = allowed.rounding > 1 or allowed.regroups or allowed.precision
+    if result.exact or result is x or is_loose or dtype not in ("float16", "float32"):
+        return result
+    nearest = result.value.astype(dtype)
+    settled = (x.radius == 0) & ~result.unknown & (np.abs(nearest) >= dtypes.finfo(dtype).tiny)
+    # Rounding twice, by way of float32 or float64, is no fault.
+    settled &= (nearest == x.value.astype("float32").astype(dtype)) & (
+        nearest == x.value.astype(dtype)
+    )
+    return arithmetic.select(Bounded.of(settled), Bounded.of(nearest, dtype), result)
 
 
 declare(
     Operator(
         "astype",
         lambda x, dtype: TensorType(x.shape, dtype),
-        arithmetic.cast,
+        _astype,
         draw=_draw_astype,
         attrs={"dtype": REQUIRED},
         choices={"dtype": dtypes.ALL},

@@ -13,9 +13,11 @@ from generators.graph.program import Program
 from generators.graph.symbols import Sizes, size_of
 
 
-def carried_over(program: Program, values: Mapping[str, Array], sizes: Sizes) -> Inputs:
+def carried_over(
+    program: Program, values: Mapping[str, Array], sizes: Sizes, from_end: bool = False
+) -> Inputs:
     return {
-        p.name: fitted(values[p.name], tuple(size_of(dim, sizes) for dim in p.shape), p.dtype)
+        p.name: fitted(values[p.name], tuple(size_of(d, sizes) for d in p.shape), p.dtype, from_end)
         for p in program.params
     }
 

@@ -31,8 +31,8 @@ from oracles.outcome import Failed
 # It is larger where the baseline has been built, since most kernels are then at hand.
 COMPILED_SHARE = 0.015
 COMPILED_SHARE_OF_BUILT = 0.5
-# Of a program without symbols: whole numbers, which tie often, and ordinary ones.
-_INPUT_SETS = 2
+# Of a program without symbols: whole numbers, which tie often, ordinary ones and wide ones.
+_INPUT_SETS = 3
 # The two bounds are themselves worked out in floating point.
 _SLACK = 1.001
 # Comparing more options than this costs more than compiling.

@@ -317,3 +317,11 @@ def test_a_failure_that_any_pytorch_operator_has_is_known_from_one(runner):
     case = replace(known.trial, program=other)
     assert recognised(runner, case, known) is known
     assert list(found(runner, case).trial.program.operators) == ["aten.abs"]
+
+
+def test_a_tensor_shrinks_to_its_one_wrong_element_wherever_that_is(runner):
+    divisors = np.ones((3, 7), "float32")
+    divisors[1, 4] = 0.0048591876
+    inputs = {"x0": np.full((3, 7), 1000.2566, "float32"), "x1": divisors}
+    case = trial(inputs, call("v0", "floor_mod", "x0", "x1"))
+    assert [x.size for x in found(runner, case).trial.inputs[-1].values()] == [1, 1]
