@@ -67,7 +67,7 @@ class _Machine:
             return lambda: names[value]
         if op == "const":
             if is_real(x.dtype):
-                value = reals.format_of(x.dtype).cast(reals.exactly(float(value)))
+                value = reals.format_of(x.dtype).constant(float(value))
             return lambda: value
         if op == "load":
             return self._load(x)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import TypeAlias
 
-from generators.core.dtypes import TABLE, finfo
+from generators.core.dtypes import NARROW, TABLE, finfo
 
 # The ideal value and its radius. Then, of the sum that it is, the total size of the terms and the
 # number of additions: a schedule may add the terms in any order.
@@ -19,6 +19,7 @@ Real: TypeAlias = tuple[float, float, float, int]
 UNKNOWN: Real = (0.0, math.inf, 0.0, 0)
 # In units of epsilon, as for graphs.
 _FUNCTION_ERROR = 8.0
+_SINGLE_TINY = 2.0**-126
 
 _IN_MATH = "exp log log2 log10 log1p sqrt tanh erf sinh asin acos atan asinh acosh atanh"
 _MONOTONE: dict[str, Callable[[float], float]] = {
@@ -69,6 +70,8 @@ class Format:
         self._whole = 2.0**digits
         # Beyond this, a product of Python's own floats may have been rounded already.
         self._wide = digits > 26
+        # TVM computes these in float32, and converts them by code of its own.
+        self._is_emulated = dtype in NARROW
 
     def holds(self, value: float) -> bool:
         fits = (math.frexp(value)[0] * self._whole).is_integer()
@@ -79,10 +82,24 @@ class Format:
         radius += roundings * self.epsilon * (size + radius) + self.smallest
         return (value, radius, size, 0) if size + radius <= self.largest else UNKNOWN
 
+    def constant(self, value: float) -> Real:
+        """Generated source may write it with fewer digits."""
+        is_exact = self.holds(value) or not math.isfinite(value)
+        return exactly(value) if is_exact else self.rounded(value, 0.0)
+
     def cast(self, x: Real) -> Real:
-        if not x[1] and (self.holds(x[0]) or not math.isfinite(x[0])):
-            return exactly(x[0])
-        return self.rounded(x[0], x[1])
+        """An exact value goes to its nearest neighbour, or stays as it is in a wider type."""
+        value, size = x[0], abs(x[0])
+        if not x[1] and (self.holds(value) or not math.isfinite(value)):
+            return exactly(value)
+        # Hardware may flush a subnormal number, but only one of float32's range or wider.
+        may_flush = size < self.smallest and not (self._is_emulated and size >= _SINGLE_TINY)
+        if x[1] or may_flush or size > self.largest:
+            return self.rounded(value, x[1])
+        spacing = math.ldexp(1, math.frexp(max(size, self.smallest))[1]) / self._whole
+        # It may round twice, by way of float32.
+        twice = size * 2.0**-23 if self._whole < 2**24 else 0.0
+        return (value, abs(math.remainder(value, spacing)) + twice, size, 0)
 
     def of_integer(self, value: int) -> Real:
         near = float(value)
@@ -127,6 +144,8 @@ class Format:
         return self.cast(exactly(math.fmod(x[0], y[0])))
 
     def pow(self, x: Real, y: Real) -> Real:
+        if self._is_emulated:
+            return self.rounded(*format_of("float32").pow(x, y)[:2])
         if abs(x[0]) <= x[1] or (x[0] < 0 and y[1]):
             return UNKNOWN
         try:
@@ -139,6 +158,8 @@ class Format:
         return self.rounded(value, max(abs(end - value) for end in ends), roundings)
 
     def _function(self, name: str, x: Real) -> Real:
+        if self._is_emulated:
+            return self.rounded(*format_of("float32")._function(name, x)[:2])
         if name in _EXPONENTIAL:
             x = self.rounded(x[0], x[1])
         if name == "tan":

@@ -174,6 +174,8 @@ def with_kernel(call: Any, kernel: Any) -> Any:
 
 # Older releases leave it to the target which way `T.round` takes a half.
 ROUNDS_TO_EVEN = TIR == "tirx"
+# Before, a call of an LLVM intrinsic stated the number of its operands.
+COUNTS_LLVM_OPERANDS = TIR != "tirx"
 # Before, a buffer was a node of its own, with a variable for its memory.
 BUFFERS_ARE_VARIABLES = hasattr(getattr(tvm, TIR), "is_buffer_var")
 

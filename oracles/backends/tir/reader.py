@@ -31,6 +31,9 @@ _BINARY = {
     **dict.fromkeys(("RShift", "ShiftRight"), "shift_right"),
 }
 _UNARY = {"Not": "not", "BitwiseNot": "bitwise_not"}
+# LLVM's `round` is not TIR's: it takes halves away from zero.
+_LLVM_NAMES = {"fmuladd": "fma", "ctpop": "popcount", "ctlz": "clz", "round": "llvm.round"}
+_OF_LIBM = (*reals.FUNCTIONS, "pow", "fmod")
 _LOOP_KINDS = ("serial", "parallel", "vectorized", "unroll")
 _AXIS_KINDS = {0: "spatial", 2: "reduce", 3: "scan"}
 # Attributes that only advise a later pass, or the code generator.
@@ -123,14 +126,22 @@ class _Reader:
         return Expr(_UNARY.get(kind, kind.lower()), dtype, args, None, lanes)
 
     def _call(self, node: Any, dtype: str, lanes: int) -> Expr:
-        op = _callee(node)
+        op, args = _callee(node), items(node.args)
         if op == "large_uint_imm":
             low, high = self.each(node.args)
             return ir.const(low.value + (high.value << 32), dtype)
-        if scalars.ARITY.get(op) != len(node.args):
+        if op.startswith("call_llvm"):
+            name = tvm.target.codegen.llvm_get_intrinsic_name(args[0].value).removeprefix("llvm.")
+            # Older releases put the number of operands before them. `ctlz` has a flag after its.
+            op, args = _LLVM_NAMES.get(name, name), args[1 + versions.COUNTS_LLVM_OPERANDS :]
+            args = args[:1] if op == "clz" else args
+        elif op == "call_pure_extern":
+            name, args = str(args[0].value).removesuffix("f" * (dtype == "float32")), args[1:]
+            op = name if dtype in ("float32", "float64") and name in _OF_LIBM else f"C's {name}"
+        if scalars.ARITY.get(op) != len(args):
             raise Unjudgeable(f"a call of {op} is not interpreted")
         op = reals.ROUND_EITHER_WAY if op == "round" and not versions.ROUNDS_TO_EVEN else op
-        return Expr(op, dtype, self.each(node.args), None, lanes)
+        return Expr(op, dtype, tuple(map(self.expression, args)), None, lanes)
 
     def declare(self, node: Any, owner: bool = False, matched: bool = False) -> Buffer:
         """An `owner` has memory of its own."""

@@ -16,7 +16,7 @@ from generators.core.bounds import Accuracy, Bounded, WouldTrap
 from generators.core.evaluation import Evaluation
 from generators.core.tensors import IllTyped, Inputs, array_of
 from generators.kernel import shrink
-from generators.kernel.grammar import evaluate, skips_a_division
+from generators.kernel.grammar import evaluate, without_idle_divisions
 from generators.kernel.interpreter import MAX_ROUNDS, Rules, interpret
 from generators.kernel.ir import Kernel
 from generators.kernel.memory import Dependence
@@ -43,6 +43,10 @@ def as_built(config: Config) -> Config:
 
 def _as_lowered(config: Config) -> Config:
     return replace(as_built(config), level=0, guarded=False)
+
+
+def _is_about_zero(failure: Failure) -> bool:
+    return "divide by zero" in failure.message.lower()
 
 
 def _agree(found: Bounded, expected: Bounded) -> bool:
@@ -114,23 +118,26 @@ class KernelBench(Bench[Kernel]):
 
     def execute(self, config: Config, inputs: Sequence[Inputs], rival: Config | None) -> Outcome:
         outcome: Outcome = self.builds.execute(as_built(config), inputs)
-        return replace(outcome, failure=self._or_refusal(outcome.failure))
+        return replace(outcome, failure=self._or_refusal(outcome.failure, config))
 
-    def _or_refusal(self, failure: Failure | None) -> Failure | None:
+    def _or_refusal(self, failure: Failure | None, config: Config) -> Failure | None:
         """TVM declines a division by what is zero wherever it runs, even if it never does."""
-        if failure and "divide by zero" in failure.message.lower() and self._skips_a_division:
-            return replace(failure, kind=REFUSAL)
-        return failure
+        if not (failure and _is_about_zero(failure) and (busy := self._without_idle_divisions)):
+            return failure
+        other = busy.builds.execute(as_built(config), busy.inputs).failure
+        return failure if other and _is_about_zero(other) else replace(failure, kind=REFUSAL)
 
     @cached_property
-    def _skips_a_division(self) -> bool:
-        return any(skips_a_division(self.program, given) for given in self.first_inputs(1))
+    def _without_idle_divisions(self) -> KernelBench | None:
+        inputs = self.first_inputs(1)
+        kernel = without_idle_divisions(self.program, inputs[0]) if inputs else self.program
+        return None if kernel == self.program else KernelBench(self.runner, kernel, inputs)
 
     def lowered(self, config: Config) -> tuple[list[str], Failure | None]:
         """The passes that change the kernel, behind an empty name, and what stopped them."""
         found = self._once("lowered", _as_lowered(config))
         names, failure = ([""], found) if isinstance(found, Failure) else found
-        return names, self._or_refusal(failure)
+        return names, self._or_refusal(failure, config)
 
     def unscoping(self, config: Config) -> str:
         """The pass since which a variable is used where it is not defined, if any."""
@@ -200,8 +207,10 @@ class KernelBench(Bench[Kernel]):
         places = [*range(packed), *range(len(names))[packed:][-1:]]
         verdict = self.after(config, places[-1], indices)
         if not verdict and packed < len(names):
-            verdict = self.after(config, places[-2], indices)
             places.pop()
+            # That an earlier state is right clears none of the passes after it.
+            if (verdict := self.after(config, places[-1], indices)) is _RIGHT:
+                return 0, None
         if not (verdict and verdict.failure):
             return 0, verdict
         low, high = 0, len(places) - 1

@@ -32,6 +32,7 @@ from oracles.catalogue.tir_passes import LEFT_OUT, PASSES
 from oracles.checks.oracle import Scope
 from oracles.config import WITNESS, Config, Step
 from oracles.judging.bench import Trial
+from oracles.judging.compare import wrong_elements
 from oracles.languages import LANGUAGES
 from oracles.languages.kernel.bench import SERVICE, KernelBench
 from oracles.languages.kernel.lowered import with_int32_indices
@@ -284,3 +285,57 @@ def test_a_lowered_window_with_int32_indices_takes_a_line_buffer(runner):
         choose = Chooser(random.Random(seed).randint)
         list(ORACLES["schedule"].propose(Scope(runner.build, ir="tir"), bench, choose))
     assert bench.steps["rolling_buffer", "accepted"]
+
+
+def elementwise(make, values, dtype):
+    x = Expr("load", values.dtype.name, (AT,), "A")
+    shape, store = (const(values.size),), ir.Store("Y", (AT,), make(x))
+    params = Buffer("A", shape, x.dtype), Buffer("Y", shape, dtype)
+    kernel = Kernel(params, (ir.For("i", const(0), shape[0], (store,)),))
+    given = {"A": values, "Y": np.zeros(values.size, dtype)}
+    return Trial("reference", kernel, (given,), WITNESS, PLAIN)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float8_e4m3fn", "float8_e5m2"])
+def test_a_cast_must_go_to_the_nearest(runner, dtype):
+    values = np.random.default_rng(0).uniform(0.004, 4, 200).astype("float32")
+    case = elementwise(lambda x: ir.cast(x, dtype), values, dtype)
+    (right,), nearest = bench_for(runner, case).reference(0).outputs, values.astype(dtype)
+    bits = nearest.view(f"uint{8 * nearest.itemsize}")
+    truncated = (bits - (nearest > values).astype(bits.dtype)).view(dtype)
+    assert not wrong_elements(nearest, right).any()
+    assert np.array_equal(wrong_elements(truncated, right), truncated != nearest)
+
+
+def test_a_function_of_float8_may_not_give_zero(runner):
+    values = np.array([0.5, 1, 3], "float8_e5m2")
+    case = elementwise(lambda x: call("sqrt", x), values, "float8_e5m2")
+    assert judge(runner, case).is_right
+    assert wrong_elements(
+        np.zeros_like(values), bench_for(runner, case).reference(0).outputs[0]
+    ).all()
+
+
+def test_the_screen_reads_llvms_intrinsics_and_calls_of_libm(runner):
+    def screened(op, dtype):
+        case = elementwise(lambda x: call(op, x), np.ones(3, dtype), dtype)
+        return bench_for(runner, case).screened(PLAIN)
+
+    assert all(screened(op, "float32").failure is None for op in ("exp", "erf", "floor"))
+    assert screened("clz", "int32").failure is None
+
+
+def test_an_unrelated_idle_division_excuses_no_divide_by_zero(runner):
+    case = read_finding(shipped("tir-internal-error-compactbufferallocation-040837c0")).trial
+    z, first = var("z"), (const(0),)
+    divide = ir.Store("Q", first, call("floordiv", Expr("load", "int32", first, "Q"), z))
+    kernel = replace(
+        case.program,
+        params=(*case.program.params, Buffer("Q", (const(1),), "int32"), z),
+        body=(*case.program.body, ir.If(call("gt", z, const(100)), (divide,))),
+    )
+    given = {**case.inputs[0], "Q": np.int32([1]), "z": np.array(1, "int32")}
+    assert (
+        judge(runner, replace(case, program=kernel, inputs=(given,))).failure.kind
+        == "internal-error"
+    )
