@@ -94,6 +94,10 @@ class Signature:
     nodes: int
     # TVM's importer is not told the size of some dim.
     dynamic: bool
+    # Sentences on what the file holds beyond what is checked.
+    unchecked: tuple[str, ...] = ()
+    # The importer's options that bring in the user's own code.
+    own_options: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -61,6 +61,7 @@ class FrameworkSubject(Subject):
         if isinstance(signature, str):
             raise SetupError(f"{given.path}: {signature}")
         self.outputs, self.node_count = signature.outputs, signature.nodes
+        self.unchecked, self.own_options = signature.unchecked, signature.own_options
         self._yardstick: Yardstick | None = None
         self._runs = False
         self._witness = self._lack = ""

@@ -74,6 +74,7 @@ def inquire(subject: Subject, checker: Checker) -> None:
     progress, plan = checker.progress, checker.progress.plans[0]
     configs = [Config(plan.scope.ir, target=name) for name in plan.scope.targets or ("llvm",)]
     answers = [_answer(subject, checker, config) for config in configs]
+    progress.unchecked += subject.unchecked
     checker.answered.set()
     for config, (whole, answer) in zip(configs, answers, strict=True):
         # A wrong node may be masked on these inputs. That is the same for every target.

@@ -24,6 +24,7 @@ from fuzzer.checking.subject import (
     Subject,
 )
 from fuzzer.triage.finding import Finding
+from fuzzer.triage.wording import listed
 from generators.graph.program import IRS
 from oracles import catalogue
 from oracles.config import Config, Step
@@ -214,9 +215,11 @@ class Locator:
             misread = (
                 self.subject.imported and seen.state == DIFFERS and part in self._built_rightly
             )
-            if in_import or misread:
-                wrong.fault = "importer"
-            blame = f"At fault: {FAULTS['importer']}. " * bool(wrong.fault)
+            blame = ""
+            if (in_import or misread) and self.subject.own_options:
+                blame = f"Look first at your own {listed([*self.subject.own_options])}. "
+            elif in_import or misread:
+                wrong.fault, blame = "importer", f"At fault: {FAULTS['importer']}. "
             self.checker.tell(
                 f"    {blame}No program that a finding can hold fails so; none is stored."
             )

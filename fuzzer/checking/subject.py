@@ -103,6 +103,9 @@ class Subject(ABC):
         self.sized = bool(file.sizes or given.inputs)
         # By the user's names, the inputs whose values are their own.
         self.own: Inputs = {}
+        # As in `Signature`.
+        self.unchecked: tuple[str, ...] = ()
+        self.own_options: tuple[str, ...] = ()
 
     @abstractmethod
     def witnessed(self, outputs: Sequence[Array], config: Config) -> Comparison:

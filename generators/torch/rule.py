@@ -49,6 +49,8 @@ class Rule:
     ties: bool = False
     # Each element of its results is an element of an operand, or a number that was stated.
     exact: bool = False
+    # Its result jumps where a comparison or a quotient of its operands says.
+    steps: bool = False
     # Its operands may differ in dtype. Some kernels of the others take that, but only by accident.
     mixes: bool = False
 

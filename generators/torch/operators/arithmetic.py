@@ -55,8 +55,8 @@ def _multiply(c: Call) -> None:
     _scalar_overload(c)
 
 
-@_rule("div true_divide", NUMBERS, _PAIR, family="aten.div")
-@_rule("div_", FLOATS, _PAIR)
+@_rule("div true_divide", NUMBERS, _PAIR, family="aten.div", steps=True)
+@_rule("div_", FLOATS, _PAIR, steps=True)
 def _divide(c: Call) -> None:
     _other(c, c.main(), domain=_DIVISOR)
     if c.op != "true_divide" and c.chance(0.5):
@@ -65,7 +65,7 @@ def _divide(c: Call) -> None:
         _scalar_overload(c)
 
 
-@_rule("floor_divide remainder fmod", NUMBERS, _PAIR)
+@_rule("floor_divide remainder fmod", NUMBERS, _PAIR, steps=True)
 def _remainder(c: Call) -> None:
     _other(c, c.main(), domain=_DIVISOR)
 

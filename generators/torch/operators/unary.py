@@ -38,11 +38,11 @@ rule("elu", FLOATS)(_plain(alpha=(1.0, 0.5, 2, -1.0), scale=(1, 1.5), input_scal
 rule("gelu", FLOATS)(_plain(approximate=("none", "tanh")))
 rule("leaky_relu leaky_relu_", FLOATS)(_plain(negative_slope=(0.01, 0.2, 0, 2, -0.5)))
 rule("softplus", FLOATS)(_plain(beta=(1, 2, 0.5), threshold=(20, 1, 2.5)))
-rule("softshrink hardshrink", FLOATS)(_plain(lambd=(0.5, 0, 1, 2.25)))
+rule("softshrink hardshrink", FLOATS, steps=True)(_plain(lambd=(0.5, 0, 1, 2.25)))
 rule("hardtanh hardtanh_", FLOATS)(_plain(min_val=(-1, -2.5, 0), max_val=(1, 0.5, 3)))
 
 
-@rule("round", NUMBERS)
+@rule("round", NUMBERS, steps=True)
 def _round(c: Call) -> None:
     if c.main().dtype in ("float32", "float64"):
         c.may(decimals=(0, 1, 2, -1))
@@ -63,7 +63,7 @@ def _clamp(c: Call) -> None:
 _ENDS = ["min", "max"]
 
 
-@rule("threshold", FLOATS)
+@rule("threshold", FLOATS, steps=True)
 def _threshold(c: Call) -> None:
     c.main()
     c.set(threshold=c.choice((0, 1, -0.5)), value=c.scalar("float32"))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import importlib
 import operator
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from functools import cached_property
 from typing import Any
@@ -25,6 +25,7 @@ from oracles.catalogue.torch_options import OPTIONS
 from oracles.model import BadModel, ModelFile, Node, Part, Signature
 
 _FRONTEND = importlib.import_module("tvm.relax.frontend.torch")
+_IMPORTER = "from_exported_program"
 
 
 class _Reached(BaseException):
@@ -57,17 +58,24 @@ def _exported_by(file: ModelFile) -> tuple[Any, dict[str, Any]]:
 
     # What is exported under `if __name__ == "__main__"` counts too.
     names = loading.namespace_for(file) | {"__name__": "__main__"}
+    has_skipped = False
     with ExitStack() as stack:
         stack.enter_context(patched(torch.export, "export", noting))
-        stack.enter_context(patched(_FRONTEND, "from_exported_program", stopping))
-        try:
-            for node in ast.parse(file.text).body:
+        stack.enter_context(patched(_FRONTEND, _IMPORTER, stopping))
+        for node in ast.parse(file.text).body:
+            entry = names.get(file.entry)
+            if isinstance(entry, torch.export.ExportedProgram) and _IMPORTER not in file.text:
+                break
+            try:
                 exec(compile(ast.Module([node], []), file.path, "exec"), names)
-                if isinstance(names.get(file.entry), torch.export.ExportedProgram):
-                    return names[file.entry], {}
-        except _Reached as reached:
-            if not file.entry:
-                return reached.args[0], reached.args[1]
+            except _Reached as reached:
+                if not file.entry or reached.args[0] is names.get(file.entry):
+                    return reached.args[0], reached.args[1]
+                has_skipped = True
+            except Exception:
+                # What follows another program's import may need its result.
+                if not (has_skipped or isinstance(entry, torch.export.ExportedProgram)):
+                    raise
     named = {n: x for n, x in names.items() if isinstance(x, torch.export.ExportedProgram)}
     if named:
         return named[loading.chosen(named, file.entry, "", "exported programs")], {}
@@ -76,9 +84,27 @@ def _exported_by(file: ModelFile) -> tuple[Any, dict[str, Any]]:
     return exported[-1], {}
 
 
+def _unchecked(file: ModelFile, example_sizes: Mapping[str, int]) -> Iterator[str]:
+    if not file.entry and file.text.count(f"{_IMPORTER}(") > 1:
+        yield "Only the first program that it imports was checked; name another with --entry."
+    if example_sizes and not file.sizes:
+        sizes = ",".join(f"{dim}={size + 1}" for dim, size in example_sizes.items())
+        yield f"The whole model ran at one size of its dynamic dims. Try also --dims {sizes}."
+
+
+def _like(holder: Any, array: Array) -> Any:
+    """With the order of strides that was exported, which a `view` may need."""
+    fake, tensor = holder.meta["val"], torch.from_numpy(array)
+    if fake.is_contiguous():
+        return tensor
+    return torch.empty_permuted(array.shape, fake.dim_order(), dtype=tensor.dtype).copy_(tensor)
+
+
 def _array(value: Any) -> Array:
     if not isinstance(value, torch.Tensor):
         return np.asarray(value)
+    if value.dtype == torch.bfloat16:
+        raise BadModel("it has inputs or results of bfloat16, which check cannot pass to PyTorch")
     return np.array(value.detach().cpu().numpy(), order="C")
 
 
@@ -145,6 +171,8 @@ class _Torch(Network):
             tuple(str(name) for name in self.program.graph_signature.user_outputs if name),
             len(self._calls),
             False,
+            tuple(_unchecked(file, usual)),
+            ("custom_convert_map",) * bool(self.options.get("custom_convert_map")),
         )
 
     def _arguments(self, inputs: Inputs, disturb: Disturb | None) -> list[Any]:
@@ -157,7 +185,9 @@ class _Torch(Network):
             # A buffer may be written to.
             return value if isinstance(value, torch.nn.Parameter) else value.clone()
 
-        given = {n: torch.from_numpy((disturb or np.copy)(x).copy()) for n, x in inputs.items()}
+        given = {
+            n: _like(self.inputs[n], (disturb or np.copy)(x).copy()) for n, x in inputs.items()
+        }
         given |= self.numbers
         return [given[x.name] if x.name in given else weight(x.name) for x in self.holders]
 

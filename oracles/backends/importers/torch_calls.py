@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from operator import getitem
 from typing import Any
 
 import torch
@@ -60,7 +61,10 @@ class _Reader(torch.fx.Interpreter):  # type: ignore[misc]
         results = {f"v{at}": tensor.detach().numpy() for at, tensor in enumerate(tensors)}
         node = Node(tuple(results), op, tuple(args), tuple(slots), attrs)
         types = {name: type_of(array) for name, array in (arrays | results).items()}
-        return Model(tuple(leaves), (node,), node.results, types), arrays
+        # A result that the module never takes may be wrong, and is not why the module is.
+        taken = {user.args[1] for user in call.users if user.target == getitem and user.users}
+        outputs = tuple(x for at, x in enumerate(results) if at in taken or not taken)
+        return Model(tuple(leaves), (node,), outputs, types), arrays
 
 
 def calls(exported: Any, tensors: list[Any]) -> list[tuple[Model, Inputs]]:

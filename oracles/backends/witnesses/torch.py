@@ -6,6 +6,7 @@ through every view. Radii are kept for each storage, and viewed as its tensors a
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
@@ -118,20 +119,47 @@ def _overflows(node: Node, values: Mapping[str, Bounded], result: Bounded) -> An
     return ~((ideal > limits.min - 1) & (ideal < limits.max + 1))
 
 
-def _ties(node: Node, x: Bounded, results: list[Bounded]) -> Any:
-    """Where a result that holds indices might as well point at another element."""
-    order = np.argsort(x.value, axis=None)
-    low, high = x.low.ravel()[order], x.high.ravel()[order]
-    close = ~(low[1:] > np.maximum.accumulate(high)[:-1])
-    if not x.exact:
-        return close.any()
-    if not RULES[node.op].ties or node.attrs.get("stable") or not close.any():
+def _has_rival(low: Array, high: Array) -> Array:
+    """Whether each interval meets another of its row. Beside a NaN, all do."""
+    order = np.argsort(low, -1)
+    low, high = (np.take_along_axis(ends, order, -1) for ends in (low, high))
+    meets = np.isnan(low + high).any(-1, keepdims=True) | np.zeros(low.shape, bool)
+    meets[..., 1:] |= low[..., 1:] <= np.maximum.accumulate(high, -1)[..., :-1]
+    meets[..., :-1] |= high[..., :-1] >= low[..., 1:]
+    return np.take_along_axis(meets, np.argsort(order, -1), -1)
+
+
+def _ties(node: Node, x: Bounded, indices: Array) -> Any:
+    """Where an index might as well point at another element of its row."""
+    if (x.exact and (not RULES[node.op].ties or node.attrs.get("stable"))) or not indices.size:
         return False
-    if len(results) > 1:
-        picked = results[0].value
+    dim = node.attrs.get("dim", None if node.op in _ORDERING else -1)
+    if "pool" in node.op or dim is None or not x.rank:
+        # A pool's indices count within a plane.
+        axes = int(node.op.partition("pool")[2][:1] or x.rank)
+        rows, dim = math.prod(x.shape[: x.rank - axes]), -1
+        low, high, picks = (a.reshape(rows, -1) for a in (x.low, x.high, indices))
     else:
-        picked = np.take_along_axis(x.value, results[0].value, node.attrs.get("dim", -1))
-    return np.isin(picked, low[1:][close])
+        low, high = x.low, x.high
+        picks = indices if indices.ndim == x.rank else np.expand_dims(indices, dim)
+    tied = np.moveaxis(_has_rival(*(np.moveaxis(a, dim, -1) for a in (low, high))), -1, dim)
+    return np.take_along_axis(tied, picks, dim).reshape(indices.shape)
+
+
+def _is_on_a_grid(node: Node, values: Mapping[str, Bounded]) -> bool:
+    """Small quarters compare and divide so that no rounding can cross a step."""
+    numbers = [x for x in node.attrs.values() if isinstance(x, int | float)]
+    arrays = (np.array(numbers, float), *(x.value.astype(float) for x in values.values()))
+    is_exact = all(x.exact for x in values.values()) and not node.attrs.get("decimals")
+    return is_exact and all(((np.abs(a) <= 16) & (4 * a % 1 == 0)).all() for a in arrays)
+
+
+def _promoted(values: Mapping[str, Bounded], dtype: str) -> dict[str, Bounded]:
+    """PyTorch widens operands before it computes, so their own precision excuses nothing."""
+    return {
+        name: replace(x, dtype=dtype) if is_float(x.dtype) and np.can_cast(x.dtype, dtype) else x
+        for name, x in values.items()
+    }
 
 
 def _with_rounded_coordinates(result: Bounded, image: Bounded) -> Bounded:
@@ -164,10 +192,16 @@ def _with_own_error(
     ]
 
 
-def _bounds(node: Node, code: CodeType, values: Mapping[str, Bounded]) -> list[Bounded]:
+def _bounds(node: Node, code: CodeType, values: Mapping[str, Bounded], dtype: str) -> list[Bounded]:
+    """`dtype` is that of its first result."""
     rule = RULES[node.op]
+    if rule.mixes or "dtype" in node.attrs:
+        values = _promoted(values, dtype)
+    steady = list(values) if rule.steps and _is_on_a_grid(node, values) else []
     rounding = Rounding.NONE if rule.exact else Rounding.ONCE if rule.view else Rounding.FORMULA
-    results = bounded(partial(_compute, code), with_wide_operands_unknown(node, values), rounding)
+    results = bounded(
+        partial(_compute, code), with_wide_operands_unknown(node, values), rounding, steady
+    )
     if rounding is Rounding.FORMULA:
         results = _with_own_error(results, code, values)
     if "upsample" in node.op or "grid_sampler" in node.op:
@@ -175,7 +209,9 @@ def _bounds(node: Node, code: CodeType, values: Mapping[str, Bounded]) -> list[B
     if not rule.exact and results[0].dtype in INTEGERS:
         results[0] = results[0].unknown_where(_overflows(node, values, results[0]))
     if (rule.ties or node.op in _ORDERING) and (len(results) > 1 or ".arg" in node.op):
-        results[-1] = results[-1].unknown_where(_ties(node, values[node.args[0]], results))
+        results[-1] = results[-1].unknown_where(
+            _ties(node, values[node.args[0]], results[-1].value)
+        )
     return results
 
 
@@ -221,7 +257,8 @@ class _Run:
         if rule.arbitrary:
             self._radius(results[0].zero_()).fill_(UNKNOWN)
         elif rule.in_place or not all(_storage(x) in shared for x in results):
-            for tensor, x in zip(results, _bounds(node, code, before), strict=True):
+            bounds = _bounds(node, code, before, str(results[0].dtype).removeprefix("torch."))
+            for tensor, x in zip(results, bounds, strict=True):
                 self._radius(tensor).numpy()[...] = x.radius
 
 

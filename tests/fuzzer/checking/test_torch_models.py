@@ -63,3 +63,38 @@ def test_a_right_archive_is_clean(faulty, tmp_path):
         ("PyTorch",),
         [],
     )
+
+
+SMALL = """
+import torch
+from tvm import relax
+from tvm.relax.frontend.torch import from_exported_program
+
+class Net(torch.nn.Module):
+    def forward(self, x):
+        return {}
+"""
+
+
+def test_a_named_program_keeps_the_options_of_its_own_import(runner, tmp_path):
+    text = SMALL.format("x.tanh()") + (
+        "first = torch.export.export(Net(), (torch.randn(3),))\n"
+        "module = from_exported_program(first)\n"
+        "module.show()\n"
+        "second = torch.export.export(Net(), (torch.randn(3),))\n"
+        "erf = lambda call, importer: importer._unary_op(relax.op.erf)(call)\n"
+        "from_exported_program(second, custom_convert_map={'tanh.default': erf})\n"
+    )
+    first = checked(runner, tmp_path, text, *ONLY)
+    assert first["verdicts"][0]["state"] == "agrees" and "--entry" in first["unchecked"][0]
+    (second,) = checked(runner, tmp_path, text, "--entry", "second", *ONLY)["verdicts"]
+    assert (second["state"], [x["fault"] for x in second["wrong_nodes"]]) == ("differs", [""])
+
+
+def test_an_example_keeps_its_strides_and_its_one_size_is_named(runner, tmp_path):
+    text = SMALL.format("x.t().view(-1)") + (
+        "sizes = ({0: torch.export.Dim('N')},)\n"
+        "torch.export.export(Net(), (torch.randn(3, 4).t(),), dynamic_shapes=sizes)\n"
+    )
+    summary = checked(runner, tmp_path, text, *ONLY)
+    assert summary["verdicts"][0]["state"] == "agrees" and "=5" in summary["unchecked"][0]

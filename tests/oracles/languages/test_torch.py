@@ -20,7 +20,7 @@ from oracles.outcome import Failure
 from oracles.sandbox.installation import Installation
 from oracles.sandbox.runner import Runner
 from tests.support import PLUGINS, ROOT, shipped
-from tests.torch_support import GRAMMAR, TORCH, models, node, trial
+from tests.torch_support import GRAMMAR, TORCH, evaluated, models, node, trial
 
 pytestmark = pytest.mark.torch
 
@@ -153,3 +153,39 @@ def test_the_fast_build_checks_the_strides_of_an_empty_tensor_as_tvm_does(runner
     case = read_finding(shipped("torch-internal-error-aten-abs-a28cf2c7")).trial
     fast = bench_for(runner, case).verdict(case.subject)
     assert "strides" in fast.failure.message
+
+
+def only_output(runner, inputs, *nodes):
+    return evaluated(runner, inputs, *nodes)[2].outputs[-1]
+
+
+@pytest.mark.parametrize(
+    ("call", "values"),
+    [
+        (node("v0", "round", "self=x0"), [0.5, 2.5]),
+        (node("v0", "threshold", "self=x0", threshold=1, value=5), [1]),
+        (node("v0", "remainder", "self=x0", other=2), [4, -4]),
+        (node("v0", "floor_divide", "self=x0", other=2), [4, -4]),
+    ],
+)
+def test_an_exact_operand_at_a_step_has_one_right_result(runner, call, values):
+    assert only_output(runner, {"x0": np.float32(values)}, call).radius.max() < 1e-4
+
+
+def test_a_wider_result_is_held_to_its_own_precision(runner):
+    halves = {"x0": np.float16([1000, 0.25, 0.25, 0.25])}
+    assert only_output(runner, halves, node("v0", "sum", "self=x0", dtype="float32")).radius < 0.01
+
+
+def test_only_a_tie_within_its_row_leaves_an_index_unjudged(runner):
+    rows = {"x0": np.float32([[3, 1, 2], [1, 2, 1]])}
+    order = only_output(runner, rows, node("v0", "argsort", "self=x0"))
+    assert order.unknown.tolist() == [[False] * 3, [True, True, False]]
+    waves = node("v0", "sin", "self=x0"), node("v1", "argmin", "self=v0", dim=1)
+    assert only_output(runner, rows, *waves).unknown.tolist() == [False, True]
+
+
+def test_a_wrong_value_is_not_put_down_to_a_result_that_the_module_never_takes(runner):
+    pool = node("v0", "max_pool2d", "self=x0", kernel_size=(2, 2))
+    case = trial(runner, {"x0": np.float32(np.arange(16)).reshape(1, 1, 4, 4)}, pool)
+    assert not TORCH.underlying(runner, case, Failure("wrong-result", "of a later call", "import"))
