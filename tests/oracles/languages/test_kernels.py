@@ -339,3 +339,10 @@ def test_an_unrelated_idle_division_excuses_no_divide_by_zero(runner):
         judge(runner, replace(case, program=kernel, inputs=(given,))).failure.kind
         == "internal-error"
     )
+
+
+def test_a_divisor_that_folds_to_zero_where_it_never_runs_is_a_refusal(runner):
+    quotient = call("floordiv", const(1), call("sub", const(2), const(2)))
+    case = table(call("if_then_else", call("lt", AT, const(0)), quotient, AT))
+    assert judge(runner, case).failure.kind == "refusal"
+    assert bench_for(runner, case).screened(PLAIN).failure.kind == "refusal"
