@@ -5,7 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 
+import numpy as np
+
+from generators.core.bounds import Bounded
 from generators.core.evaluation import Evaluation
+from generators.core.tensors import Array
 from generators.graph.program import Call, Program
 
 
@@ -23,6 +27,12 @@ def _origin(name: str, makers: Mapping[str, Call], evaluation: Evaluation) -> st
         name = max(shares, key=shares.__getitem__)
 
 
+def _is_loose(x: Bounded) -> Array:
+    """A bound that is wider than the tensor's largest value lets all but garbage pass."""
+    sizes = np.abs(x.value[np.isfinite(x.value)].astype(float))
+    return np.asarray((x.radius > sizes.max(initial=1)) & ~x.has_options)
+
+
 def count_elements(program: Program, evaluation: Evaluation) -> Counter[tuple[str, str]]:
     """By (operator, "elements" or "unjudged"). Each element of a call's output counts once.
 
@@ -32,7 +42,7 @@ def count_elements(program: Program, evaluation: Evaluation) -> Counter[tuple[st
     counts: Counter[tuple[str, str]] = Counter()
     for name, output in zip(program.outputs, evaluation.outputs, strict=True):
         if name in makers:
-            unjudged = int(output.unjudged.sum())
+            unjudged = int((output.unjudged | _is_loose(output)).sum())
             counts[makers[name].op, "elements"] += output.value.size - unjudged
             if unjudged:
                 origin = _origin(name, makers, evaluation)

@@ -29,6 +29,14 @@ def test_an_element_counts_for_the_operator_that_first_left_it_unjudged():
     }
 
 
+def test_a_bound_that_is_wider_than_every_value_counts_as_none():
+    terms = np.random.default_rng(0).uniform(-4, 4, (2, 1024))
+    for dtype, unjudged in (("float16", 2), ("float32", 0)):
+        case = trial({"x0": terms.astype(dtype)}, call("v0", "sum", "x0", axis=(1,)))
+        counts = count_elements(case.program, evaluate(case.program, case.inputs[0]))
+        assert counts["sum", "unjudged"] == unjudged
+
+
 def test_the_page_shows_the_shares_and_a_record_without_them_still_opens(tmp_path):
     (tmp_path / "history").mkdir()
     counts = {"add": [300, 0], "nn.softmax": [100, 50], "abs": [0, 0]}

@@ -15,12 +15,14 @@ from fuzzer.campaign.messages import Found, Paused, Plan, Reducing
 from fuzzer.campaign.tally import Tally
 from fuzzer.campaign.turns import SHARE, Turns
 from fuzzer.triage.triage import NotConfirmed, Triage
+from generators.graph.program import Constant
 from oracles.checks.oracle import Scope
 from oracles.config import WITNESS, Config
 from oracles.languages.trials import bench_for, judge
 from oracles.outcome import INVALID, Failure
 from oracles.sandbox.installation import Installation
 from oracles.sandbox.runner import Runner
+from tests.onnx_support import ONNX, model_trial
 from tests.support import PLUGINS, call, fuzzer, profile_of, trial
 
 # TVM 0.27 cannot lower the sign of an unsigned number.
@@ -153,6 +155,19 @@ def test_a_wrong_kernel_that_leaves_its_process_to_die_is_still_stored():
         plan, events = Plan(1, Scope(runner.build), profile_of(), ("reference",)), []
         FollowUp(runner, plan, events.append).handle(case, judge(runner, case).failure)
     assert of_type(Found, events)[-1].finding.kind == "wrong-result"
+
+
+def test_a_damaged_process_costs_neither_a_verdict_nor_a_witnesss_answer():
+    calls = call("v0", "add", "x0", "c0"), call("v1", "negative", "v0")
+    inputs, constant = {"x0": np.float32([1])}, Constant("c0", np.float32([2]))
+    with Runner(Installation(plugin=str(PLUGINS / "damaged_heap.py"))) as runner:
+        assert (
+            judge(runner, trial(inputs, *calls, constants=[constant])).failure.kind
+            == "wrong-result"
+        )
+        relu = model_trial(runner, inputs, ("v0", "Relu", "x0"))
+        assert judge(runner, trial(inputs, call("v0", "negative", "x0"))).failure
+        assert ONNX.witness(runner)(relu.program, inputs).outputs[0].value == 1
 
 
 def test_a_language_whose_packages_are_broken_ends_the_campaign_with_the_reason(tmp_path):
