@@ -25,7 +25,7 @@ from oracles.config import Config
 from oracles.judging.bench import Bench, Trial, Verdict
 from oracles.judging.compare import looks_like_rounding
 from oracles.languages.trials import bench_for, judge, language_of
-from oracles.outcome import WRONG_VALUES, Failure
+from oracles.outcome import POISON, WRONG_VALUES, Failure
 from oracles.sandbox.runner import Runner
 
 # Once a candidate has hung, the others get twice the time of the slowest that ended, or this.
@@ -47,6 +47,10 @@ class Settings:
     fillers: bool = True
 
 
+def _is_unwritten(verdict: Verdict) -> bool:
+    return any((x == POISON).any() for x in verdict.observed)
+
+
 class Reducer:
     best: Trial
 
@@ -60,6 +64,8 @@ class Reducer:
         self.is_cut_short = False
         # Whether the error must be one that nobody would take for rounding.
         self._plainly = False
+        # Whether an output of `best` holds poison, once that is known.
+        self._unwritten: bool | None = None
         self._early: dict[Config, bool] = {}
         self._language = language_of(trial)
         self._grammar, self._witness = self._language.grammar, self._language.witness(runner)
@@ -183,7 +189,7 @@ class Reducer:
                 return False
             if (self.failure.kind, failure.kind) == ("wrong-result", "edge-value"):
                 return False
-            if not keeps_wrong_dtype(self.failure, failure):
+            if not keeps_wrong_dtype(self.failure, failure) or self._slips(candidate, verdict):
                 return False
             at = verdict.index
             expected = evaluations[at].outputs
@@ -200,11 +206,24 @@ class Reducer:
             # An error that the baseline shares is found out when the configuration is reduced.
             if failure.kind in WRONG_VALUES and bench.verdict(candidate.baseline).failure:
                 return False
-        self.failure = failure
+        self.failure, self._unwritten = failure, _is_unwritten(verdict)
         kept = (inputs[at - 1], inputs[at]) if stateful else (inputs[at],)
         self._accept(replace(candidate, inputs=kept), evaluations[at])
         self._settings.on_progress(self.best)
         return True
+
+    def _slips(self, candidate: Trial, verdict: Verdict) -> bool:
+        """Fewer calls may bare a wrong dtype or an unwritten element behind wrong values. If the
+        same calls show one on other operands, that is another bug."""
+        if candidate.program.operators != self.best.program.operators or not verdict.failure:
+            return False
+        if not keeps_wrong_dtype(verdict.failure, self.failure):
+            return True
+        if not (self.best.subject.guarded and _is_unwritten(verdict)):
+            return False
+        if self._unwritten is None:
+            self._unwritten = _is_unwritten(judge(self.runner, self.best, self.stock))
+        return not self._unwritten
 
     def _fails_early(self) -> bool:
         if self.failure.stage == "run" or self.failure.kind == "hang" or self.best.subject.rewrites:

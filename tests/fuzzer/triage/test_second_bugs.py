@@ -94,3 +94,12 @@ def test_a_reduction_that_has_drifted_from_the_stock_build_does_not_wait(faulty)
     triage = Triage(faulty, seconds=2, pauses=True, on_progress=use_up_the_turn)
     finding = triage.finding(case, judge(faulty, case).failure)
     assert finding.reduced and "long" in finding.identity.trigger
+
+
+def test_wrong_values_are_not_reduced_to_the_same_operators_unwritten_output(runner):
+    image = np.random.default_rng(0).uniform(-4, 4, (1, 1, 6, 6)).astype("float32")
+    arrays = {"x0": image, "c0": np.float32([[1, 1, 8, 9]]), "x1": np.int64([0])}
+    node = "v0", "RoiAlign", "x0 c0 x1", {"spatial_scale": 0.5, "output_height": 2}
+    case = model_trial(runner, arrays, node, version=16)
+    finding = Triage(runner).finding(case, judge(runner, case).failure)
+    assert not finding.has_unwritten_output and "spatial_scale" in finding.identity.trigger
