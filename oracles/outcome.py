@@ -25,7 +25,8 @@ POISON = 91
 # How a recipe's own assertion starts, when it finds that TVM wrote to memory of the caller's.
 RUN_CHANGED = "the run changed"
 # It heads the loop of a script whose bug needs several runs.
-NOT_EVERY_TIME = "# It does not fail every time."
+NOT_EVERY_TIME = "# One run may not show it."
+REPEATING = "for _ in range"
 # How the message of a crash starts, if the process was ended for its size.
 RUNAWAY = "runaway allocation"
 # Under an emulator, which the process outlives.
@@ -148,6 +149,10 @@ class Script:
     module: str
     # Builds it, runs it and checks the outputs.
     body: str
+
+    @property
+    def repeats(self) -> bool:
+        return any(line.startswith(REPEATING) for line in self.body.split("\n"))
 
     def text(self, setup: str = "") -> str:
         """The whole script, with `setup` run after the imports."""

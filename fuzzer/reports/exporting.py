@@ -96,7 +96,7 @@ def _indented(source: str, depth: int = 1) -> str:
 
 def _isolation(finding: Finding) -> str:
     check = _CHECK
-    if finding.is_flaky and NOT_EVERY_TIME not in finding.script.body:
+    if finding.is_flaky and not finding.script.repeats:
         loop = f"{NOT_EVERY_TIME}\nfor _ in range({_FLAKY_PROCESSES}):"
         check = f"{loop}\n{_indented(check)}"
     return _ISOLATION.format(ending=inspect.getsource(ending), check=_indented(check, 2))

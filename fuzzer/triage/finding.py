@@ -22,7 +22,7 @@ from oracles.config import Config
 from oracles.judging.bench import Trial
 from oracles.languages.language import Language
 from oracles.languages.trials import language_of, trial_to_json
-from oracles.outcome import KINDS, NOT_EVERY_TIME, POISON, Culprit, Failure, PassView, Script
+from oracles.outcome import KINDS, POISON, Culprit, Failure, PassView, Script
 
 STATUSES = ("open", "reported", "ignored", "fixed")
 # Its result on a build of TVM.
@@ -199,6 +199,10 @@ class Finding:
         return bool(self.observed) and next(types) != next(types)
 
     @property
+    def has_wrong_dtype(self) -> bool:
+        return any(x.dtype != y.dtype for x, y in zip(self.observed, self.expected, strict=False))
+
+    @property
     def has_guard_bytes(self) -> bool:
         """Whether an output holds what lay behind a buffer. One such byte is the poison itself."""
         wide = (x for x in self.observed if x.itemsize > 1 and self.trial.subject.guarded)
@@ -231,7 +235,10 @@ class Finding:
         ignored = {attribute.partition("=")[0] for attribute in diagnosis.ignored}
         unread = (trait for trait in traits if ignored.intersection(re.split("[=/]", trait)))
         # An importer's one file holds all its converters, and each forgets by itself.
-        causes = [f"{first.file} ignores {x}" for x in unread if "/frontend/" not in first.file]
+        is_converter = "/frontend/" in first.file
+        causes = [f"{first if is_converter else first.file} ignores {x}" for x in unread]
+        if is_converter and first.function and self.has_wrong_dtype:
+            causes.append(f"{first} gives a wrong dtype")
         if first.function and (text := self.identity.symptom.text) and self.failure.place:
             causes.append(f"{first} raises {text}")
         if (self.trial.subject.schedule and first.function) or first.function in _INDEX_ANALYSERS:
@@ -247,7 +254,7 @@ class Finding:
     @property
     def needs_repeats(self) -> bool:
         """Its counted runs may all have failed by luck, where an earlier one did not."""
-        return self.is_flaky or NOT_EVERY_TIME in self.script.body
+        return self.is_flaky or self.script.repeats
 
     @cached_property
     def identity(self) -> Identity:

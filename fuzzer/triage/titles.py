@@ -91,9 +91,11 @@ def conditions(finding: Finding) -> list[str]:
     program, inputs = trial.program, trial.inputs[-1]
     calls = grammar.sites(program, inputs), grammar.stated(program), grammar.incidental(program)
     present = list(dict.fromkeys(x.dtype.name for x in inputs.values()))
+    # A gradient is only ever taken by a scalar, in float64.
+    forced = ["float64", "scalar"] * catalogue.differentiates(trial.subject)
     found: dict[str, int] = {}
     for site, stated, incidental in zip(*calls, strict=True):
-        for trait in _telling(site, incidental):
+        for trait in _telling(site, [*incidental, *forced]):
             alike = [x for x in present if x in dtypes.ALL and dtypes.family(x) == trait]
             words = alike[0] if alike else of_trait(trait, stated)
             if words and words.removeprefix("a ") not in finding.blame:

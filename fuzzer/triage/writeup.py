@@ -17,6 +17,7 @@ from fuzzer.triage.tvm_tests import file_for_test
 from fuzzer.triage.values import Output, outputs_of, printed
 from fuzzer.triage.wording import listed, of_config, plain_message
 from generators.core.tensors import Array
+from oracles import catalogue
 from oracles.catalogue.target_kinds import is_checkers_report
 from oracles.catalogue.tir_passes import analyser_in
 from oracles.config import WITNESS, Config
@@ -92,7 +93,7 @@ def _expected(finding: Finding) -> list[str]:
     trial, outputs = finding.trial, outputs_of(finding)
     apart = trial.baseline != WITNESS and of_config(trial.baseline) != of_config(trial.subject)
     # A gradient is not what the program gives by itself.
-    apart &= trial.oracle != "gradient"
+    apart &= not catalogue.differentiates(trial.subject)
     plain = _setting(trial.baseline) if apart else ""
     plain += " on the target llvm" * (trial.baseline.target == "llvm" != trial.subject.target)
     alike = f", as it does with {plain}{' alone' * (plain in _setting(trial.subject))}" * apart

@@ -12,6 +12,7 @@ from oracles.catalogue.entry import (
     Pass,
     admits,
     deciding_call,
+    differentiates,
     entry_for,
     in_effect,
     is_cheap,

@@ -228,3 +228,8 @@ def skipped_by_build(config: Config) -> list[str]:
     """The passes of the build's own pipeline that must not run, or not again."""
     done = entry_for(config.ir, config.passes[-1].name).order.supersedes if config.passes else ()
     return list(dict.fromkeys([*(step.name for step in config.disabled), *done]))
+
+
+def differentiates(config: Config) -> bool:
+    entries = (PASSES.get(config.ir, {}).get(step.name) for step in config.passes)
+    return any(entry and entry.accuracy.differentiates for entry in entries)

@@ -16,7 +16,7 @@ from oracles.backends.common.modules import TYPE_CHANGED
 from oracles.backends.common.recipe import backend, output_paths, pass_line
 from oracles.backends.common.targets import for_script, recipe_for
 from oracles.config import Config
-from oracles.outcome import NOT_EVERY_TIME, RUN_CHANGED, RUNAWAY, Failure, Script
+from oracles.outcome import NOT_EVERY_TIME, REPEATING, RUN_CHANGED, RUNAWAY, Failure, Script
 
 _HANG_SECONDS = 60
 _MEMORY_LIMIT = (
@@ -66,7 +66,7 @@ def in_current_api(lines: Sequence[str]) -> list[str]:
 
 
 def repeated(lines: list[str], repeats: int) -> list[str]:
-    loop = [NOT_EVERY_TIME, f"for _ in range({repeats}):"]
+    loop = [NOT_EVERY_TIME, f"{REPEATING}({repeats}):"]
     return [*loop, *indented("\n".join(lines).split("\n"))] if repeats > 1 else lines
 
 

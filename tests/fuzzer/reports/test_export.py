@@ -4,6 +4,7 @@ import ast
 import os
 import subprocess
 import sys
+import textwrap
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -15,7 +16,6 @@ from fuzzer.reports.exporting import NotExported, file_name, pytest_source
 from fuzzer.reports.plain_test import function_source
 from fuzzer.store.finding import read_finding
 from oracles.config import Config, Step
-from oracles.outcome import NOT_EVERY_TIME
 from tests.samples import (
     SWAPS,
     finding_of,
@@ -141,7 +141,7 @@ def test_a_test_is_not_written_to_only_compile_where_its_target_cannot_run(tmp_p
 
 
 def test_a_finding_that_needed_repeats_keeps_its_loop(tmp_path):
-    body = f"{NOT_EVERY_TIME}\n{swapped().script.body}"
+    body = f"for _ in range(250):\n{textwrap.indent(swapped().script.body, '    ')}"
     stored(tmp_path, replace(swapped(), script=replace(swapped().script, body=body)))
     assert export(tmp_path, "--plugin", SWAPS) == 0
     (file,) = (tmp_path / "suite").iterdir()

@@ -264,3 +264,9 @@ def test_a_report_says_when_tvm_fails(prefix, words):
 )
 def test_a_kernels_title_names_what_is_rarest_as_it_is_written(prefix, words):
     assert words in title(read_finding(shipped(prefix)))
+
+
+def test_a_gradient_is_one_whichever_oracle_met_it_and_its_float64_is_no_condition():
+    found = read_finding(shipped("wrong-result-gradient-ad9f093c"))
+    found = replace(found, trial=replace(found.trial, oracle="passes"))
+    assert "as it does with" not in report_markdown(found) and "with float64" not in title(found)
