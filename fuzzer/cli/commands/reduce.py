@@ -7,9 +7,13 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from fuzzer.builds import choosing
+from fuzzer.builds.bisecting import in_order
+from fuzzer.builds.releases import name_of
 from fuzzer.cli import options as shared
 from fuzzer.cli.commands.locate import keep_beside
 from fuzzer.reports.terminal import say
@@ -19,7 +23,7 @@ from fuzzer.store.lookup import locate_one
 from fuzzer.text import counted, one_line
 from fuzzer.triage.finding import Finding
 from fuzzer.triage.locating.driver import located
-from fuzzer.triage.replay import UNKNOWN, Replayed, replay
+from fuzzer.triage.replay import FAILS, UNKNOWN, Replayed, replay
 from fuzzer.triage.script_check import with_checked_script
 from fuzzer.triage.triage import NotConfirmed, Triage
 from oracles.judging.bench import Trial
@@ -45,6 +49,15 @@ def _start(runner: Runner, old: Finding, path: Path) -> tuple[Trial, Replayed]:
     if offered and (other := replay(runner, offered)).failure:
         return offered.trial, other
     return old.trial, result
+
+
+def _changes(new: Finding, old: Finding) -> dict[str, Any]:
+    record = dict.fromkeys(("essence", "script_fault", "diagnosis")) | finding_to_json(new)
+    changes = {key: value for key, value in record.items() if key not in _KEPT}
+    # The environment goes with the reproducer, so the TVM that the bug was found on is kept apart.
+    if (found_on := old.environment.get("tvm")) and found_on != new.environment.get("tvm"):
+        changes["releases"] = in_order({name_of(found_on): FAILS, **old.releases})
+    return changes
 
 
 def run(options: Namespace) -> int:
@@ -75,8 +88,7 @@ def run(options: Namespace) -> int:
     if old.reduced and new.identity.symptom.kind != old.identity.symptom.kind:
         say(f"{old.id} is left as it is: its smaller form is another failure.")
         return 0
-    changes = dict.fromkeys(("essence", "script_fault", "diagnosis")) | finding_to_json(new)
-    keep_beside(amend(path, lambda _: {k: changes[k] for k in changes if k not in _KEPT}))
+    keep_beside(amend(path, partial(_changes, new)))
     before, after = (finding.calls for finding in (old, new))
     say(f"{old.id}: from {counted(before, 'call')} to {after}; blame: {one_line(new.blame)}")
     return 0

@@ -68,6 +68,16 @@ def test_reduce_shrinks_a_finding_in_place(forms, tmp_path):
     assert "R.add" not in (folder / "repro.py").read_text()
 
 
+def test_reduce_on_another_tvm_keeps_the_one_that_it_was_found_on(forms, tmp_path):
+    store = Store(tmp_path)
+    older = replace(forms[0], environment={**forms[0].environment, "tvm": "0.24.0"})
+    folder = store.folders[store.add(older)[0]]
+    assert fuzzer("reduce", folder).returncode == 0
+    reduced = read_finding(folder)
+    assert reduced.environment["tvm"] == forms[0].environment["tvm"]
+    assert (reduced.releases, reduced.regression) == ({"0.24.0": "fails"}, False)
+
+
 def test_a_finding_with_a_bom_and_crlf_replays_beside_a_damaged_one(folder):
     file = folder / "finding.json"
     file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n"))
