@@ -19,22 +19,22 @@ from generators.onnx.schemas import DTYPES
 _SHORT_FRACTION = 256
 
 
-def _set(words: str) -> frozenset[str]:
+def named(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-ON_NON_NUMBERS = _set("IsNaN IsInf")
-GIVE_NO_TENSOR = _set(
+ON_NON_NUMBERS = named("IsNaN IsInf")
+GIVE_NO_TENSOR = named(
     "SequenceConstruct SequenceEmpty SequenceInsert SequenceErase SplitToSequence Optional"
 )
-_SETTINGS = _set(
+_SETTINGS = named(
     "shape axes axis starts ends steps pads repeats split k depth scales sizes size roi position"
     " output_shape start limit delta values ratio training_mode sequence_lens iou_threshold"
     " score_threshold max_output_boxes_per_class y_scale x_scale"
 )
 # Other operators give these slots' names to data.
 _SETTINGS_BY_PLACE = (("ConstantOfShape", 0), ("Compress", 1), ("TopK", 1))
-_EXACT = ON_NON_NUMBERS | _set(
+EXACT = ON_NON_NUMBERS | named(
     "Abs Neg Sign Relu Clip Min Max Floor Ceil Round Equal Less LessOrEqual Greater GreaterOrEqual"
     " Where Identity Dropout Reshape Flatten Squeeze Unsqueeze Transpose Concat Split Slice Pad"
     " Tile Expand Gather GatherElements GatherND Compress Trilu DepthToSpace SpaceToDepth OneHot"
@@ -42,22 +42,24 @@ _EXACT = ON_NON_NUMBERS | _set(
     " ReduceMin MaxPool GlobalMaxPool MaxUnpool ReverseSequence SequenceAt SequenceLength"
     " ConcatFromSequence OptionalGetElement OptionalHasElement CenterCropPad NonMaxSuppression"
 )
-_ROUNDED_ONCE = _set("Add Sub Mul Div Sqrt Reciprocal")
+_ROUNDED_ONCE = named("Add Sub Mul Div Sqrt Reciprocal")
 # These choose by comparing, and the specification does not say where NaN then stands.
-_COMPARING = _set(
+_COMPARING = named(
     "Min Max ReduceMax ReduceMin ArgMax ArgMin Hardmax TopK Unique MaxPool GlobalMaxPool Clip Relu"
     " Sign Shrink ThresholdedRelu HardSigmoid NonMaxSuppression DynamicQuantizeLinear"
 )
 # A NaN changes what these give for the other elements too.
-_RANKING = _set("Hardmax TopK Unique NonMaxSuppression DynamicQuantizeLinear")
-_SCATTERS = _set("Scatter ScatterElements ScatterND")
+_RANKING = named("Hardmax TopK Unique NonMaxSuppression DynamicQuantizeLinear")
+_SCATTERS = named("Scatter ScatterElements ScatterND")
 # ONNX's reference evaluator gets these wrong before that opset, or at all. The witness has its own.
 _MENDED = {
-    **dict.fromkeys(_set("Softmax LogSoftmax Hardmax Squeeze Unsqueeze"), 13),
+    **dict.fromkeys(named("Softmax LogSoftmax Hardmax Squeeze Unsqueeze"), 13),
     "BatchNormalization": 14,
-    **dict.fromkeys(_set("MaxPool AveragePool LpPool ConvTranspose ReduceSumSquare"), math.inf),
     **dict.fromkeys(
-        _set("RoiAlign SequenceInsert Optional OptionalGetElement OptionalHasElement"), math.inf
+        named("MaxPool AveragePool LpPool ConvTranspose ReduceSumSquare LRN"), math.inf
+    ),
+    **dict.fromkeys(
+        named("RoiAlign SequenceInsert Optional OptionalGetElement OptionalHasElement"), math.inf
     ),
 }
 
@@ -91,7 +93,7 @@ def rounding(node: Node, args: Sequence[Bounded | None]) -> Rounding:
     if _divides_by_a_power_of_two(node.op, args):
         # Such a quotient is exact, so the way in which halves round can be judged.
         return Rounding.NONE
-    if node.op in _EXACT or (node.op in _SCATTERS and _overwrites(node)):
+    if node.op in EXACT or (node.op in _SCATTERS and _overwrites(node)):
         return Rounding.NONE
     return Rounding.ONCE if node.op in _ROUNDED_ONCE else Rounding.FORMULA
 

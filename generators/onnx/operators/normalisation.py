@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from generators.core.tensors import Domain, TensorType
+from generators.core.tensors import Domain, Shape, TensorType
 from generators.onnx.operator import Draft, rule
 from generators.onnx.operators.windows import image
 
@@ -18,8 +18,11 @@ def _batch(n: Draft) -> None:
     # Before opset 14, what the outputs of training hold was not said.
     trains = n.has("training_mode") and g.chance(0.3)
     n.state("training_mode", int(trains))
-    scale, bias, mean = (g.operand(x.shape[1:2], x.dtype) for _ in range(3))
-    variance = g.operand(x.shape[1:2], x.dtype, Domain(0.125, 4))
+    # Since opset 15 each pair has a dtype of its own. Models in float16 keep them in float32.
+    mixed = n.since >= 15 and g.chance(0.6 if x.dtype == "float16" else 0.1)
+    affine, moments = (g.dtype(n.admitted(at)) if mixed else x.dtype for at in (1, 3))
+    scale, bias, mean = (g.operand(x.shape[1:2], dtype) for dtype in (affine, affine, moments))
+    variance = g.operand(x.shape[1:2], moments, Domain(0.125, 4))
     types = [x, mean, mean]
     n.emit(x, scale, bias, mean, variance, count=3 if trains else 1, types=types)
 
@@ -42,11 +45,13 @@ def _group(n: Draft) -> None:
 def _layer(n: Draft) -> None:
     g, x = n.g, n.pick(1, least=1)
     axis = n.axis(x.rank)
-    shape = x.shape[axis:]
-    if g.chance(0.15):
-        shape = tuple(1 if g.chance(0.4) else dim for dim in shape[g.integer(0, len(shape) - 1) :])
+
+    def broadcast() -> Shape:
+        return tuple(1 if g.chance(0.4) else dim for dim in x.shape[g.integer(0, x.rank - 1) :])
+
+    shape = broadcast() if g.chance(0.15) else x.shape[axis:]
     if n.has("B") and g.chance(0.6):
-        n.give("B", g.operand(shape, x.dtype))
+        n.give("B", g.operand(broadcast() if g.chance(0.1) else shape, x.dtype))
     statistic = TensorType(x.shape[:axis] + (1,) * (x.rank - axis), "float32")
     n.emit(x, g.operand(shape, x.dtype), types=[x, statistic, statistic])
 
@@ -65,8 +70,8 @@ def _mean_variance(n: Draft) -> None:
 
 @rule("LRN", 1.2)
 def _local_response(n: Draft) -> None:
-    x = image(n, (2,))
-    n.attr("size", 3, 1, 5)
+    x = image(n, (2, 2, 2, 1))
+    n.attr("size", 3, 1, 5, 3, 2, 4)
     n.attr("alpha", 0.25, 1.0)
     n.attr("beta", 0.5, 1.0)
     n.attr("bias", 0.5, 2.0)

@@ -125,10 +125,14 @@ def _affine_grid(n: Draft) -> None:
 
 
 def _regions(n: Draft, x: Value, step: float) -> Array:
-    """Rows of x1, y1, x2, y2 within the image, before `spatial_scale`."""
+    """Rows of x1, y1, x2, y2 before `spatial_scale`. Now and then they reach beyond the image."""
     scale = n.attr("spatial_scale", 0.5, 2.0)
     ends = (np.array(x.shape[:1:-1]) - 1) / step + 1
-    corners = np.sort(n.g.rng().integers(0, ends.astype(int), (n.g.dim(3), 2, 2)), axis=1)
+    beyond = round(2 / step) * n.g.chance(0.25)
+    corners = n.g.rng().integers(-beyond, ends.astype(int) + beyond, (n.g.dim(3), 2, 2))
+    corners.sort(axis=1)
+    # A region with no area has bugs of its own.
+    corners[:, 1] += (corners[:, 0] == corners[:, 1]) * (not n.g.has("empty"))
     regions: Array = corners.reshape(-1, 4) * step / scale
     return regions
 

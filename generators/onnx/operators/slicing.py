@@ -60,7 +60,8 @@ def _pad(n: Draft) -> None:
     if n.has("axes") and g.chance(0.5):
         axes = g.sample(axes, g.integer(1, x.rank))
         n.fix("axes", n.axes(axes, x.rank))
-    crops = mode == "constant" and g.chance(0.15)
+    # The specification does not say whether a reflection or a wrap sees what is cropped.
+    crops = mode in ("constant", "edge") and g.chance(0.15)
     shape, before, after = list(x.shape), [], []
     for axis in axes:
         size = shape[axis]

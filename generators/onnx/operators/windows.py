@@ -59,11 +59,19 @@ def _window(n: Draft, sides: Shape) -> _Window:
     kernel, before, after, results = [], [], [], []
     for side, stride, dilation in zip(sides, strides, dilations, strict=True):
         most = min(4, (side - 1) // dilation + 1)
+        # With pads, a window may be wider than a small image, as in a network's last layers.
+        if dilation == 1 and (padded or padding in _SAME):
+            most = max(most, 3)
         size = g.integer(min(2, most) if g.chance(0.8) else 1, most)
-        if padding in _SAME:
+        if padding in _SAME and n.op != "Conv":
             # A window that is shorter than its stride can need negative pads.
             size = max(size, (side - 1) % stride + 1)
+        elif padding in _SAME:
+            # Pads of -1 in all come to none. With fewer, onnxruntime shifts the windows.
+            size = max(size, (side - 1) % stride)
         low, high = (g.integer(0, (size - (n.op != "Conv")) * padded) for _ in range(2))
+        if padded and side < size:
+            low, high = max(low, size // 2), max(high, (size - 1) // 2)
         slack = side + low + high - (size - 1) * dilation - 1
         result = (-(-slack // stride) if ceil else slack // stride) + 1
         if ceil and (result - 1) * stride >= side + low:

@@ -66,6 +66,15 @@ def _batch_normalization(a: _Attrs, x: Array, *statistics: Array) -> Any:
     return ((x - mean) / np.sqrt(variance + a["epsilon"]) * scale + bias).astype(x.dtype)
 
 
+@_mends("LRN")
+def _local_response(a: _Attrs, x: Array) -> Any:
+    """An even window reaches one channel further up than down."""
+    size, squares = a["size"], x.astype(np.float64) ** 2
+    windows = (slice(max(at - (size - 1) // 2, 0), at + size // 2 + 1) for at in range(x.shape[1]))
+    sums = np.stack([squares[:, window].sum(1) for window in windows], 1)
+    return (x / (a["bias"] + a["alpha"] / size * sums) ** a["beta"]).astype(x.dtype)
+
+
 @_mends("Unsqueeze")
 def _unsqueeze(a: _Attrs, x: Array) -> Any:
     return np.expand_dims(x, a["axes"])

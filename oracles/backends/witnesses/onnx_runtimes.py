@@ -34,9 +34,11 @@ OPTIONS.intra_op_num_threads = OPTIONS.inter_op_num_threads = 1
 OPTIONS.enable_cpu_mem_arena = OPTIONS.enable_mem_pattern = False
 OPTIONS.log_severity_level = 4
 _IR_VERSION = 10
-# Other ways in which onnxruntime says that it lacks something. The last is float16 at old opsets.
+# Other ways in which onnxruntime says that it lacks something. The first line's last is float16 at
+# old opsets. The second line is `LRN` of an even size, or of a rank other than 4.
 _LACKS = re.compile(
     "Dilation not supported|data type is not supported with|Kernel not found|InsertedPrecisionFree"
+    r"|LRN.*(size_ % 2 == 1|NumDimensions\(\) == 4) was false"
 )
 
 

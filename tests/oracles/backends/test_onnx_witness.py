@@ -69,6 +69,12 @@ def test_what_is_undefined_or_invalid_has_no_meaning(runner, arrays, node):
         evaluated(runner, arrays, node)
 
 
+def test_an_even_window_of_lrn_reaches_further_up_than_down(runner):
+    node = "v0", "LRN", "x0", {"size": 2, "alpha": 2.0, "beta": 1.0}
+    found = evaluated(runner, {"x0": floats(1, 2).reshape(1, 2, 1, 1)}, node)
+    assert np.allclose(found.outputs[0].value.ravel(), [1 / 6, 2 / 5]) and "alone" in found.witness
+
+
 def test_a_sequence_is_followed_to_its_tensor(runner):
     arrays = {"x0": floats(1), "x1": floats(2, 3), "c0": np.array(-1)}
     nodes = ("v0", "SequenceConstruct", "x0 x1"), ("v1", "SequenceAt", "v0 c0")
