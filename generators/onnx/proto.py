@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import keyword
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -16,8 +16,9 @@ import numpy as np
 
 from generators.core.source import array_source, indented, literal
 from generators.core.tensors import Array, IllTyped, Shape, TensorType, array_of, require
+from generators.model.edits import renamed
 from generators.model.program import INPUT, Leaf, Model, Node
-from generators.onnx import forms
+from generators.onnx import forms, spelling
 from generators.onnx.schemas import CODES, MICROSOFT, TYPE_NAMES, is_contributed
 
 if TYPE_CHECKING:
@@ -113,14 +114,14 @@ def _common_dims(shapes: list[Shape], dynamic: bool) -> list[int | None] | None:
     return [None if dynamic or len(set(x)) > 1 else x[0] for x in zip(*shapes, strict=True)]
 
 
-def _graph(model: Model, name: str, version: int, dynamic: bool) -> _Call:
+def _graph(
+    model: Model, name: str, version: int, dynamic: bool, spellings: Collection[str] = ()
+) -> _Call:
     nodes, inputs, initializers = [], [], []
     for leaf in model.leaves:
         if leaf.form in (INPUT, forms.LISTED_INITIALIZER):
-            type_ = model.types[leaf.name]
-            # Dynamic dims of one size are one symbol.
-            dims = [f"n{d}" if at in leaf.dynamic else d for at, d in enumerate(type_.shape)]
-            inputs.append(_declared(leaf.name, type_, dims))
+            dims = spelling.dims(model, leaf, spellings)
+            inputs.append(_declared(leaf.name, model.types[leaf.name], dims))
         if leaf.form == INPUT:
             continue
         if leaf.value is None:
@@ -148,9 +149,12 @@ def _has_contributed(model: Model, version: int) -> bool:
     )
 
 
-def _model(model: Model) -> _Call:
+def _model(model: Model, spellings: Collection[str]) -> _Call:
+    if names := spelling.tensor_names(model, spellings):
+        model = renamed(model, names)
     opsets = [("", model.version), *[(MICROSOFT, 1)] * _has_contributed(model, model.version)]
-    graph = _graph(model, "main", model.version, any(leaf.dynamic for leaf in model.leaves))
+    dynamic = any(leaf.dynamic for leaf in model.leaves)
+    graph = _graph(model, "main", model.version, dynamic, spellings)
     imports = [_Call("make_opsetid", opset) for opset in opsets]
     return _Call("make_model", (graph,), {"opset_imports": imports, "ir_version": _IR_VERSION})
 
@@ -173,8 +177,8 @@ def _built(tree: Any) -> Any:
         raise IllTyped(f"ONNX cannot hold the model: {error}") from error
 
 
-def to_proto(model: Model) -> ModelProto:
-    proto: ModelProto = _built(_model(model))
+def to_proto(model: Model, spellings: Collection[str] = ()) -> ModelProto:
+    proto: ModelProto = _built(_model(model, spellings))
     return proto
 
 
@@ -211,9 +215,9 @@ def _printed(part: Any, room: int, before: int = 0) -> str:
     return "\n".join([opening, *indented(joined.splitlines()), closing])
 
 
-def source(model: Model, imports: bool = True) -> str:
+def source(model: Model, imports: bool = True, spellings: Collection[str] = ()) -> str:
     """Python that defines `model`. Without `imports`, it needs `IMPORTS` before it."""
-    whole = _model(model)
+    whole = _model(model, spellings)
     graph = whole.args[0]
     nodes, name, inputs, outputs = graph.args
     parts = {"nodes": nodes, "graph_inputs": inputs, "graph_outputs": outputs}

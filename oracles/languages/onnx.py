@@ -11,7 +11,7 @@ from generators.core.evaluation import Evaluation
 from generators.core.tensors import Inputs
 from generators.model import serial
 from generators.model.program import Model
-from generators.onnx import forms
+from generators.onnx import forms, spelling
 from generators.onnx.grammar import OnnxGrammar
 from oracles.checks.oracle import Scope
 from oracles.config import Config, Step
@@ -45,7 +45,13 @@ class OnnxBench(ImportedBench):
 class OnnxLanguage(ImportedLanguage):
     grammar, bench, title = OnnxGrammar(), OnnxBench, "ONNX"
     share, needs, packages = 0.4, "TVM, NumPy and onnx", _PACKAGES
-    options = ("keep_params_in_input", "shape_dict", "unsanitized_names", _RELAY)
+    options = (
+        "keep_params_in_input",
+        "shape_dict",
+        "unsanitized_names",
+        _RELAY,
+        *spelling.SPELLINGS,
+    )
     shape_operators = ("Shape",)
 
     def drawn_options(self, scope: Scope, model: Model, choose: Chooser) -> Iterator[str]:
@@ -54,14 +60,18 @@ class OnnxLanguage(ImportedLanguage):
         # Relay's importer asks for the size of every dim.
         if dynamic and (relay or choose.chance(0.15)):
             yield "shape_dict"
+        elif dynamic and choose.chance(0.15):
+            yield choose.choice(spelling.OF_DIMS)
         if relay:
             yield _RELAY
             return
         held = (forms.INITIALIZER, forms.LISTED_INITIALIZER)
         if any(leaf.form in held for leaf in model.leaves) and choose.chance(0.2):
             yield "keep_params_in_input"
-        if choose.chance(0.02):
-            yield "unsanitized_names"
+        if choose.chance(0.08):
+            yield spelling.EXPORTED_NAMES
+            if choose.chance(0.25):
+                yield "unsanitized_names"
 
     def tvm_package(self, config: Config) -> str:
         return _RELAY if Step(_RELAY) in config.importer else ""
@@ -82,9 +92,10 @@ class OnnxLanguage(ImportedLanguage):
         return {"operators not drawn": sorted(theirs - {*ours, "Constant"})}
 
     def default_build(self, config: Config) -> Config:
-        """Relay's importer is no option of Relax's, and needs the sizes."""
+        """Relay's importer needs the sizes. Neither it nor a spelling is an option of Relax's."""
         if Step(_RELAY) not in config.importer:
-            return Config(config.ir)
+            kept = tuple(step for step in config.importer if step.name in spelling.SPELLINGS)
+            return Config(config.ir, importer=kept)
         return Config(config.ir, importer=config.importer)
 
     def blame(self, trial: Trial, failure: Failure, culprit: Culprit) -> str:

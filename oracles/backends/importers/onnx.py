@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import importlib
 from contextlib import suppress
+from dataclasses import replace
 
 from generators.core.source import literal
+from generators.model.edits import every_node
 from generators.model.program import Model
-from generators.onnx import proto
+from generators.onnx import proto, spelling
+from oracles.backends.common import versions
 from oracles.backends.common.recipe import PRESENT_IRS, Namespace, Recipe
 from oracles.backends.importers.frontend import FLATTENED, Frontend
 from oracles.config import Config, Step
@@ -18,6 +21,13 @@ _RELAY = Recipe(
     call=["outputs = flattened(function(*inputs))"],
     preamble=(FLATTENED,),
 )
+_TYPED_SCALARS = [
+    "# A scalar comes back as a Python number, so take its dtype from what `main` states.",
+    f'stated = mod["main"].{versions.RESULT_TYPE}',
+    'for at, field in enumerate(getattr(stated, "fields", [stated])):\n'
+    '    if type(field).__name__.startswith("Prim"):\n'
+    "        outputs[at] = outputs[at].astype(str(field.dtype))",
+]
 _KEYWORDS = {
     "keep_params_in_input": "keep_params_in_input=True",
     "unsanitized_names": "sanitize_input_names=False",
@@ -26,22 +36,28 @@ _KEYWORDS = {
 _relax_importer = importlib.import_module("tvm.relax.frontend.onnx.onnx_frontend")
 
 
+def _options(config: Config) -> list[str]:
+    return [step.name for step in config.importer]
+
+
 class _Onnx(Frontend):
     imports = proto.IMPORTS[1:]
 
     def source(self, model: Model, config: Config) -> str:
-        return proto.source(model, imports=False).strip()
+        return proto.source(model, imports=False, spellings=_options(config)).strip()
 
     def construct(self, model: Model, config: Config, namespace: Namespace, stock: bool) -> None:
         if stock:
             super().construct(model, config, namespace, stock)
         else:
-            namespace["model"] = proto.to_proto(model)
+            namespace["model"] = proto.to_proto(model, _options(config))
 
     def importing(self, model: Model, config: Config) -> list[str]:
-        options, words = [step.name for step in config.importer], ["model"]
+        options, words = _options(config), ["model"]
         if "shape_dict" in options:
-            words.append(literal({x.name: model.types[x.name].shape for x in model.inputs}))
+            names = spelling.tensor_names(model, options)
+            shapes = {names.get(x.name, x.name): model.types[x.name].shape for x in model.inputs}
+            words.append(literal(shapes))
         if "relay" in options:
             if "relay" not in PRESENT_IRS:
                 raise Unsupported("this TVM has no Relay")
@@ -56,7 +72,14 @@ class _Onnx(Frontend):
         return [*lines, detach, 'weights = params.get("main", [])']
 
     def recipe(self, model: Model, config: Config) -> Recipe:
-        return _RELAY if Step("relay") in config.importer else super().recipe(model, config)
+        if Step("relay") in config.importer:
+            return _RELAY
+        recipe, types = super().recipe(model, config), [model.types[x] for x in model.outputs]
+        # Only what is computed from dims can be a scalar and no tensor.
+        measures = any(node.op == "Shape" for node in every_node(model))
+        if measures and any(x.rank == 0 and x.dtype != "int64" for x in types):
+            return replace(recipe, call=[*recipe.call, *_TYPED_SCALARS])
+        return recipe
 
 
 def operators() -> list[str]:

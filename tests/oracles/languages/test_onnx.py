@@ -38,12 +38,31 @@ def found(runner, trial):
     return Triage(runner).finding(trial, judge(runner, trial).failure)
 
 
-@pytest.mark.parametrize("options", [(), ("keep_params_in_input",), ("shape_dict",)])
+@pytest.mark.parametrize(
+    "options", [(), ("keep_params_in_input",), ("shape_dict",), ("shape_dict", "exported_names")]
+)
 def test_a_right_model_is_cleared_by_the_screen_and_by_both_builds(runner, options):
     nodes = ("v0", "Add", "x0 c0"), ("v1", "Softmax", "v0")
     trial = model_trial(runner, {"x0": X, "c0": X[0, 0]}, *nodes, options=options)
     assert ONNX.is_cleared(bench_for(runner, trial), trial.baseline, trial.subject)
     assert judge(runner, trial).is_right and judge(runner, trial, stock=True).is_right
+
+
+def test_a_spelling_reaches_the_importer_and_is_part_of_the_default_build(runner):
+    def dynamic(*options):
+        trial = model_trial(runner, {"x0": X}, ("v0", "Relu", "x0"), options=options)
+        return replace(trial, program=edits.with_leaf(trial.program, Leaf("x0", dynamic=(0, 1))))
+
+    assert judge(runner, dynamic("distinct_dim_names")).is_right
+    # TVM takes all dims without a name for one.
+    unnamed = dynamic("unnamed_dims")
+    assert all(judge(runner, unnamed, stock).failure.stage == "run" for stock in (False, True))
+    assert ONNX.default_build(dynamic("unnamed_dims", "shape_dict").subject) == unnamed.subject
+
+
+def test_a_dim_that_comes_back_as_a_python_number_keeps_its_dtype(runner):
+    nodes = ("v0", "Shape", "x0"), ("v1", "Gather", "v0 c0"), ("v2", "Cast", "v1", {"to": 1})
+    assert judge(runner, model_trial(runner, {"x0": X, "c0": np.array(1)}, *nodes)).is_right
 
 
 def test_a_stated_limit_is_a_refusal(runner):
