@@ -13,6 +13,7 @@ from generators.core.tensors import Array, Domain, IllTyped, TensorType, array_o
 from generators.model.builder import ModelBuilder, Value
 from generators.model.program import ABSENT, Model, Node
 from generators.onnx import forms
+from generators.onnx.extremes import extreme_data, takes_extremes
 from generators.onnx.proto import node_proto
 from generators.onnx.schemas import CODES, DTYPES, Signature, signature, slot_names
 
@@ -71,6 +72,18 @@ class Builder(ModelBuilder):
         super().__init__(integer, profile)
         # How many subgraphs are being drawn.
         self.depth = 0
+        # The model's only operator, if its data are to be extreme.
+        self.extremes_for = ""
+
+    def is_extreme(self, dtype: str) -> bool:
+        return takes_extremes(self.extremes_for, dtype)
+
+    def fresh(
+        self, shape: Sequence[int], dtype: str, domain: Domain | None = None, form: str = ""
+    ) -> Value:
+        if domain or form or not self.is_extreme(dtype):
+            return super().fresh(shape, dtype, domain, form)
+        return self.fixed(extreme_data(self, tuple(shape), dtype), dtype)
 
     def constant_form(self, array: Array) -> str:
         options = forms.forms_for(array, self.version)

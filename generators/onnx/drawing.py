@@ -13,7 +13,7 @@ from generators.core.profile import Profile
 from generators.core.tensors import IllTyped, require
 from generators.model.program import Model
 from generators.onnx.builder import Builder
-from generators.onnx.growing import ATTEMPTS, draw_operator, grow, try_adding
+from generators.onnx.growing import ATTEMPTS, draw_operator, grow, grow_on_dims, try_adding
 from generators.onnx.mutation import add_neighbour
 from generators.onnx.operators import OPERATORS, takes
 from generators.onnx.schemas import history, newest_opset
@@ -28,6 +28,7 @@ FEATURE_RATES = {
     "long": 0.15,
     "symbolic": 0.2,
     "shape-arithmetic": 0.25,
+    "extremes": 0.25,
     # Neighbours of the `onnx` package's node tests.
     "seeds": 0.05,
 }
@@ -52,6 +53,9 @@ def vary(profile: Profile, choose: Chooser) -> Profile:
     if choose.chance(0.4):
         names = tuple(sorted(choose.sample(names, min(len(names), choose.choice((8, 16, 32))))))
     features = [x for x in sorted(profile.features) if choose.chance(FEATURE_RATES.get(x, 0.5))]
+    # Exporters compute on shapes mostly where those are dynamic.
+    if "shape-arithmetic" in features and "symbolic" in profile.features and choose.chance(0.25):
+        features.append("symbolic")
     return replace(profile, operators=names, dtypes=dtypes, features=frozenset(features))
 
 
@@ -109,6 +113,11 @@ def draw_model(
         g.version = _draw_version(g, op)
         count = g.weighted(range(1, len(_LENGTH_WEIGHTS) + 1), _LENGTH_WEIGHTS)
         count = max(profile.min_calls, min(count, profile.max_calls), 1)
+        if grow_on_dims(g, op):
+            grow(g, count - 1)
+            return g.finish(_draw_outputs(g))
+        if count == 1 and g.has("extremes"):
+            g.extremes_for = op
         before = g.integer(0, count - 1)
         grow(g, before)
         if try_adding(g, op):

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from generators.model.builder import Value
 from generators.onnx.builder import Builder
+from generators.onnx.schemas import CODES
 
 # Larger numbers stand for "to the end", and take no arithmetic.
 _MAX_COMPUTED = 1 << 20
@@ -58,13 +60,31 @@ def _computed(g: Builder, wanted: int, x: Value, scalar: bool) -> Value:
     return _with_axes(g, "Unsqueeze", result) if flat and not scalar else result
 
 
+def computes(g: Builder) -> bool:
+    return g.has("shape-arithmetic") and g.version >= 7 and g.can("Shape", "Gather", "Concat")
+
+
+def measure(g: Builder, allowed: Sequence[str]) -> None:
+    """Leave one dim of a tensor, or its whole shape, for the next node, in one of these dtypes."""
+    x, visible = g.pick(min_rank=1, least=1), len(g.values)
+    if g.chance(0.4):
+        result, dims = g.call("Shape", x), x.shape
+    else:
+        axis = g.integer(0, x.rank - 1)
+        result, dims = _dim(g, x, axis, scalar=g.chance(0.75)), (x.shape[axis],)
+    if g.can("Cast") and ("int64" not in allowed or g.chance(0.4)):
+        result = g.call("Cast", result, to=CODES[g.dtype(allowed)])
+    g.values[visible:] = [g.knowing(result, dims)]
+    # An exporter's other operands are mostly constants.
+    g.constant_rate = max(g.constant_rate, 0.7 * g.has("constants"))
+
+
 def integers(g: Builder, values: Any) -> Value:
     """An int64 scalar or vector with just these values."""
     array = np.array(values, "int64")
-    computes = g.has("shape-arithmetic") and g.version >= 7 and g.can("Shape", "Gather", "Concat")
     flat = array.ravel().tolist()
     places = [at for at, number in enumerate(flat) if abs(number) < _MAX_COMPUTED]
-    x = g.existing(lambda x: x.rank > 0, 0.5) if computes and places and array.ndim < 2 else None
+    x = g.existing(lambda x: x.rank > 0, 0.5) if computes(g) and places and array.ndim < 2 else None
     if x is None:
         return g.exact(array, "int64")
     visible = len(g.values)
@@ -73,10 +93,13 @@ def integers(g: Builder, values: Any) -> Value:
     elif whole := g.existing(lambda other: other.shape == tuple(flat), 0.7):
         result = g.call("Shape", whole)
     else:
-        at = g.choice([at for at in places if flat[at] in x.shape] or places)
-        parts = [_constant(g, flat[:at])] if at else []
-        parts.append(_computed(g, flat[at], x, scalar=False))
-        parts += [_constant(g, flat[at + 1 :])] if flat[at + 1 :] else []
+        options = [at for at in places if flat[at] in x.shape] or places
+        parts, done = [], 0
+        for at in sorted(g.sample(options, min(len(options), g.choice((1, 1, 2))))):
+            parts += [_constant(g, flat[done:at])] if at > done else []
+            parts.append(_computed(g, flat[at], x, scalar=False))
+            done = at + 1
+        parts += [_constant(g, flat[done:])] if flat[done:] else []
         result = g.call("Concat", *parts, axis=0) if parts[1:] or g.chance(0.3) else parts[0]
     # The next node should go on with the data.
     del g.values[visible:]

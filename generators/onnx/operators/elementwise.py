@@ -66,9 +66,14 @@ def _emit_broadcast(n: Draft, *operands: Value, dtype: str = "") -> None:
 )
 def _binary(n: Draft) -> None:
     x = n.pick()
-    y = _second(n, x)
-    swapped = not n.has("broadcast") and n.g.chance(0.4)
     dtype = "bool" if n.signature.outputs[0].dtypes == dtypes.BOOL else ""
+    if dtype and x.known is not None and n.g.chance(0.6):
+        # Comparisons differ only at ties, which chance seldom gives.
+        tied = n.g.rng().random(x.shape) < 0.7
+        y = n.g.fixed(np.where(tied, x.known, n.g.data(x.shape, x.dtype)), x.dtype)
+    else:
+        y = _second(n, x)
+    swapped = not n.has("broadcast") and n.g.chance(0.4)
     _emit_broadcast(n, *((y, x) if swapped else (x, y)), dtype=dtype)
 
 
@@ -159,7 +164,9 @@ def _cast(n: Draft) -> None:
     dtype = g.dtype(n.signature.outputs[0].dtypes)
     if dtypes.is_float(x.dtype) and dtype in dtypes.INTEGERS:
         # A float that is out of the integer's range has no defined result.
-        x = g.guarded(x, Domain(0 if dtype in dtypes.UNSIGNED else -100, 100))
+        most = min(float(np.iinfo(dtype).max), float(np.finfo(x.dtype).max), 2.0**62)
+        reach = 0.99 * most if g.is_extreme(x.dtype) else 100
+        x = g.guarded(x, Domain(0 if dtype in dtypes.UNSIGNED else -reach, reach))
     n.state("to", CODES[dtype])
     n.emit(x, *([g.pick([dtype])] if n.op == "CastLike" else []))
 

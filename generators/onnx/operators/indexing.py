@@ -10,6 +10,7 @@ from generators.core import dtypes
 from generators.core.tensors import Array, Domain, Shape
 from generators.model.builder import Value
 from generators.onnx.operator import Draft, rule
+from generators.onnx.shape_arithmetic import computes, integers
 
 
 def _indices(n: Draft, shape: Shape, size: int) -> Value:
@@ -21,6 +22,11 @@ def _indices(n: Draft, shape: Shape, size: int) -> Value:
 def _gather(n: Draft) -> None:
     g, x = n.g, n.pick(1, least=1)
     axis = n.axis(x.rank, since=1)
+    if computes(g) and g.chance(0.3):
+        # Such as `x[x.shape[0] - 1]`.
+        index = g.integer(0, x.shape[axis] - 1)
+        n.emit(x, integers(g, g.choice((index, [index]))))
+        return
     most = min(12, g.room(*x.shape) * x.shape[axis])
     n.emit(x, _indices(n, g.shape(g.choice((0, 1, 1, 2)), most), x.shape[axis]))
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from onnx import checker
 
 from generators.core import dtypes
 from generators.core.bounds import WouldTrap
@@ -15,7 +16,7 @@ from generators.core.tensors import IllTyped
 from generators.model import inputs
 from generators.model.edits import every_node
 from generators.model.program import ABSENT, INPUT
-from generators.onnx import drawing, forms, proto
+from generators.onnx import drawing, forms, proto, spelling
 from generators.onnx.grammar import OnnxGrammar
 from generators.onnx.operator import exists
 from generators.onnx.operators import OPERATORS
@@ -105,6 +106,56 @@ def test_each_form_of_an_operator_is_drawn_with_and_without_each_attribute(op):
     stated = Counter(name for _, node in drawn for name in node.attrs)
     newest = history(op)[-1]
     assert all(0 < stated[name] < len(drawn) for name in set(newest.defaults) - newest.required)
+
+
+def with_features(count, operators, *features, **changes):
+    profile = replace(WHOLE, operators=operators, features=frozenset(features), **changes)
+    return [drawing.draw_model(random.Random(seed).randint, profile) for seed in range(count)]
+
+
+def test_dims_are_data_to_valid_models(runner):
+    drawn = with_features(60, ("Sqrt", "Equal", "Mul"), "constants", "shape-arithmetic")
+    assert not any(isinstance(verdict(runner, model), Disagreement) for model in drawn)
+    chains = {" ".join(model.operators) for model in drawn}
+    for wanted in ("Shape Equal", "Shape Gather Cast Sqrt", "Shape Gather Mul"):
+        assert any(chain.startswith(wanted) for chain in chains), wanted
+
+
+def test_extreme_data_go_only_to_a_lone_node_that_cannot_overflow_an_integer():
+    found = set()
+    for model in with_features(300, ("Add", "Max", "MatMul"), "extremes"):
+        for value in (leaf.value for leaf in model.leaves if leaf.value is not None):
+            assert not np.isnan(value).any()
+            if (np.abs(value.astype("float64")) > 100).any():
+                found.add((*model.operators, "float" if value.dtype.kind == "f" else "integer"))
+    assert found == {("Add", "float"), ("Max", "float"), ("Max", "integer")}
+
+
+def test_a_padded_window_may_be_wider_than_its_image(runner):
+    def is_wider(model):
+        x, weight = (model.types[name].shape[2:] for name in model.nodes[0].args[:2])
+        return any(size > side for size, side in zip(weight, x, strict=True))
+
+    wider = list(filter(is_wider, with_features(200, ("Conv",), max_calls=1)))
+    assert wider and not any(isinstance(verdict(runner, model), WouldTrap) for model in wider)
+
+
+@pytest.mark.parametrize("way", spelling.SPELLINGS)
+def test_a_spelling_is_valid_and_its_dims_fit_the_inputs(way):
+    changed = 0
+    for model in with_features(60, ("Add", "Concat", "If"), "constants", "symbolic"):
+        names = {}
+        exec(proto.source(model, spellings=[way]), names)
+        assert names["model"] == proto.to_proto(model, [way])
+        # An `If` whose branches differ in rank is no valid output.
+        if all(x.type.tensor_type.HasField("shape") for x in names["model"].graph.output):
+            checker.check_model(names["model"], full_check=True)
+        changed += names["model"] != proto.to_proto(model)
+        for leaf in model.inputs if way == spelling.DERIVED_DIMS else ():
+            symbols = {f"n{size}": size for size in range(9)}
+            dims = (eval(str(dim), symbols) for dim in spelling.dims(model, leaf, [way]))
+            assert tuple(dims) == model.types[leaf.name].shape
+    assert changed
 
 
 def test_a_seed_decides_the_models():
