@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from generators.graph.program import Call, Program
+from generators.graph.symbols import symbolic_bounds
 
 # An operator needs a shape function to run on `Any`, and must not need the size to compile.
 TAKE_ANY = frozenset(
@@ -24,7 +25,7 @@ def _is_stated(call: Call) -> bool:
     shape = call.attrs.get("shape") or ()
     symbolic = sum(isinstance(dim, str) for dim in shape)
     inferred = call.op == "reshape" and symbolic == 1 and not {0, -1} & set(shape)
-    return not symbolic or inferred
+    return (not symbolic or inferred) and not symbolic_bounds(call)
 
 
 def call_without_any(program: Program) -> Call | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -12,15 +12,17 @@ from generators.graph import derivatives, edits, motifs, mutation
 from generators.graph.any_dims import call_without_any
 from generators.graph.builder import Builder
 from generators.graph.inference import check_sizes, symbolic_shapes
-from generators.graph.operator import Need
-from generators.graph.program import REGION_FLAGS, Program, Region
+from generators.graph.operator import OPERATORS, Need
+from generators.graph.program import REGION_FLAGS, Dim, Program, Region
 from generators.graph.sketching import add_sketched
-from generators.graph.symbols import DRAWN_SIZES, generalise
+from generators.graph.symbols import DRAWN_SIZES, expression, generalise, with_bounds
 from generators.graph.variation import add_neighbour
 
 _MOTIF_ATTEMPTS = 3
 # Before a template, and after it. Each call is one more kernel to compile.
 _CONTEXT_CALLS = (0, 0, 0, 1, 1, 2, 4)
+_BOUNDS_TRIED = 2
+_FARTHEST_BOUND = 32
 
 
 def _repeat_a_call(g: Builder) -> None:
@@ -59,20 +61,48 @@ def _draw_regions(g: Builder, program: Program) -> Program:
     return replace(program, calls=tuple(calls))
 
 
-def made_symbolic(program: Program, symbol: str, size: int) -> Program | None:
+def _holds_at(program: Program, symbol: str, size: int) -> bool:
+    """Whether it means what its source says at this size of the symbol, and at a larger one."""
+    with suppress(IllTyped):
+        sizes = {name: DRAWN_SIZES[name] for name in program.symbols}
+        shapes = symbolic_shapes(program)
+        for value in (size, DRAWN_SIZES[symbol] + 6):
+            check_sizes(program, shapes, {**sizes, symbol: value})
+        return True
+    return False
+
+
+def made_symbolic(program: Program, symbol: str, size: int, bounds: bool = False) -> Program | None:
     """The program with a symbol for the dim `size`, unless some call needs that very size."""
-    general = generalise(program, symbol, size)
+    general = generalise(program, symbol, size, bounds)
     if symbol in program.symbols or symbol not in general.symbols:
         return None
     if any(isinstance(dim, str) for weight in general.weights for dim in weight.shape):
         return None
-    with suppress(IllTyped):
-        sizes = {name: DRAWN_SIZES[name] for name in general.symbols}
-        shapes = symbolic_shapes(general)
-        for value in (size, DRAWN_SIZES[symbol] + 6):
-            check_sizes(general, shapes, {**sizes, symbol: value})
-        return general
-    return None
+    return general if _holds_at(general, symbol, size) else None
+
+
+def _draw_expression(g: Builder, symbols: Sequence[str], bound: Dim) -> Dim:
+    """Now and then an expression such as `n-1` or `m-n`, which is `bound` at the drawn sizes."""
+    if isinstance(bound, str) or abs(bound) > _FARTHEST_BOUND or g.chance(0.5):
+        return bound
+    factors = {symbols[0]: -1 if bound < 0 and g.chance(0.5) else 1}
+    if symbols[1:] and g.chance(0.3):
+        factors[symbols[1]] = -factors[symbols[0]]
+    rest = bound - sum(factor * DRAWN_SIZES[symbol] for symbol, factor in factors.items())
+    return expression({**factors, "": rest})
+
+
+def _draw_symbolic_bounds(g: Builder, program: Program) -> Program:
+    """Slices, ranges and diagonals that move with a symbolic dim, as in a model with a cache."""
+    places = [at for at, call in enumerate(program.calls) if OPERATORS[call.op].symbolic]
+    for at in g.sample(places, min(len(places), _BOUNDS_TRIED)):
+        symbols = g.sample(program.symbols, len(program.symbols))
+        call = with_bounds(program.calls[at], partial(_draw_expression, g, symbols))
+        moving = replace(program, calls=(*program.calls[:at], call, *program.calls[at + 1 :]))
+        if all(_holds_at(moving, symbol, DRAWN_SIZES[symbol]) for symbol in symbols[:2]):
+            program = moving
+    return program
 
 
 def finish_program(g: Builder) -> Program:
@@ -83,10 +113,14 @@ def finish_program(g: Builder) -> Program:
     if len(program.outputs) > 1 and g.chance(0.15):
         program = replace(program, nested_outputs=True)
     program = _draw_regions(g, program)
+    bounds = bool(g.symbols) and g.ir == "relax" and g.chance(0.6)
     for symbol in g.symbols:
-        general = made_symbolic(program, symbol, DRAWN_SIZES[symbol])
+        named = partial(made_symbolic, program, symbol, DRAWN_SIZES[symbol])
+        general = (bounds and named(bounds=True)) or named()
         if general and not (g.ir == "relay" and call_without_any(general)):
             program = general
+    if bounds and program.symbols:
+        program = _draw_symbolic_bounds(g, program)
     return edits.with_canonical_names(program)
 
 

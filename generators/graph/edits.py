@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from generators.graph.inference import infer, symbolic_shapes
 from generators.graph.program import Param, Program, Region
+from generators.graph.symbols import symbolic_bounds
 
 
 def substitute(program: Program, renamed: Mapping[str, str]) -> Program:
@@ -29,6 +30,7 @@ def without_unused_leaves(program: Program) -> Program:
     defined = {dim for p in program.params if p.name in used for dim in p.shape}
     stated = [dim for p in program.params if p.name in used for dim in p.shape]
     stated += [dim for call in program.calls for dim in call.attrs.get("shape") or ()]
+    stated += [bound for call in program.calls for bound in symbolic_bounds(call)]
     missing = {s for s in program.symbols if s not in defined and any(s in str(d) for d in stated)}
     return replace(
         program,

@@ -26,7 +26,15 @@ from generators.graph.program import (
     Dim,
     Program,
 )
-from generators.graph.symbols import DRAWN_SIZES, Sizes, fitted, size_of, specialise, subsets
+from generators.graph.symbols import (
+    DRAWN_SIZES,
+    Sizes,
+    fitted,
+    size_of,
+    specialise,
+    subsets,
+    symbolic_bounds,
+)
 
 Types: TypeAlias = dict[str, TensorType]
 SymbolicShapes: TypeAlias = dict[str, tuple[Dim, ...]]
@@ -149,7 +157,9 @@ def restated(program: Program, shapes: SymbolicShapes) -> set[str]:
         operator = OPERATORS[call.op]
         if operator.dynamic:
             names.update(call.results)
-        elif operator.clamps and any(isinstance(dim, str) for dim in shapes[call.args[0]]):
+        elif operator.clamps and (
+            symbolic_bounds(call) or any(isinstance(dim, str) for dim in shapes[call.args[0]])
+        ):
             names.update(consumed.intersection(call.results))
     return names
 

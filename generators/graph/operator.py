@@ -52,7 +52,7 @@ class Use:
     args: tuple[str, ...]
     types: tuple[TensorType, ...]
     attrs: Attrs
-    # Source for each attribute. Symbolic dims in `shape` appear as bare expressions.
+    # Source for each attribute. Symbolic dims appear as bare expressions.
     sources: Mapping[str, str]
 
     def format(self, template: str, **more: Any) -> str:
@@ -99,6 +99,8 @@ class Operator:
     # Bounds are clamped to a dim. On a symbolic dim TVM gets a shape such as `min(n, 3)`, which it
     # cannot match with any other, so there too the source states the shape.
     clamps: bool = False
+    # Attributes beside `shape` whose integers Relax also takes as expressions of symbolic dims.
+    symbolic: tuple[str, ...] = ()
     # Operators with one lowering share a family, so that one fault in it is one finding.
     family: str = ""
     # Attributes that the lowering treats as one, likewise.

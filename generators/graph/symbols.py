@@ -7,16 +7,20 @@ import math
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
-from typing import TypeAlias
+from functools import partial
+from typing import Any, TypeAlias
 
 from generators.core.tensors import Inputs, require
-from generators.graph.program import Dim, Program
+from generators.graph.operator import OPERATORS
+from generators.graph.program import Call, Dim, Program
 
 Sizes: TypeAlias = Mapping[str, int]
 
 # A program is drawn at these sizes, and then they are replaced by the symbols. They are primes
 # that the generator otherwise avoids in such a program, so a multiple of one is no coincidence.
 DRAWN_SIZES = {"n": 7, "m": 11, "p": 13}
+# A larger number, such as a slice's "to the end", is a multiple only by chance.
+_LARGEST_MULTIPLE = 10**9 - 1
 
 _SYMBOL = f"[{''.join(DRAWN_SIZES)}]"
 _FACTOR = rf"(?:{_SYMBOL}|[1-9]\d{{0,8}})"
@@ -81,11 +85,35 @@ def map_dims(program: Program, change: Callable[[Dim], Dim]) -> Program:
     )
 
 
+def with_bounds(call: Call, change: Callable[[Dim], Dim]) -> Call:
+    """Change each bound, count or offset that may be an expression: see `Operator.symbolic`."""
+
+    def changed(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(changed, value))
+        return change(value) if type(value) in (int, str) else value
+
+    names = [name for name in OPERATORS[call.op].symbolic if name in call.attrs]
+    attrs = {name: changed(call.attrs[name]) for name in names}
+    return replace(call, attrs={**call.attrs, **attrs}) if attrs else call
+
+
+def map_bounds(program: Program, change: Callable[[Dim], Dim]) -> Program:
+    return replace(program, calls=tuple(with_bounds(call, change) for call in program.calls))
+
+
+def symbolic_bounds(call: Call) -> list[str]:
+    values = (call.attrs[name] for name in OPERATORS[call.op].symbolic)
+    items = (item for value in values for item in (value if isinstance(value, tuple) else [value]))
+    return [item for item in items if isinstance(item, str)]
+
+
 def specialise(program: Program, sizes: Sizes) -> Program:
-    return map_dims(program, lambda dim: size_of(dim, sizes))
+    sized = partial(size_of, sizes=sizes)
+    return map_bounds(map_dims(program, sized), sized)
 
 
-def generalise(program: Program, symbol: str, size: int) -> Program:
+def generalise(program: Program, symbol: str, size: int, bounds: bool = False) -> Program:
     """Replace `size` and its multiples by a symbol. The result may be ill typed at other sizes."""
 
     def change(dim: Dim) -> Dim:
@@ -99,9 +127,11 @@ def generalise(program: Program, symbol: str, size: int) -> Program:
             ):
                 return expression({"*".join(subsets({*names, symbol})[0]): int(factor) // size})
             return dim
-        return expression({symbol: dim // size}) if dim > 0 and dim % size == 0 else dim
+        is_multiple = 0 < dim <= _LARGEST_MULTIPLE and dim % size == 0
+        return expression({symbol: dim // size}) if is_multiple else dim
 
-    return map_dims(program, change)
+    general = map_dims(program, change)
+    return map_bounds(general, change) if bounds else general
 
 
 def sizes_in(program: Program, inputs: Inputs) -> dict[str, int]:

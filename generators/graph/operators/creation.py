@@ -174,6 +174,7 @@ declare(
         _draw_eye,
         {"n": 1, "m": None, "k": 0, "dtype": "float32"},
         _DTYPE,
+        symbolic=("n", "m", "k"),
         family="eye",
         weight=0.3,
     )
@@ -187,6 +188,7 @@ declare(
         lambda g, x: ([x], {"k": _draw_diagonal(g, *x.shape), "dtype": _draw_other_dtype(g)}),
         {"k": 0, "dtype": None},
         _OPTIONAL_DTYPE,
+        symbolic=("k",),
         family="eye",
         weight=0.3,
     )
@@ -207,6 +209,7 @@ def _triangle(name: str, upper: bool) -> None:
             lambda g, x: ([x], {"k": _draw_diagonal(g, *x.shape[-2:])}),
             {"k": 0},
             relay=f"relay.trilu({{0}}, {{k}}, upper={upper})",
+            symbolic=("k",),
             family="tril/triu",
             weight=0.7,
         )
@@ -259,6 +262,7 @@ declare(
         {"start": 0, "end": 1, "step": 1, "dtype": "float32"},
         {"dtype": dtypes.NUMBERS},
         relay=_relay_arange,
+        symbolic=("start", "end"),
         weight=0.6,
     )
 )
@@ -301,6 +305,7 @@ declare(
         _draw_hamming_window,
         {"window_size": 2, "periodic": False, "alpha": 0.54, "beta": 0.46, "dtype": "float32"},
         {"dtype": dtypes.FLOATS},
+        symbolic=("window_size",),
         weight=0.2,
     )
 )

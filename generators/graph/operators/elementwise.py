@@ -210,6 +210,7 @@ declare(
         _draw_clip,
         attrs={"min": REQUIRED, "max": REQUIRED},
         relay="relay.clip({0}, {min}, {max})",
+        symbolic=("min", "max"),
     )
 )
 

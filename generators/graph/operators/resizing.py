@@ -187,6 +187,7 @@ def _declare_resize(dims: int, weight: float) -> None:
                 "cubic_exclude": (0, 1),
             },
             relay=f"relay.{name}({{0}}, {', '.join(f'{key}={{{key}}}' for key in attrs)})",
+            symbolic=("size",),
             family="resize",
             aliases=(f"resize{dims}d",),
             weight=weight,

@@ -300,6 +300,7 @@ declare(
         _draw_slice_scatter,
         attrs={"start": 0, "end": 1, "step": 1, "axis": 0},
         relay=_relay_slice_scatter,
+        symbolic=("start", "end"),
         aliases=("strided_set",),
         refit=_refit_slice_scatter,
         weight=0.6,

@@ -153,6 +153,7 @@ declare(
         },
         relay=_relay_strided_slice,
         clamps=True,
+        symbolic=("begin", "end"),
         aliases=("slice",),
         refit=_refit_strided_slice,
         weight=2,

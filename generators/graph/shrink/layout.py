@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from generators.graph import edits
 from generators.graph.program import Param, Program, Region
-from generators.graph.symbols import Sizes, specialise
+from generators.graph.symbols import Sizes, map_bounds, size_of, specialise, symbolic_bounds
 
 
 def _with_region(program: Program, old: Collection[Region], new: Region) -> Program:
@@ -27,9 +27,15 @@ def plainer_regions(program: Program) -> Iterator[Program]:
             yield _with_region(program, [region], replace(region, flags=fewer))
 
 
+def _with_static_bound(program: Program, bound: str, sizes: Sizes) -> Program:
+    return map_bounds(program, lambda other: size_of(other, sizes) if other == bound else other)
+
+
 def static_shapes(program: Program, sizes: Sizes) -> Iterator[Program]:
     if program.symbols:
         yield specialise(program, sizes)
+    for bound in dict.fromkeys(b for call in program.calls for b in symbolic_bounds(call)):
+        yield _with_static_bound(program, bound, sizes)
 
 
 def as_inputs(program: Program, names: Collection[str]) -> Program:

@@ -9,6 +9,7 @@ from typing import Any
 from generators.graph.inference import infer
 from generators.graph.operator import OPERATORS
 from generators.graph.program import Program, Region
+from generators.graph.symbols import symbolic_bounds
 
 # What the reducer puts in place of any operator that a bug does not need in particular.
 FILLERS = ("negative", "add")
@@ -44,6 +45,7 @@ def size_of_program(program: Program) -> tuple[float, ...]:
         len(program.outputs) + program.nested_outputs,
         sum((call.region != Region()) + len(call.region.flags) for call in program.calls),
         len(program.symbols),
+        sum(len(symbolic_bounds(call)) for call in program.calls),
         sum(_cost(op, PLAIN_OPERATORS) for op in program.operators),
         len(program.constants) + len(program.weights),
         # A tensor without elements or without axes is a special case, and so not the simplest.

@@ -14,6 +14,7 @@ from generators.core.tensors import Array
 from generators.graph.inference import Types
 from generators.graph.operator import OPERATORS, Use
 from generators.graph.program import Call, Dim
+from generators.graph.symbols import symbolic_bounds
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,9 @@ def use_of(call: Call, args: Sequence[str], types: Types) -> Use:
     sources = {name: literal(value) for name, value in call.attrs.items()}
     if isinstance(shape := call.attrs.get("shape"), tuple):
         sources["shape"] = f"[{', '.join(bare_dims(shape))}]"
+    for bound in symbolic_bounds(call):
+        for name in OPERATORS[call.op].symbolic:
+            sources[name] = sources[name].replace(literal(bound), bare_dims([bound])[0])
     return Use(tuple(args), tuple(types[arg] for arg in call.args), call.attrs, sources)
 
 
@@ -40,6 +44,6 @@ def gives_tuple(call: Call, types: Types) -> bool:
     if len(call.results) != 1:
         return True
     attrs: dict[str, Any] = dict(call.attrs)
-    if isinstance(attrs.get("shape"), tuple):
+    if isinstance(attrs.get("shape"), tuple) or symbolic_bounds(call):
         return False
     return isinstance(OPERATORS[call.op].infer(*(types[arg] for arg in call.args), **attrs), tuple)
