@@ -13,7 +13,7 @@ from generators.graph.any_dims import call_without_any
 from generators.graph.builder import Builder
 from generators.graph.inference import check_sizes, symbolic_shapes
 from generators.graph.operator import OPERATORS, Need
-from generators.graph.program import REGION_FLAGS, Dim, Program, Region
+from generators.graph.program import OPERAND_FLAGS, REGION_FLAGS, Dim, Program, Region
 from generators.graph.sketching import add_sketched
 from generators.graph.symbols import DRAWN_SIZES, expression, generalise, with_bounds
 from generators.graph.variation import add_neighbour
@@ -58,6 +58,16 @@ def _draw_regions(g: Builder, program: Program) -> Program:
             if region.is_function:
                 region = replace(region, flags=tuple(f for f in REGION_FLAGS if g.chance(0.3)))
         calls.append(replace(call, region=region))
+    return replace(program, calls=tuple(calls))
+
+
+def _draw_named_operands(g: Builder, program: Program) -> Program:
+    if g.ir != "relax" or not g.has("regions"):
+        return program
+    flags = tuple(flag for flag in OPERAND_FLAGS if g.chance(0.3))
+    calls = (
+        replace(c, region=replace(c.region, flags=c.region.flags + flags)) for c in program.calls
+    )
     return replace(program, calls=tuple(calls))
 
 
@@ -112,7 +122,7 @@ def finish_program(g: Builder) -> Program:
         program = edits.without_unused_leaves(program)
     if len(program.outputs) > 1 and g.chance(0.15):
         program = replace(program, nested_outputs=True)
-    program = _draw_regions(g, program)
+    program = _draw_named_operands(g, _draw_regions(g, program))
     bounds = bool(g.symbols) and g.ir == "relax" and g.chance(0.6)
     for symbol in g.symbols:
         named = partial(made_symbolic, program, symbol, DRAWN_SIZES[symbol])

@@ -20,6 +20,7 @@ from generators.graph.operator import OPERATORS
 from generators.graph.program import (
     MAX_CALLS,
     MAX_TOTAL_ELEMENTS,
+    OPERAND_FLAGS,
     REGION_FLAGS,
     REGION_KINDS,
     Attrs,
@@ -114,7 +115,7 @@ def _infer(program: Program, sizes: tuple[tuple[str, int], ...]) -> Types:
     for call in program.calls:
         require(all(arg in types for arg in call.args), "an operand is not defined before its use")
         require(call.region.kind in REGION_KINDS, f"unknown region {call.region.kind!r}")
-        require(set(call.region.flags) <= set(REGION_FLAGS), "unknown region flag")
+        require(set(call.region.flags) <= {*REGION_FLAGS, *OPERAND_FLAGS}, "unknown region flag")
         results = infer_call(call.op, [types[arg] for arg in call.args], call.attrs)
         require(len(results) == len(call.results), f"{call.op} has {len(results)} results")
         for name, tensor in zip(call.results, results, strict=True):

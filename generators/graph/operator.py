@@ -94,6 +94,8 @@ class Operator:
     only_in_relay: bool = False
     # The operands go in one tuple.
     variadic: bool = False
+    # Or only those from the first of these positions up to the second.
+    packs: tuple[int, int | None] = (0, 0)
     # TVM cannot infer the result's shape, so the source states it with `match_cast`.
     dynamic: bool = False
     # Bounds are clamped to a dim. On a symbolic dim TVM gets a shape such as `min(n, 3)`, which it
@@ -116,6 +118,10 @@ class Operator:
     # Given a call's attributes, what TVM's documentation says of it, where the meaning follows
     # that and the code might as well be the one that is meant. Reports quote it.
     documented: Callable[[Attrs], str] = lambda _attrs: ""
+
+    def packed(self, args: Sequence[str]) -> Sequence[str]:
+        """The operands that go in a tuple."""
+        return args if self.variadic else args[slice(*self.packs)]
 
 
 class Operators(dict[str, Operator]):

@@ -24,6 +24,8 @@ MAX_CALLS = 2000
 
 REGION_KINDS = ("dataflow", "plain", "private", "local", "closure")
 REGION_FLAGS = ("tuple-argument", "unused-parameter", "unused-result")
+# Of any region, in Relax: such operands are bound to a variable before the call that takes them.
+OPERAND_FLAGS = ("named-tuples", "named-constants")
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from generators.core.values import PLAINER
 from generators.graph import edits, traits
 from generators.graph.inference import infer
 from generators.graph.operator import OPERATORS
-from generators.graph.program import REGION_KINDS, Program
+from generators.graph.program import OPERAND_FLAGS, REGION_KINDS, Program
 from generators.graph.shrink import graph, layout, tensors, values
 from generators.graph.shrink.repair import repaired
 from generators.graph.symbols import sizes_in, specialise
@@ -55,7 +55,7 @@ def less(program: Program, inputs: Inputs, at: int, trait: str) -> tuple[Program
         program = specialise(program, sizes)
     elif trait == "long":
         program = _shorter(program, at)
-    elif trait in REGION_KINDS:
+    elif trait in (*REGION_KINDS, *OPERAND_FLAGS):
         program = edits.without_regions(program)
     elif names := [name for name, given in traits.attribute_traits(call) if given == trait]:
         attrs = {**call.attrs, **{name: OPERATORS[call.op].attrs[name] for name in names}}

@@ -259,6 +259,7 @@ declare(
         _draw_index_tensor,
         relax=lambda use: f"R.index_tensor({use.args[0]}, [{', '.join(use.args[1:])}])",
         relay="relay.adv_index([{args}])",
+        packs=(1, None),
         aliases=("adv_index",),
         weight=0.7,
     )

@@ -243,6 +243,7 @@ declare(
         _draw_index_put,
         attrs={"accumulate": False},
         relax=_relax_index_put,
+        packs=(1, -1),
         weight=0.6,
     )
 )

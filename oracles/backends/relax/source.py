@@ -10,6 +10,7 @@ from generators.core.source import indented, literal, short_list, tuple_of
 from generators.core.tensors import Array
 from generators.graph.inference import infer, restated, symbolic_shapes
 from generators.graph.opaque import is_opaque
+from generators.graph.operator import OPERATORS
 from generators.graph.program import Call, Program
 from generators.graph.structure import Branch, Group, Statement, calls_in, groups
 from oracles.backends.common.opaque_source import relax_splice
@@ -107,7 +108,15 @@ class _Writer:
         return [f"if {condition}:", *then, "else:", *otherwise]
 
     def binding(self, call: Call) -> list[str]:
-        args = [self.operand(arg) for arg in call.args]
+        args, lines = [self.operand(arg) for arg in call.args], []
+        for at, arg in enumerate(call.args):
+            if "named-constants" in call.region.flags and arg in self.constants:
+                name = self.temporary()
+                lines.append(f"{name} = {args[at]}")
+                args[at] = name
+        return [*lines, *self.call(call, args)]
+
+    def call(self, call: Call, args: list[str]) -> list[str]:
         if is_opaque(call.op):
             splice = relax_splice(call, args, self.temporary)
             self.functions |= {name: (name, lines) for name, lines in splice.kernels.items()}
@@ -120,10 +129,16 @@ class _Writer:
                 return [f"{name} = {tuple_of(args)}", *_unpacked(name, call.results)]
             return [f"{name} = ({tuple_of(args)},)", *_unpacked(f"{name}[0]", call.results)]
         text = spell(call.op, use_of(call, args, self.types))
-        lines, values = [], [text]
+        lines = []
+        if "named-tuples" in call.region.flags and (fields := OPERATORS[call.op].packed(args)):
+            name = self.temporary()
+            lines.append(f"{name} = {tuple_of(fields)}")
+            text = text.replace(f"[{', '.join(fields)}]", name, 1)
+        values = [text]
         if gives_tuple(call, self.types):
             name = self.temporary()
-            lines, values = [f"{name} = {text}"], [f"{name}[{i}]" for i in range(len(call.results))]
+            lines.append(f"{name} = {text}")
+            values = [f"{name}[{i}]" for i in range(len(call.results))]
         for result, value in zip(call.results, values, strict=True):
             if result in self.restated:
                 value = f"R.match_cast({value}, {self.annotation(result)})"
