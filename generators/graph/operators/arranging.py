@@ -22,7 +22,7 @@ from generators.graph.operator import (
     axis_of,
     declare,
 )
-from generators.graph.operators.creation import check_number, draw_number
+from generators.graph.operators.numbers import check_number, draw_number
 from generators.graph.program import Attrs
 
 

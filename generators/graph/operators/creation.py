@@ -9,29 +9,15 @@ import numpy as np
 
 from generators.core import arithmetic, dtypes
 from generators.core.bounds import Bounded, moved, rounded
+from generators.core.source import literal
 from generators.core.tensors import Domain, Shape, TensorType, require
 from generators.graph.builder import Builder
 from generators.graph.operator import REQUIRED, Drawn, Need, Operator, Use, Value, axis_of, declare
 from generators.graph.operators.indexing import index_dtype
+from generators.graph.operators.numbers import check_number, draw_number
 
 _DTYPE = {"dtype": dtypes.ALL}
 _OPTIONAL_DTYPE = {"dtype": (None, *dtypes.ALL)}
-
-
-def draw_number(g: Builder, dtype: str) -> float:
-    """A number that `dtype` can hold."""
-    if dtypes.is_float(dtype):
-        return g.choice((0.0, 1.0, -1.0, 2.5, -0.75, 0.1, 100.0))
-    if dtype == "bool":
-        return g.integer(0, 1)
-    return g.choice((0, 1, 2, 7, 100) if dtype in dtypes.UNSIGNED else (0, 1, -1, 7, -100))
-
-
-def check_number(number: Any, dtype: str) -> None:
-    require(type(number) in (int, float) and abs(number) <= 2**15, f"{number!r} is no small number")
-    if not dtypes.is_float(dtype):
-        low, high = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-        require(number == int(number) and low <= number <= high, f"{number} is no {dtype}")
 
 
 def _check_integers(*numbers: Any) -> None:
@@ -220,8 +206,17 @@ _triangle("tril", upper=False)
 _triangle("triu", upper=True)
 
 
+def _draw_fine_range(g: Builder, dtype: str) -> Drawn:
+    """Of numbers that must be rounded. It ends half a step behind the last, so its length is sure."""
+    start, step = g.choice((0.0, -1.0, 0.3, 10.0, 200.0)), g.choice((0.1, 0.01, 1 / 3, 1.7, -0.1))
+    end = start + (g.dim(100) - 0.5) * step
+    return [], {"start": start, "end": end, "step": step, "dtype": dtype}
+
+
 def _draw_arange(g: Builder) -> Drawn:
     dtype = g.dtype(dtypes.NUMBERS)
+    if g.ir == "relax" and dtype in ("float16", "float32", "float64") and g.chance(0.25):
+        return _draw_fine_range(g, dtype)
     step = g.choice((1, 1, 1, 2, 3))
     count = g.dim(100 // step, least=0)
     start = g.integer(0 if dtype in dtypes.UNSIGNED else -5, 5) if g.chance(0.5) else 0
@@ -235,28 +230,44 @@ def _draw_arange(g: Builder) -> Drawn:
     return [], {**numbers, "dtype": dtype}
 
 
+def _are_small_quarters(*numbers: float) -> bool:
+    return all(4 * number % 1 == 0 and abs(number) <= 256 for number in numbers)
+
+
 def _infer_arange(start: float, end: float, step: float, dtype: str) -> TensorType:
     for number in (start, end, step):
         check_number(number, dtype)
         require(dtypes.is_float(dtype) or type(number) is int, "a bound is no integer")
-        # With other numbers, even the length would depend on rounding.
-        require(4 * number % 1 == 0 and abs(number) <= 256, "a bound is not a small quarter")
+        require(abs(number) <= 512, "a bound is too large")
     require(step != 0 and (end - start) * step >= 0, "the steps do not lead to the end")
-    return TensorType((math.ceil((end - start) / step),), dtype)
+    steps = (end - start) / step
+    is_sure = _are_small_quarters(start, end, step) or (0.25 <= steps % 1 <= 0.75 and steps < 256)
+    require(is_sure, "the length depends on rounding")
+    return TensorType((math.ceil(steps),), dtype)
+
+
+def _arange(start: float, end: float, step: float, dtype: str) -> Bounded:
+    values = np.arange(start, end, step)
+    if _are_small_quarters(start, end, step) or not dtypes.is_float(dtype):
+        return Bounded.nearest(values, dtype)
+    offsets = arithmetic.multiply(Bounded.nearest(np.arange(values.size), dtype), step)
+    return arithmetic.add(offsets, start)
 
 
 def _relay_arange(use: Use) -> str | None:
     bounds = ", ".join(f"relay.const({{{name}}}, {{dtype}})" for name in ("start", "end", "step"))
     # Relay rejects a range without elements.
     empty = use.attrs["start"] == use.attrs["end"]
-    return None if empty else use.format(f"relay.arange({bounds}, {{dtype}})")
+    # Its bounds have the result's dtype, in which they must be exact.
+    exact = _are_small_quarters(*(use.attrs[name] for name in ("start", "end", "step")))
+    return None if empty or not exact else use.format(f"relay.arange({bounds}, {{dtype}})")
 
 
 declare(
     Operator(
         "arange",
         _infer_arange,
-        lambda start, end, step, dtype: Bounded.nearest(np.arange(start, end, step), dtype),
+        _arange,
         None,
         _draw_arange,
         {"start": 0, "end": 1, "step": 1, "dtype": "float32"},
@@ -348,7 +359,8 @@ def _relax_one_hot(use: Use) -> str:
     dtype = use.attrs["dtype"]
     plain = float if dtypes.is_float(dtype) else int
     on, off = (
-        f"R.prim_value(T.{dtype}({plain(use.attrs[name])}))" for name in ("on_value", "off_value")
+        f"R.prim_value(T.{dtype}({literal(plain(use.attrs[name]))}))"
+        for name in ("on_value", "off_value")
     )
     return use.format(f"R.one_hot({{0}}, {on}, {off}, depth={{depth}}, axis={{axis}})")
 

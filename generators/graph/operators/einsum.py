@@ -24,7 +24,7 @@ from generators.graph.operator import (
     same_dtype,
 )
 
-_LABELS = "abcdefghijklmnop"
+_LABELS = "abcdefghijklABCZ"
 _TERM = r"[a-zA-Z]*(?:\.\.\.[a-zA-Z]*)?"
 _SUBSCRIPTS = re.compile(rf"{_TERM}(?:,{_TERM}){{0,2}}(?:->{_TERM})?")
 
@@ -37,13 +37,18 @@ def _draw_einsum(g: Builder, x: Value) -> Drawn:
         sizes[unused[-1]] = size
         return unused.pop()
 
-    batch = x.shape[: g.integer(0, x.rank)] if g.chance(0.2) else None
+    def place(count: int) -> int:
+        """Of an ellipsis among so many labels: mostly before them."""
+        return g.integer(0, count) if g.chance(0.4) else 0
+
+    first = place(x.rank)
+    batch = x.shape[first : g.integer(first, x.rank)] if g.chance(0.25) else None
     dots = "" if batch is None else "..."
     term = ""
-    for dim in x.shape[len(batch or ()) :]:
+    for dim in x.shape[:first] + x.shape[first + len(batch or ()) :]:
         diagonal = [label for label in term if sizes[label] == dim]
         term += g.choice(diagonal) if diagonal and g.chance(0.25) else new_label(dim)
-    operands, terms = [x], [dots + term]
+    operands, terms = [x], [term[:first] + dots + term[first:]]
     for _ in range(g.weighted((1, 0, 2), (7, 2, 1))):
         labels = g.sample(list(sizes), g.integer(0, min(len(sizes), 3)))
         for _ in range(g.integer(0 if labels else 1, 2)):
@@ -51,15 +56,18 @@ def _draw_einsum(g: Builder, x: Value) -> Drawn:
         labels = g.sample(labels, len(labels))
         shape = tuple(1 if g.chance(0.04) else sizes[label] for label in labels)
         if batch is not None and len(batch) + len(labels) <= 5 and g.chance(0.7):
-            operands.append(g.operand(batch[g.choice((0, 0, 1)) :] + shape, x.dtype))
-            terms.append("..." + "".join(labels))
+            at, own = place(len(labels)), batch[g.choice((0, 0, 1)) :]
+            operands.append(g.operand(shape[:at] + own + shape[at:], x.dtype))
+            terms.append("".join([*labels[:at], dots, *labels[at:]]))
         else:
             operands.append(g.operand(shape, x.dtype))
             terms.append("".join(labels))
     subscripts = ",".join(terms)
     most = max(0, min(len(sizes), 5 - len(batch or ())))
     if len(sizes) > most or not subscripts or g.chance(0.85):
-        subscripts += "->" + dots + "".join(g.sample(list(sizes), g.integer(0, most)))
+        kept = g.sample(list(sizes), g.integer(0, most))
+        kept.insert(place(len(kept)), dots)
+        subscripts += "->" + "".join(kept)
     return operands, {"subscripts": subscripts}
 
 

@@ -22,6 +22,7 @@ from generators.graph.operator import (
     declare,
     same_dtype,
 )
+from generators.graph.operators.numbers import draw_number, draw_wide_number
 
 
 def infer_broadcast(x: TensorType, y: TensorType) -> TensorType:
@@ -182,6 +183,9 @@ declare_binary(
 
 
 def _draw_clip(g: Builder, x: Value) -> Drawn:
+    if g.ir == "relax" and g.chance(0.25):
+        least, most = sorted((draw_wide_number(g, x.dtype), draw_number(g, x.dtype)))
+        return [x], {"min": least, "max": most}
     low = g.integer(0 if x.dtype in dtypes.UNSIGNED else -4, 3)
     high = low + g.integer(0, 6)
     if dtypes.is_float(x.dtype):

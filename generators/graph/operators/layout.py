@@ -24,6 +24,9 @@ from generators.graph.operator import (
 )
 from generators.graph.program import Attrs
 
+# Such as the heads of an attention. From ten on, names of parameters no longer sort by number.
+_MOST_JOINED = 12
+
 
 def _draw_permutation(g: Builder, x: Value) -> Drawn:
     if not x.rank or g.chance(0.15):
@@ -127,17 +130,20 @@ declare(
 def _draw_concat(g: Builder, x: Value) -> Drawn:
     axis = g.axis(x.rank)
     operands = [x]
-    for _ in range(g.integer(0, 3)):
+    many = g.room(*x.shape) >= _MOST_JOINED and g.chance(0.08)
+    for _ in range(g.integer(4, _MOST_JOINED - 1) if many else g.integer(0, 3)):
         shape = list(x.shape)
         if g.chance(0.5):
             shape[axis] = 1
-            shape[axis] = g.dim(g.room(*shape), least=0)
+            shape[axis] = g.dim(4 if many else g.room(*shape), least=0)
         operands.append(g.operand(shape, x.dtype))
-    return g.sample(operands, len(operands)), {"axis": axis}
+    flat = g.ir == "relax" and x.rank == 1 and g.chance(0.05)
+    return g.sample(operands, len(operands)), {"axis": None if flat else axis}
 
 
-def _infer_concat(*operands: TensorType, axis: int) -> TensorType:
-    at = axis_of(axis, operands[0].rank)
+def _infer_concat(*operands: TensorType, axis: int | None) -> TensorType:
+    require(axis is not None or operands[0].rank == 1, "only vectors need no axis")
+    at = axis_of(0 if axis is None else axis, operands[0].rank)
     rests = {(x.rank, x.shape[:at], x.shape[at + 1 :]) for x in operands}
     require(len(rests) == 1, "the operands differ off the axis")
     _, before, after = rests.pop()
@@ -153,7 +159,9 @@ declare(
         _draw_concat,
         attrs={"axis": 0},
         variadic=True,
-        relay="relay.concatenate([{args}], axis={axis})",
+        relay=lambda use: use.format(
+            "relay.concatenate([{args}], axis={at})", at=use.attrs["axis"] or 0
+        ),
         aliases=("concatenate",),
         weight=2,
     )
