@@ -55,6 +55,8 @@ class Pass:
     source: str = ""
     # What the source calls, if that is not TVM's alone.
     definitions: str = ""
+    # More fields for the source, as plain data, given the program and the arguments by name.
+    fields: Callable[..., Mapping[str, Any]] = lambda _program, **_args: {}
     # A name under `tvm` that it needs.
     requires: str = ""
     # If it is no pass of TVM's, but is run, judged and blamed as one: where TVM has that code.

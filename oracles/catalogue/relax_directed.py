@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from generators.core.bounds import Accuracy
+from generators.core.tensors import Inputs
 from generators.graph.program import Program
+from generators.graph.symbols import DRAWN_SIZES, sizes_in
 from oracles.catalogue.entry import Condition, Order, Pass, declare
 
 
@@ -53,6 +55,39 @@ declare(
         spoils_input=True,
         rate=0.05,
         slow=True,
+    )
+)
+
+_BOUNDED = '''\
+def bounded(mod, sizes, outputs):
+    """No symbolic dim is larger than this, so that memory can be planned before the run."""
+    attrs = {"tir_var_upper_bound": sizes, "relax.memory_plan_dynamic_func_output": outputs}
+    mod["main"] = mod["main"].with_attrs(attrs)
+    return mod
+'''
+
+
+def _is_within_bounds(program: Program, inputs: Inputs) -> bool:
+    return all(size <= DRAWN_SIZES[symbol] for symbol, size in sizes_in(program, inputs).items())
+
+
+declare(
+    Pass(
+        "StateUpperBounds",
+        definitions=_BOUNDED,
+        source="(lambda mod: bounded(mod, {sizes}, {outputs}))",
+        fields=lambda program, **_: {
+            "sizes": {name: DRAWN_SIZES[name] for name in program.symbols}
+        },
+        choices={"outputs": (0, 1)},
+        code="src/relax/transform/static_plan_block_memory.cc",
+        order=Order(not_after=("StateUpperBounds",)),
+        only_if=Condition(
+            "there is a symbolic dim", lambda program: bool(program.symbols), _is_within_bounds
+        ),
+        screened=False,
+        rate=0.3,
+        features=("symbolic",),
     )
 )
 

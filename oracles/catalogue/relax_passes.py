@@ -59,6 +59,17 @@ def _has_drawn_size(program: Program, inputs: Inputs) -> bool:
     return sizes_in(program, inputs).get("n") == DRAWN_SIZES["n"]
 
 
+def _desired_layouts(program: Program, layouts: tuple[str, ...]) -> dict[str, object]:
+    """Convolutions of one and three dims get the layouts that correspond to those of two."""
+    spatial = {"nn.conv1d": "W", "nn.conv2d": "HW", "nn.conv3d": "DHW"}
+    desired = {
+        f"relax.{op}": [layout.replace("HW", axes) for layout in layouts]
+        for op, axes in spatial.items()
+        if op == "nn.conv2d" or op in program.operators
+    }
+    return {"desired": desired}
+
+
 # Bindings and blocks.
 declare(Pass("Normalize", rate=0.1))
 declare(Pass("NormalizeGlobalVar", rate=0.1))
@@ -134,7 +145,8 @@ declare(
 declare(
     Pass(
         "ConvertLayout",
-        source='relax.transform.ConvertLayout({{"relax.nn.conv2d": {layouts}}})',
+        source="relax.transform.ConvertLayout({desired})",
+        fields=_desired_layouts,
         choices={
             "layouts": (("NHWC", "OHWI"), ("NHWC", "HWIO"), ("NCHW", "OIHW"), ("NCHW", "HWIO"))
         },

@@ -46,17 +46,34 @@ def _narrowest(g: Builder, x: Value, draws: int) -> Value:
     return convolved(g, x)[0]
 
 
+def _follow_layout(g: Builder, first: Value) -> None:
+    x = first
+    for _ in range(g.choice((1, 2, 3, 4))):
+        x = step(g, first if g.chance(0.6) else x, parts.UNARY, 0.1)
+        names = [name.replace("2d", f"{first.rank - 2}d") for name in g.choice(_LAYOUT_SENSITIVE)]
+        if options := parts.suited(g, list(filter(g.permits, names)), x):
+            x = step(g, x, [g.choice(options)])
+
+
+@motif("nn.conv1d", "nn.conv3d", feeds=LAYOUT_PASSES[:1])
+def after_other_convolution(g: Builder) -> None:
+    """A convolution of one or three dims, used by operators that must follow its layout."""
+    dims = g.choice((1, 3))
+    shape = tuple(g.integer(least, 4) for least in (1, 1, *(2,) * dims))
+    x = g.fresh(shape, g.dtype(dtypes.NUMBERS), kind="input")
+    with g.leaves(parameter_kind(g, 0.7)):
+        first = g.apply(f"nn.conv{dims}d", x)
+    _follow_layout(g, first)
+
+
 @motif("nn.conv2d", feeds=LAYOUT_PASSES, weight=3)
 def after_convolution(g: Builder) -> None:
     """A convolution, used by operators that must follow a change of its layout."""
     x = image(g)
     with g.leaves(parameter_kind(g, 0.7)):
         # A dim of 1 may be broadcast, dropped or left unblocked, so it is where layouts go wrong.
-        first = x = _narrowest(g, x, g.choice((1, 4)))
-    for _ in range(g.choice((1, 2, 3, 4))):
-        x = step(g, first if g.chance(0.6) else x, parts.UNARY, 0.1)
-        if options := parts.suited(g, g.choice(_LAYOUT_SENSITIVE), x):
-            x = step(g, x, [g.choice(options)])
+        first = _narrowest(g, x, g.choice((1, 4)))
+    _follow_layout(g, first)
 
 
 @motif(

@@ -81,10 +81,12 @@ def pass_line(program: Program, ir: str, step: Step) -> str:
         if value not in entry.choices.get(name, ()):
             raise Unsupported(f"{step.name} does not take {name}={value!r}")
     args = {name: literal(value) for name, value in step.args}
+    values = {name: choices[0] for name, choices in entry.choices.items()} | dict(step.args)
+    values |= entry.fields(program, **values)
     source = (entry.source or f"{ir}.transform.{step.name}({{args}})").format(
         args=", ".join(f"{name}={value}" for name, value in args.items()),
         weights="{" + ", ".join(f'"{w.name}": {w.name}' for w in program.weights) + "}",
-        **{name: literal(values[0]) for name, values in entry.choices.items()} | args,
+        **{name: literal(value) for name, value in values.items()},
     )
     under = f"with {entry.under}:\n    " if entry.under else ""
     head = f"\n{entry.definitions}\n\n" if entry.definitions else ""
