@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from generators.core import arithmetic, dtypes
-from generators.core.bounds import Bounded, moved, rounded
+from generators.core.bounds import Bounded, epsilon, moved, rounded
 from generators.core.source import literal
 from generators.core.tensors import Domain, Shape, TensorType, require
 from generators.graph.builder import Builder
@@ -251,7 +251,11 @@ def _arange(start: float, end: float, step: float, dtype: str) -> Bounded:
     if _are_small_quarters(start, end, step) or not dtypes.is_float(dtype):
         return Bounded.nearest(values, dtype)
     offsets = arithmetic.multiply(Bounded.nearest(np.arange(values.size), dtype), step)
-    return arithmetic.add(offsets, start)
+    result = arithmetic.add(offsets, start)
+    # NumPy takes the difference of the first two elements for the step, which cancels.
+    drift = np.arange(values.size) * 2 * epsilon(dtype) * (abs(start) + abs(step))
+    error = arithmetic.cancellation(drift, abs(start) + np.abs(offsets.value), dtype)
+    return rounded(result.value, result.radius, dtype, error=error)
 
 
 def _relay_arange(use: Use) -> str | None:
