@@ -22,7 +22,7 @@ RESTRUCTURING = (
     *CLEANUPS["relax"],
     *("Normalize", "NormalizeGlobalVar", "RealizeVDevice"),
     *("ConvertToDataflow", "ToNonDataflow", "TopologicalSort"),
-    *("UpdateParamType", "UpdateVDevice", "LazyTransformParams"),
+    *("UpdateParamType", "UpdateVDevice", "LazyTransformParams", "StateUpperBounds"),
 )
 
 
