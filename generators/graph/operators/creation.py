@@ -207,7 +207,7 @@ _triangle("triu", upper=True)
 
 
 def _draw_fine_range(g: Builder, dtype: str) -> Drawn:
-    """Of numbers that must be rounded. It ends half a step behind the last, so its length is sure."""
+    """Of numbers that must be rounded. It ends between two of them, so its length is sure."""
     start, step = g.choice((0.0, -1.0, 0.3, 10.0, 200.0)), g.choice((0.1, 0.01, 1 / 3, 1.7, -0.1))
     end = start + (g.dim(100) - 0.5) * step
     return [], {"start": start, "end": end, "step": step, "dtype": dtype}
