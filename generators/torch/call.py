@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from generators.core.choices import Chooser
+from generators.core.data import tensor
 from generators.core.profile import Profile
 from generators.core.tensors import Array, Domain, Shape
-from generators.model.builder import ModelBuilder, Value
+from generators.model.builder import MAX_DRAWN_RANK, ModelBuilder, Value
 from generators.model.program import INPUT
 from generators.torch.rule import ALL, FLOATS, Rule
 
@@ -25,11 +26,33 @@ class Builder(ModelBuilder):
     # Gives what an operator is to change in place: this tensor, or a view of it.
     seen_through: Callable[[Value, tuple[int, int]], Value]
 
-    def __init__(self, integer: Callable[[int, int], int], profile: Profile) -> None:
+    def __init__(
+        self, integer: Callable[[int, int], int], profile: Profile, everyday: bool = False
+    ) -> None:
+        """`everyday` tensors are mostly float32, and have unequal dims and elements, so that a
+        wrong axis or argument shows in the result."""
         super().__init__(integer, profile)
+        self.everyday = everyday
         # An export with dynamic dims is slow, and their faults hide others.
-        if not self.chance(0.3):
+        if everyday or not self.chance(0.45):
             self.dynamic_sizes = []
+
+    def dtype(self, allowed: Sequence[str] = ALL) -> str:
+        usual = "float32" in allowed and "float32" in self.profile.dtypes
+        return "float32" if usual and self.everyday and self.chance(0.6) else super().dtype(allowed)
+
+    def rank(self, least: int = 0, most: int = MAX_DRAWN_RANK) -> int:
+        return super().rank(max(least, min(2, most)) if self.everyday else least, most)
+
+    def shape(self, rank: int | None = None, most: int | None = None, least: int = 0) -> Shape:
+        if not self.everyday or rank is None or rank > 4:
+            return super().shape(rank, most, max(least, int(self.everyday)))
+        return tuple(self.sample(range(2, 6 + (rank < 3)), rank))
+
+    def data(self, shape: Shape, dtype: str, domain: Domain | None = None) -> Array:
+        if self.everyday:
+            return tensor(self.rng(), "ordinary", shape, dtype, domain)
+        return super().data(shape, dtype, domain)
 
     def constant_form(self, array: Array) -> str:
         # Nested lists cannot say the shape of an empty tensor.
@@ -60,6 +83,8 @@ class Call(Chooser):
 
     def may(self, chance: float = 0.5, /, **options: Sequence[Any]) -> None:
         """Each of these is stated or left out."""
+        if self._builder.everyday:
+            chance = 1 - (1 - chance) ** 2
         for name, values in options.items():
             if self.chance(chance):
                 self.attrs[name] = self.choice(values)
@@ -107,7 +132,8 @@ class Call(Chooser):
         """For a further operand. What is changed in place cannot rise to a higher category."""
         if self.in_place:
             allowed = [other for other in allowed if _category(other) <= _category(dtype)]
-        return self.dtype(allowed, evenly=True) if self.chance(0.25) else dtype
+        mixes = self.chance(0.05 if self._builder.everyday else 0.25)
+        return self.dtype(allowed, evenly=True) if mixes else dtype
 
     def shape(self, ranks: tuple[int, int] = (0, 3), empty: bool = True) -> Shape:
         return self._builder.shape(self._builder.rank(*ranks), 24, least=int(not empty))

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from generators.core.bounds import WouldTrap
+from generators.core.choices import Chooser
 from generators.core.data import tensor
 from generators.core.evaluation import Witness
 from generators.core.profile import Profile
@@ -20,6 +21,8 @@ from generators.torch.rule import REJECTED
 
 # Most faults of an importer are in one converter, and one fault hides all that come after it.
 _CALLS = (1, 1, 1, 1, 1, 2, 2, 2, 3, 4)
+# But an export costs as much as five calls in it, and everyday calls seldom fail.
+_SIDE_BY_SIDE = 6
 # These keep the rank, and no two elements of their results share a place.
 _WRITABLE_VIEWS = ("aten.transpose", "aten.permute", "aten.narrow", "aten.alias", "aten.detach")
 _OTHER_WRITABLE_VIEWS = ("aten.select", "aten.view", "aten.flatten", "aten.unsqueeze")
@@ -27,8 +30,8 @@ _TYPING_SETS = 3
 
 
 class _Drawing:
-    def __init__(self, integer: Callable[[int, int], int], profile: Profile, witness: Witness):
-        self.builder, self._witness = Builder(integer, profile), witness
+    def __init__(self, builder: Builder, witness: Witness) -> None:
+        self.builder, self._witness = builder, witness
         self.builder.seen_through = self._seen_through
         # What is changed in place, perhaps through a view, and returned afterwards.
         self.changed: list[str] = []
@@ -75,18 +78,48 @@ class _Drawing:
             (x,) = self.add(view, x)
         return x
 
-
-def draw_model(profile: Profile, witness: Witness, integer: Callable[[int, int], int]) -> Model:
-    drawing = _Drawing(integer, profile, witness)
-    b = drawing.builder
-    for _ in range(max(1, min(b.choice(_CALLS), profile.max_calls))):
-        mark, changed = b.mark(), len(drawing.changed)
+    def _try(self, operator: str) -> None:
+        b = self.builder
+        mark, changed = b.mark(), len(self.changed)
         try:
-            drawing.add(b.choice(profile.operators))
+            self.add(operator)
         except WouldTrap:
             # Such as an index that came of a tie.
             if not mark[1]:
                 raise
             b.undo(mark)
-            del drawing.changed[changed:]
+            del self.changed[changed:]
+
+    def chain(self) -> None:
+        b = self.builder
+        for _ in range(max(1, min(b.choice(_CALLS), b.profile.max_calls))):
+            self._try(b.choice(b.profile.operators))
+
+    def side_by_side(self, operators: Sequence[str]) -> None:
+        """Each call has operands of its own, so that its result is judged as it comes."""
+        b = self.builder
+        operator = b.choice(operators)
+        for _ in range(min(_SIDE_BY_SIDE, b.profile.max_calls)):
+            b.values.clear()
+            self._try(operator)
+            # The more arguments an operator has, the more calls it takes to try them.
+            arguments = len(b.nodes[-1].attrs)
+            if not b.chance(min(0.15 * arguments, 0.6)):
+                operator = b.choice(operators)
+
+
+def draw_model(
+    profile: Profile,
+    witness: Witness,
+    converted: Collection[str],
+    integer: Callable[[int, int], int],
+) -> Model:
+    """`converted` are the operators that the importer has: any other may lose a whole module."""
+    operators = [name for name in profile.operators if name in converted]
+    everyday = bool(operators) and profile.max_calls > 1 and Chooser(integer).chance(0.45)
+    drawing = _Drawing(b := Builder(integer, profile, everyday), witness)
+    if everyday:
+        drawing.side_by_side(operators)
+    else:
+        drawing.chain()
     return b.finish(list(dict.fromkeys(b.loose_ends() + drawing.changed)))

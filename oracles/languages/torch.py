@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from generators.core.bounds import Accuracy, WouldTrap
 from generators.core.choices import Chooser
 from generators.core.evaluation import Evaluation
+from generators.core.profile import Profile
 from generators.core.tensors import IllTyped, Inputs
 from generators.core.triggers import Site
 from generators.model.program import Model
@@ -16,8 +18,8 @@ from generators.model.serial import to_json
 from generators.torch.grammar import TorchGrammar
 from generators.torch.rule import works_in_place
 from oracles.catalogue.torch_options import LARGER_EXAMPLE, OPTIONS, UNDECOMPOSED
-from oracles.checks.oracle import Scope
-from oracles.config import Config, Step
+from oracles.checks.oracle import Pair, Scope
+from oracles.config import WITNESS, Config, Step
 from oracles.judging.bench import Trial, Verdict
 from oracles.judging.compare import difference
 from oracles.languages.imported import ImportedLanguage
@@ -26,6 +28,9 @@ from oracles.languages.language import Failing
 from oracles.outcome import REFUSAL, WRONG_VALUES, Build, Failed, Failure
 from oracles.sandbox.runner import Runner
 
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
+
 _WITNESS = "oracles.backends.witnesses.torch"
 _EXPORT_DIFFERS = "torch.export changes the results or fixes a size, before TVM"
 _MOST_PARTS = 16
@@ -33,6 +38,10 @@ _MOST_PARTS = 16
 
 def _way(failure: Failure) -> tuple[str, ...]:
     return () if failure.kind in WRONG_VALUES else (failure.kind, failure.place)
+
+
+def _decomposed(steps: Iterable[Step]) -> tuple[Step, ...]:
+    return tuple(step for step in steps if step.name != UNDECOMPOSED)
 
 
 class TorchBench(ImportedBench):
@@ -57,7 +66,8 @@ class TorchBench(ImportedBench):
 
 
 class TorchLanguage(ImportedLanguage):
-    grammar, bench = TorchGrammar(), TorchBench
+    grammar: TorchGrammar = TorchGrammar()
+    bench = TorchBench
     title, needs, syntax = "PyTorch", "TVM, PyTorch and NumPy", "python"
     packages = ("torch",)
     share = 0.3
@@ -73,11 +83,27 @@ class TorchLanguage(ImportedLanguage):
             "or for another TVM: PYTHON -m pip install torch"
         )
 
+    def programs(self, runner: Runner, profile: Profile) -> SearchStrategy[Model]:
+        converted: frozenset[str] = frozenset()
+        with suppress(Failed):
+            converted = frozenset(runner.service(self.bench.service).converters())
+        return self.grammar.programs(profile, self.witness(runner), converted)
+
     def drawn_options(self, scope: Scope, model: Model, choose: Chooser) -> Iterable[str]:
         # Many converters are reached only where nothing is decomposed.
-        yield from (x for x in OPTIONS if choose.chance(0.4 if x == UNDECOMPOSED else 0.12))
+        yield from (x for x in OPTIONS if choose.chance(0.7 if x == UNDECOMPOSED else 0.12))
         if any(leaf.dynamic for leaf in model.leaves) and choose.chance(0.5):
             yield LARGER_EXAMPLE
+
+    def _propose(self, scope: Scope, bench: ImportedBench, choose: Chooser) -> Iterator[Pair]:
+        """One export serves with and without decomposition."""
+        steps = tuple(map(Step, self.drawn_options(scope, bench.program, choose)))
+        again = choose.chance(0.5)
+        yield WITNESS, (config := Config(scope.ir, importer=steps))
+        if Step(UNDECOMPOSED) in steps:
+            failure = bench.failure_before_compiling(config)
+            if failure.kind == REFUSAL if failure else again:
+                yield WITNESS, replace(config, importer=_decomposed(steps))
 
     def writes_to_a_view(self, sites: Sequence[Site]) -> bool:
         names = [site.operator for site in sites if site.operator != "aten.clone"]
@@ -107,9 +133,13 @@ class TorchLanguage(ImportedLanguage):
             for model, inputs in converted
             if model.operators[0] not in trial.program.operators
         }
+        # Most parts are right, and that is seen sooner without decomposing them once more.
+        as_it_is = replace(config, importer=(Step(UNDECOMPOSED), *config.importer))
         for model, inputs in list(calls.values())[:_MOST_PARTS]:
             with suppress(IllTyped, WouldTrap):
                 bench = self.bench(runner, self.grammar.from_json(to_json(model)), [inputs])
+                if self.is_cleared(bench, WITNESS, as_it_is):
+                    continue
                 own = bench.early_verdict(config).failure
                 if own and _way(own) == _way(failure):
                     return replace(trial, program=model, inputs=(inputs,)), own

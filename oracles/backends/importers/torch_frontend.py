@@ -5,7 +5,8 @@ from __future__ import annotations
 import inspect
 import logging
 import warnings
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import Any
 
@@ -42,31 +43,37 @@ def _export_source(model: Model, config: Config) -> str:
     return export_source(model, Step(LARGER_EXAMPLE) in config.importer)
 
 
-def _export(module: str, export: str, decompose: bool, stock: bool) -> tuple[Any, Any]:
-    """The exported program, and the one that the importer converts."""
-    run_lines([module], namespace := {"np": np, "torch": torch})
+@contextmanager
+def _before_tvm() -> Iterator[None]:
     try:
-        run_lines([export], namespace)
-        exported: Any = namespace["exported"]
-        if not decompose:
-            return exported, exported
-        final = (
-            exported.run_decompositions() if stock else torch_export.quickly_decomposed(exported)
-        )
+        yield
     except Exception as error:
         raise Unsupported(f"torch.export fails, before TVM: {message_of(error)[:120]}") from None
-    # The importer asks for this. Done here, its errors cannot pass for the importer's.
-    exported.run_decompositions = lambda: final
-    return exported, final
 
 
-# A model is imported once to be screened, and again if it is compiled.
+def _export(module: str, export: str) -> Any:
+    run_lines([module], namespace := {"np": np, "torch": torch})
+    with _before_tvm():
+        run_lines([export], namespace)
+    return namespace["exported"]
+
+
+# A model is imported with and without decomposition: to be screened, and again if it is compiled.
 _remembered = lru_cache(maxsize=4)(_export)
+_quickly_decomposed = lru_cache(maxsize=4)(torch_export.quickly_decomposed)
 
 
 def _exported(model: Model, config: Config, stock: bool) -> tuple[Any, Any]:
+    """The exported program, and the one that the importer converts."""
     export = _export if stock else _remembered
-    return export(module_source(model), _export_source(model, config), _decomposes(config), stock)
+    exported = export(module_source(model), _export_source(model, config))
+    if not _decomposes(config):
+        return exported, exported
+    with _before_tvm():
+        final = exported.run_decompositions() if stock else _quickly_decomposed(exported)
+    # The importer asks for this. Done here, its errors cannot pass for the importer's.
+    exported.run_decompositions = lambda: final
+    return exported, final
 
 
 class _TorchFrontend(Frontend):
