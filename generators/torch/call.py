@@ -14,7 +14,8 @@ from generators.core.profile import Profile
 from generators.core.tensors import Array, Domain, Shape
 from generators.model.builder import MAX_DRAWN_RANK, ModelBuilder, Value
 from generators.model.program import INPUT
-from generators.torch.rule import ALL, FLOATS, Rule
+from generators.torch import sizes
+from generators.torch.rule import ALL, FLOATS, SIZED, Rule
 
 # The ways in which a module holds a tensor. A literal is written inside `forward`.
 FORMS = ("parameter", "buffer", "attribute", "literal")
@@ -39,7 +40,7 @@ class Builder(ModelBuilder):
 
     def dtype(self, allowed: Sequence[str] = ALL) -> str:
         usual = "float32" in allowed and "float32" in self.profile.dtypes
-        return "float32" if usual and self.everyday and self.chance(0.6) else super().dtype(allowed)
+        return "float32" if usual and self.everyday and self.chance(0.8) else super().dtype(allowed)
 
     def rank(self, least: int = 0, most: int = MAX_DRAWN_RANK) -> int:
         return super().rank(max(least, min(2, most)) if self.everyday else least, most)
@@ -96,6 +97,21 @@ class Call(Chooser):
     def size_of(self, axis: int) -> str:
         """In a list of sizes, `operand.shape[axis]`, which stays dynamic."""
         return f"size{axis}"
+
+    def compute_a_number(self) -> None:
+        """Has one of the numbers that are stated depend on a dynamic dim, if any can."""
+        b, names = self._builder, sizes.open_arguments(self.attrs)
+        if not (b.dynamic_sizes and names):
+            return
+        x = self.operands[0][1] if self.operands else None
+        axes = [at for at, dim in enumerate(x.shape if x else ()) if dim in b.dynamic_sizes]
+        if not (x and axes):
+            # A size that the rule has read is one of the first operand's.
+            if any(sizes.reads_a_size(value) for value in self.attrs.values()):
+                return
+            axes, x = [0], self._take(SIZED, b.fresh([self.choice(b.dynamic_sizes)], "float32"))
+        name, axis = self.choice(names), self.choice(axes)
+        self.attrs[name] = sizes.computed(self, name, self.attrs[name], axis, x.shape[axis])
 
     def scalar(
         self, dtype: str, dtypes: Sequence[str] = ALL, domain: Domain | None = None

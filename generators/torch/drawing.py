@@ -17,7 +17,7 @@ from generators.model.builder import Value
 from generators.model.program import Model
 from generators.torch.call import Builder, Call
 from generators.torch.operators import RULES
-from generators.torch.rule import REJECTED
+from generators.torch.rule import BRANCHES, COND, FLOATS, REJECTED, Rule
 
 # Most faults of an importer are in one converter, and one fault hides all that come after it.
 _CALLS = (1, 1, 1, 1, 1, 2, 2, 2, 3, 4)
@@ -26,12 +26,18 @@ _SIDE_BY_SIDE = 6
 # These keep the rank, and no two elements of their results share a place.
 _WRITABLE_VIEWS = ("aten.transpose", "aten.permute", "aten.narrow", "aten.alias", "aten.detach")
 _OTHER_WRITABLE_VIEWS = ("aten.select", "aten.view", "aten.flatten", "aten.unsqueeze")
+_SHAPED_BY_VALUES = ("aten.masked_select", "aten.index")
 _TYPING_SETS = 3
 
 
+def _can_branch(rule: Rule) -> bool:
+    return not (rule.in_place or rule.arbitrary or rule.name in _SHAPED_BY_VALUES)
+
+
 class _Drawing:
-    def __init__(self, builder: Builder, witness: Witness) -> None:
-        self.builder, self._witness = builder, witness
+    def __init__(self, builder: Builder, witness: Witness, operators: Sequence[str]) -> None:
+        """`operators` are those that the importer has."""
+        self.builder, self._witness, self._operators = builder, witness, operators
         self.builder.seen_through = self._seen_through
         # What is changed in place, perhaps through a view, and returned afterwards.
         self.changed: list[str] = []
@@ -40,8 +46,12 @@ class _Drawing:
         """Raises `IllTyped` where PyTorch rejects the call: that is a fault of its rule."""
         b, rule = self.builder, RULES[operator]
         rule.draw(call := Call(b, rule, subject))
-        unknown = [TensorType((), "bool")] * call.results
-        names = [x.name for x in b.add(operator, call.operands, unknown, call.attrs)]
+        if b.dynamic_sizes and b.chance(0.5):
+            call.compute_a_number()
+        bodies = self._branches() if operator == COND else {}
+        count = len(bodies[BRANCHES[0]].outputs) if bodies else call.results
+        unknown = [TensorType((), "bool")] * count
+        names = [x.name for x in b.add(operator, call.operands, unknown, call.attrs, bodies)]
         del b.values[-len(names) :]
         model = b.finish(names)
         b.types.update(
@@ -51,6 +61,29 @@ class _Drawing:
         if not (call.is_last or rule.arbitrary):
             b.values.extend(results)
         return results
+
+    def _branches(self) -> dict[str, Model]:
+        """One has any call, and the other copies or negates tensors of the types that it gives."""
+        b, outer = self.builder, list(self.builder.values)
+        operators = [name for name in self._operators if _can_branch(RULES[name])]
+        start = len(b.nodes)
+        results = self.add(b.choice(operators or ["aten.clone"]))
+        first = self._body(start, results)
+        b.values[:] = outer
+        others = []
+        for x in results:
+            filler = "aten.neg" if x.dtype in FLOATS else "aten.clone"
+            others += b.add(filler, [("self", b.operand(x.shape, x.dtype))], [x])
+            b.values[:] = outer
+        return dict(zip(BRANCHES, b.sample([first, self._body(start, others)], 2), strict=True))
+
+    def _body(self, start: int, outputs: Sequence[Value]) -> Model:
+        """Takes out the calls since `start`. Their leaves stay the module's."""
+        b = self.builder
+        nodes = tuple(b.nodes[start:])
+        del b.nodes[start:]
+        types = {name: b.types[name] for node in nodes for name in node.results}
+        return Model((), nodes, tuple(x.name for x in outputs), types)
 
     def _types(self, model: Model) -> dict[str, TensorType]:
         for seed in range(_TYPING_SETS):
@@ -93,11 +126,12 @@ class _Drawing:
     def chain(self) -> None:
         b = self.builder
         for _ in range(max(1, min(b.choice(_CALLS), b.profile.max_calls))):
-            self._try(b.choice(b.profile.operators))
+            branches = COND in b.profile.operators and b.chance(0.02)
+            self._try(COND if branches else b.choice(b.profile.operators))
 
-    def side_by_side(self, operators: Sequence[str]) -> None:
+    def side_by_side(self) -> None:
         """Each call has operands of its own, so that its result is judged as it comes."""
-        b = self.builder
+        b, operators = self.builder, self._operators
         operator = b.choice(operators)
         for _ in range(min(_SIDE_BY_SIDE, b.profile.max_calls)):
             b.values.clear()
@@ -117,9 +151,9 @@ def draw_model(
     """`converted` are the operators that the importer has: any other may lose a whole module."""
     operators = [name for name in profile.operators if name in converted]
     everyday = bool(operators) and profile.max_calls > 1 and Chooser(integer).chance(0.45)
-    drawing = _Drawing(b := Builder(integer, profile, everyday), witness)
+    drawing = _Drawing(b := Builder(integer, profile, everyday), witness, operators)
     if everyday:
-        drawing.side_by_side(operators)
+        drawing.side_by_side()
     else:
         drawing.chain()
     return b.finish(list(dict.fromkeys(b.loose_ends() + drawing.changed)))

@@ -16,10 +16,16 @@ NUMBERS = FLOATS + INTEGERS
 BITS = (*INTEGERS, "bool")
 ALL = (*NUMBERS, "bool")
 
+# The operand whose sizes a call reads, where that is not its first. It is no argument.
+SIZED = "sized"
 # The operands that say where an operator works, and not on what.
-PLACES = ("index", "indices", "mask", "condition", "attn_mask", "target")
+PLACES = ("index", "indices", "mask", "condition", "attn_mask", "target", SIZED)
 # How a witness starts to say that a call is invalid.
 REJECTED = "PyTorch rejects it"
+
+COND, BRANCHES = "torch.cond", ("true_fn", "false_fn")
+# Its predicate is a tensor, or one of these between its operand's first size and `rows`.
+RELATIONS = {"gt": ">", "ge": ">=", "lt": "<", "le": "<=", "eq": "==", "ne": "!="}
 
 F = TypeVar("F", bound=Callable[[Any], None])
 

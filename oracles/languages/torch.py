@@ -17,6 +17,7 @@ from generators.model.program import Model
 from generators.model.serial import to_json
 from generators.torch.grammar import TorchGrammar
 from generators.torch.rule import works_in_place
+from generators.torch.source import DERIVED, NAMED
 from oracles.catalogue.torch_options import LARGER_EXAMPLE, OPTIONS, UNDECOMPOSED
 from oracles.checks.oracle import Pair, Scope
 from oracles.config import WITNESS, Config, Step
@@ -73,7 +74,7 @@ class TorchLanguage(ImportedLanguage):
     share = 0.3
     # An operator has many overloads and promotions, and its converter forgets them one by one.
     links_by_operator = False
-    options = (*OPTIONS, LARGER_EXAMPLE)
+    options = (*OPTIONS, LARGER_EXAMPLE, NAMED, DERIVED)
 
     def obstacle(self, build: Build) -> str | None:
         if "torch" in build.packages:
@@ -92,8 +93,9 @@ class TorchLanguage(ImportedLanguage):
     def drawn_options(self, scope: Scope, model: Model, choose: Chooser) -> Iterable[str]:
         # Many converters are reached only where nothing is decomposed.
         yield from (x for x in OPTIONS if choose.chance(0.7 if x == UNDECOMPOSED else 0.12))
-        if any(leaf.dynamic for leaf in model.leaves) and choose.chance(0.5):
-            yield LARGER_EXAMPLE
+        if any(leaf.dynamic for leaf in model.leaves):
+            yield from [LARGER_EXAMPLE] * choose.chance(0.5)
+            yield from [choose.choice((NAMED, DERIVED))] * choose.chance(0.3)
 
     def _propose(self, scope: Scope, bench: ImportedBench, choose: Chooser) -> Iterator[Pair]:
         """One export serves with and without decomposition."""

@@ -2,6 +2,7 @@
 
 from generators.torch.operators import (  # noqa: F401
     arithmetic,
+    control,
     creation,
     indexing,
     networks,

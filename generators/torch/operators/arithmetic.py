@@ -153,3 +153,4 @@ def _copy(c: Call) -> None:
     x = c.main()
     dtype = c.dtype(ALL) if c.chance(0.3) else x.dtype
     c.operand("src", c.broadcast_to(x.shape), dtype, Domain(0, 9) if x.dtype == "uint8" else None)
+    c.may(0.1, non_blocking=(True,))

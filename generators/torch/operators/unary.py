@@ -103,6 +103,7 @@ def _cast(c: Call) -> None:
     c.main(domain=Domain(0, 9) if (dtype := c.dtype(ALL, evenly=True)) == "uint8" else None)
     if c.op == "to" or c.chance(0.9):
         c.set(dtype=dtype)
+    c.may(0.15, non_blocking=(True,), **({"copy": (True,)} if c.op == "to" else {}))
 
 
 @rule("type_as", ALL, "self other", view=True, mixes=True)

@@ -33,7 +33,8 @@ def quickly_decomposed(exported: Any) -> Any:
     # These are private functions, and another release may have others.
     with suppress(AttributeError, TypeError):
         composite, others, special = _tables()
-        needed = special | {node.target for node in exported.graph.nodes}
+        graphs = (module.graph for module in exported.graph_module.modules())
+        needed = special | {node.target for graph in graphs for node in graph.nodes}
         return _internals._decompose_exported_program(
             exported,
             cia_to_decomp={op: composite[op] for op in needed if op in composite},

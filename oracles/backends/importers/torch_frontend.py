@@ -16,7 +16,7 @@ from tvm.relax.frontend.torch import exported_program_translator, from_exported_
 
 from generators.core.tensors import Array, Inputs
 from generators.model.program import Model
-from generators.torch.source import export_source, module_source
+from generators.torch.source import DERIVED, NAMED, export_source, module_source
 from oracles.backends.common.errors import message_of
 from oracles.backends.common.modules import run_lines
 from oracles.backends.common.recipe import Namespace
@@ -40,7 +40,8 @@ def _decomposes(config: Config) -> bool:
 
 
 def _export_source(model: Model, config: Config) -> str:
-    return export_source(model, Step(LARGER_EXAMPLE) in config.importer)
+    naming = next((name for name in (DERIVED, NAMED) if Step(name) in config.importer), "")
+    return export_source(model, Step(LARGER_EXAMPLE) in config.importer, naming)
 
 
 @contextmanager

@@ -20,15 +20,15 @@ import torch
 from generators.core.bounds import UNKNOWN, Bounded, WouldTrap
 from generators.core.dtypes import is_float
 from generators.core.evaluation import Evaluation
-from generators.core.tensors import Array, IllTyped, Inputs
+from generators.core.tensors import Array, IllTyped, Inputs, array_of
 from generators.model.edits import operands
 from generators.model.inputs import leaf_values
 from generators.model.program import INPUT, Model, Node
 from generators.model.spread import Rounding, bounded, gap
 from generators.model.turning import with_wide_operands_unknown
 from generators.torch.operators import RULES
-from generators.torch.rule import INTEGERS, PLACES, REJECTED
-from generators.torch.source import call_source
+from generators.torch.rule import BRANCHES, COND, INTEGERS, PLACES, REJECTED
+from generators.torch.source import all_leaves, call_source, predicate_source
 
 # A process with threads cannot be forked.
 torch.set_num_threads(1)
@@ -217,8 +217,9 @@ def _bounds(node: Node, code: CodeType, values: Mapping[str, Bounded], dtype: st
 
 class _Run:
     def __init__(self, model: Model, inputs: Inputs) -> None:
-        self.tensors = {name: _tensor(x) for name, x in leaf_values(model, inputs).items()}
-        self._held = {_storage(self.tensors[x.name]) for x in model.leaves if x.form != INPUT}
+        flat = replace(model, leaves=tuple(all_leaves(model)))
+        self.tensors = {name: _tensor(x) for name, x in leaf_values(flat, inputs).items()}
+        self._held = {_storage(self.tensors[x.name]) for x in flat.leaves if x.form != INPUT}
         self._radii: dict[int, Any] = {}
 
     def _radius(self, tensor: Any) -> Any:
@@ -234,7 +235,30 @@ class _Run:
             Bounded.of(tensor.numpy().copy()), radius=self._radius(tensor).numpy().copy()
         )
 
+    def _branch(self, node: Node) -> None:
+        """Both branches are run: an export traces both, and neither may change a tensor."""
+        source, x = predicate_source(node), self.value(node.args[0])
+        if not (x.rank if node.attrs else x.exact and x.dtype == "bool" and x.value.size == 1):
+            raise WouldTrap("a predicate is not one known truth value")
+        arms = []
+        for body in (node.bodies[key] for key in BRANCHES):
+            for inner in body.nodes:
+                if RULES[inner.op].in_place:
+                    raise WouldTrap(f"{REJECTED}: a branch changes a tensor")
+                self.step(inner)
+            arms.append([self.value(name) for name in body.outputs])
+        first, second = ([(x.shape, x.dtype) for x in arm] for arm in arms)
+        if first != second or len(first) != len(node.results):
+            raise WouldTrap(f"{REJECTED}: the branches give different types")
+        holds = eval(_compiled(source), {}, self.tensors)
+        for name, result in zip(node.results, arms[not holds], strict=True):
+            self.tensors[name] = _tensor(array_of(result.value, result.dtype))
+            self._radius(self.tensors[name]).numpy()[...] = result.radius
+
     def step(self, node: Node) -> None:
+        if node.op == COND:
+            self._branch(node)
+            return
         rule, code = RULES[node.op], _compiled(call_source(node))
         given = {name: self.tensors[name] for name in operands(node)}
         before = {name: self.value(name) for name in given}
