@@ -73,7 +73,7 @@ class Call(Chooser):
         self.op, self.in_place = rule.name.removeprefix("aten."), rule.in_place
         self.operands: list[tuple[str, Value | None]] = []
         self.attrs: dict[str, Any] = {}
-        self.results = 1
+        self.results, self.everyday = 1, builder.everyday
         # The shape of its result depends on values, and few operators can be exported after that.
         self.is_last = False
 
@@ -84,7 +84,7 @@ class Call(Chooser):
 
     def may(self, chance: float = 0.5, /, **options: Sequence[Any]) -> None:
         """Each of these is stated or left out."""
-        if self._builder.everyday:
+        if self.everyday:
             chance = 1 - (1 - chance) ** 2
         for name, values in options.items():
             if self.chance(chance):
@@ -148,7 +148,7 @@ class Call(Chooser):
         """For a further operand. What is changed in place cannot rise to a higher category."""
         if self.in_place:
             allowed = [other for other in allowed if _category(other) <= _category(dtype)]
-        mixes = self.chance(0.05 if self._builder.everyday else 0.25)
+        mixes = self.chance(0.05 if self.everyday else 0.25)
         return self.dtype(allowed, evenly=True) if mixes else dtype
 
     def shape(self, ranks: tuple[int, int] = (0, 3), empty: bool = True) -> Shape:
@@ -194,7 +194,7 @@ class Call(Chooser):
             return self._take(slot, (b.fresh if fresh else b.operand)(shape, dtype, domain))
         # Only an input: a module that changed its own tensors would differ from run to run.
         target = b.fresh(shape, dtype, domain, INPUT)
-        return self._take(slot, target if fresh else b.seen_through(target, ranks))
+        return self._take(slot, target if fresh or b.everyday else b.seen_through(target, ranks))
 
     def operand(self, slot: str, shape: Shape, dtype: str, domain: Domain | None = None) -> Value:
         # What an operator reads must not overlap what it writes.

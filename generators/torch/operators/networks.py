@@ -74,7 +74,7 @@ def _batch_norm(c: Call) -> None:
 
 @rule("scaled_dot_product_attention", WIDE, "query key value")
 def _attention(c: Call) -> None:
-    query = c.main("query", ranks=(2, 4), empty=False)
+    query = c.main("query", ranks=(4 if c.everyday else 2, 4), empty=False)
     *batch, rows, width = query.shape
     keys = c.integer(1, 4)
     if len(batch) == 2 and batch[1] % 2 == 0 and c.chance(0.3):
@@ -96,16 +96,17 @@ def _attention(c: Call) -> None:
 @rule("lstm", WIDE, "input hx params", lists=("hx", "params"))
 @rule("gru rnn_tanh", WIDE, "input hx params", lists=("params",))
 def _recurrent(c: Call) -> None:
-    x = c.main("input", shape=(c.integer(1, 3), c.integer(1, 2), c.integer(1, 3)), domain=_SMALL)
-    layers, directions, hidden = c.choice((1, 1, 2)), c.choice((1, 1, 2)), c.integer(1, 3)
+    shape = (c.integer(1 + c.everyday, 3), c.integer(1 + c.everyday, 2), c.integer(1, 3))
+    x = c.main("input", shape=shape, domain=_SMALL)
+    layers, directions, hidden = 1 + c.chance(0.15), c.integer(1, 2), c.integer(1, 3)
     biases, batch_first = c.chance(0.6), c.chance(0.5)
     rows = hidden * _GATES[c.op]
     c.results = 3 if c.op == "lstm" else 2
     for _ in range(c.results - 1):
         c.operand("hx", (layers * directions, x.shape[not batch_first], hidden), x.dtype, _SMALL)
     for width in [x.shape[2]] * directions + [hidden * directions] * directions * (layers - 1):
-        for shape in [(rows, width), (rows, hidden), *[(rows,)] * 2 * biases]:
-            c.weight("params", shape, x.dtype, _SMALL)
+        for dims in [(rows, width), (rows, hidden), *[(rows,)] * 2 * biases]:
+            c.weight("params", dims, x.dtype, _SMALL)
     c.set(has_biases=biases, num_layers=layers, dropout=0.0, train=False)
     c.set(bidirectional=directions == 2, batch_first=batch_first)
 

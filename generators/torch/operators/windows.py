@@ -22,7 +22,7 @@ def _each(c: Call, count: int, low: int, high: int) -> Shape:
 
 
 def _image(c: Call, slot: str, least: Shape, channels: int, batched: bool = False) -> TensorType:
-    batch = (c.integer(1, 2),) if batched or c.chance(0.8) else ()
+    batch = (c.integer(1, 2),) if batched or c.everyday or c.chance(0.7) else ()
     spatial = tuple(size + c.integer(0, 6 - len(least)) for size in least)
     return c.main(slot, shape=(*batch, channels, *spatial))
 
@@ -38,9 +38,9 @@ def _state(c: Call, name: str, values: Shape, default: int | None = None) -> Non
 def _convolution(c: Call) -> None:
     count, general = _count(c), c.op == "convolution"
     transposed = "transpose" in c.op or (general and c.chance(0.3))
-    groups, inner, outer = c.choice((1, 1, 2, 3)), c.integer(1, 2), c.integer(1, 2)
+    groups, inner, outer = c.choice((1, 1, 2, 3)), c.integer(1, 3), c.integer(1, 3)
     kernel = _each(c, count, 1, 3)
-    stride, dilation = (_each(c, count, 1, 1 + c.chance(0.5)) for _ in range(2))
+    stride, dilation = _each(c, count, 1, c.integer(1, 3)), _each(c, count, 1, c.choice((1, 2, 2)))
     padding = _each(c, count, 0, c.choice((0, 1, 2)))
     least = tuple((size - 1) * gap + 1 for size, gap in zip(kernel, dilation, strict=True))
     if transposed:
@@ -70,8 +70,8 @@ def _convolution(c: Call) -> None:
 @rule("max_pool2d_with_indices max_pool3d_with_indices", FLOATS, exact=True, ties=True)
 def _pool(c: Call) -> None:
     count, averages = _count(c), c.op.startswith("avg")
-    kernel = _each(c, count, 1, 3)
-    dilation = _each(c, count, 1, 1 + (not averages and c.chance(0.3)))
+    kernel = _each(c, count, 1 + c.everyday, 3 + (count < 3))
+    dilation = _each(c, count, 1, 1 + (not averages and c.chance(0.5)))
     least = tuple((size - 1) * gap + 1 for size, gap in zip(kernel, dilation, strict=True))
     _image(c, "self", least, c.integer(1, 2))
     _state(c, "kernel_size", kernel)
