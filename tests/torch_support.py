@@ -23,6 +23,17 @@ def node(results, op, operands, **attrs):
     return Node(tuple(results.split()), f"aten.{op}", args, slots, attrs)
 
 
+def cond(result, predicate, like, true, false, **attrs):
+    """Each branch is one call, whose result has the type of the array `like`."""
+    calls = {"true_fn": true, "false_fn": false}
+    bodies = {
+        key: Model((), (call,), call.results, dict.fromkeys(call.results, type_of(like)))
+        for key, call in calls.items()
+    }
+    slot = "self" if attrs else "pred"
+    return Node((result,), "torch.cond", (predicate,), (slot,), attrs, bodies)
+
+
 def evaluated(runner, inputs, *nodes, outputs=""):
     """The typed model, its inputs, and what eager PyTorch gives."""
     inputs = {name: np.asarray(array) for name, array in inputs.items()}
@@ -40,7 +51,7 @@ def trial(runner, inputs, *nodes, options=(), outputs=""):
     return Trial("reference", model, (inputs,), WITNESS, subject)
 
 
-def models(runner, operators, seed, **changes):
+def models(runner, operators, seed, converted=(), **changes):
     """A function that draws one."""
     profile = replace(GRAMMAR.profile(tuple(operators), STANDARD), **changes)
-    return drawer(GRAMMAR.programs(profile, TORCH.witness(runner)), seed)
+    return drawer(GRAMMAR.programs(profile, TORCH.witness(runner), converted), seed)

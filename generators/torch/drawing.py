@@ -126,7 +126,8 @@ class _Drawing:
     def chain(self) -> None:
         b = self.builder
         for _ in range(max(1, min(b.choice(_CALLS), b.profile.max_calls))):
-            branches = COND in b.profile.operators and b.chance(0.02)
+            # It is slow to export. Its branches become functions, which must pass on dynamic dims.
+            branches = COND in b.profile.operators and b.chance(0.03 * bool(b.dynamic_sizes))
             self._try(COND if branches else b.choice(b.profile.operators))
 
     def side_by_side(self) -> None:

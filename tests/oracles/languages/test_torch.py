@@ -1,5 +1,6 @@
 """PyTorch modules through TVM's importer: who is blamed, and for what."""
 
+import random
 import subprocess
 import sys
 from dataclasses import replace
@@ -12,15 +13,17 @@ from fuzzer.triage.replay import FAILS, rerun
 from fuzzer.triage.script_check import script_fault
 from fuzzer.triage.triage import Triage
 from fuzzer.triage.writeup import report_markdown
+from generators.core.choices import Chooser
 from generators.model.program import Leaf
-from oracles.catalogue.torch_options import LARGER_EXAMPLE
-from oracles.config import Config
+from oracles.catalogue.torch_options import LARGER_EXAMPLE, UNDECOMPOSED
+from oracles.checks.oracle import REFERENCE, Scope
+from oracles.config import Config, Step
 from oracles.languages.trials import bench_for, judge
 from oracles.outcome import Failure
 from oracles.sandbox.installation import Installation
 from oracles.sandbox.runner import Runner
 from tests.support import PLUGINS, ROOT, shipped
-from tests.torch_support import GRAMMAR, TORCH, evaluated, models, node, trial
+from tests.torch_support import GRAMMAR, TORCH, cond, evaluated, models, node, trial
 
 pytestmark = pytest.mark.torch
 
@@ -63,6 +66,28 @@ def test_a_fault_is_blamed_on_the_call_that_an_operator_decomposes_into(faulty):
     assert finding.trial.program.operators == ["aten.tanh"]
     assert "class Net(torch.nn.Module)" in finding.script.module
     assert f"PyTorch: {faulty.build.packages['torch']}" in report_markdown(finding)
+
+
+def test_a_fault_in_a_branch_is_reduced_to_its_call(faulty):
+    arms = node("v0", "tanh", "self=x0"), node("v1", "neg", "self=x0")
+    taken, other = (
+        trial(faulty, {**X, "x1": np.bool_(holds)}, cond("v2", "x1", X["x0"], *arms))
+        for holds in (True, False)
+    )
+    assert judge(faulty, other).is_right
+    finding = Triage(faulty).finding(taken, judge(faulty, taken).failure)
+    assert finding.trial.program.operators == ["aten.tanh"]
+
+
+def test_a_module_that_is_declined_as_it_is_is_always_tried_decomposed(runner):
+    bench = bench_for(runner, trial(runner, X, node("v0", "mish", "self=x0")))
+    scope, counts = Scope(runner.build, "torch"), set()
+    for seed in range(10):
+        pairs = TORCH.oracles[REFERENCE].propose(scope, bench, Chooser(random.Random(seed).randint))
+        configs = [subject for _, subject in pairs]
+        assert Step(UNDECOMPOSED) not in configs[-1].importer
+        counts.add(len(configs))
+    assert counts == {1, 2}
 
 
 def dynamic(case, axis=0):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from generators.core.bounds import WouldTrap
-from tests.torch_support import evaluated, node
+from tests.torch_support import cond, evaluated, node
 
 pytestmark = pytest.mark.torch
 
@@ -48,6 +48,25 @@ def test_the_order_of_values_within_each_others_error_is_not_judged(runner):
     calls = node("v0", "tanh", "self=x0"), node("v1", "argmax", "self=v0")
     near, apart = (evaluated(runner, {"x0": np.float32(x)}, *calls)[2] for x in ([8, 9], [0, 1]))
     assert near.outputs[0].unknown and not apart.outputs[0].unknown
+
+
+@pytest.mark.parametrize("holds", [True, False])
+def test_a_branching_gives_the_chosen_branch_with_its_error(runner, holds):
+    inputs = {"x0": np.float32([0, 1]), "x1": np.bool_(holds)}
+    arms = node("v0", "exp", "self=x0"), node("v1", "neg", "self=x0")
+    by_size = cond("v2", "x0", inputs["x0"], *arms, relation="gt", rows=2 - holds)
+    for call in (cond("v2", "x1", inputs["x0"], *arms), by_size):
+        (result,) = evaluated(runner, inputs, call)[2].outputs
+        np.testing.assert_allclose(result.value, [1, np.e] if holds else [0, -1], rtol=1e-6)
+        assert result.exact != holds
+
+
+@pytest.mark.parametrize("other", ["isnan", "neg_"])
+def test_even_the_branch_that_is_not_taken_must_be_valid(runner, other):
+    inputs = {"x0": np.float32([1]), "x1": np.bool_(True)}
+    arms = node("v0", "neg", "self=x0"), node("v1", other, "self=x0")
+    with pytest.raises(WouldTrap, match="branch"):
+        evaluated(runner, inputs, cond("v2", "x1", inputs["x0"], *arms))
 
 
 def test_a_float_that_an_integer_cannot_hold_is_not_judged(runner):
