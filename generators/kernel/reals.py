@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import TypeAlias
 
-from generators.core.dtypes import NARROW, TABLE, finfo
+from generators.core.dtypes import FLOAT8, NARROW, TABLE, finfo
 
 # The ideal value and its radius. Then, of the sum that it is, the total size of the terms and the
 # number of additions: a schedule may add the terms in any order.
@@ -72,6 +72,7 @@ class Format:
         self._wide = digits > 26
         # TVM computes these in float32, and converts them by code of its own.
         self._is_emulated = dtype in NARROW
+        self._may_saturate = dtype in FLOAT8
 
     def holds(self, value: float) -> bool:
         fits = (math.frexp(value)[0] * self._whole).is_integer()
@@ -90,6 +91,8 @@ class Format:
     def cast(self, x: Real) -> Real:
         """An exact value goes to its nearest neighbour, or stays as it is in a wider type."""
         value, size = x[0], abs(x[0])
+        if math.isinf(value) and self._may_saturate:
+            return UNKNOWN
         if not x[1] and (self.holds(value) or not math.isfinite(value)):
             return exactly(value)
         # Hardware may flush a subnormal number, but only one of float32's range or wider.

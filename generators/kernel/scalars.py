@@ -135,7 +135,8 @@ def _integer(op: str, dtype: str, strict: bool) -> Function | None:
 
 def _compare(holds: Function, x: Real, y: Real) -> Any:
     slack = x[1] + y[1]
-    settled = abs(x[0] - y[0]) > slack if slack else x[0] == x[0] and y[0] == y[0]
+    # A NaN compares as IEEE 754 says. But two may be one term, and TVM folds `x == x` on purpose.
+    settled = abs(x[0] - y[0]) > slack if slack else x[0] == x[0] or y[0] == y[0]
     return holds(x[0], y[0]) if settled else UNSETTLED
 
 

@@ -156,6 +156,8 @@ class _Checker:
         require(node.kind in ir.LOOP_KINDS and 1 <= node.step <= 1 << 16, "a loop is not known")
         require(node.extent.op != "const" or node.extent.value > 0, "a loop never runs")
         fixed = node.start.op == node.extent.op == "const"
+        most = scalars.limits(node.extent.dtype)[1]
+        require(not fixed or node.start.value + node.extent.value <= most, "a loop's end overflows")
         require(fixed or node.kind in ("serial", "parallel"), f"a {node.kind} loop is not fixed")
         require(node.kind != "vthread" or (node.start.value, node.step) == (0, 1), "bad threads")
         if node.kind in ("parallel", "vectorized", "vthread"):

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from typing import Any
 
 from generators.kernel import ir
@@ -52,7 +53,9 @@ class TirPass:
 
 def _has_no_wide_data(kernel: Kernel) -> bool:
     buffers = (node for node in ir.walk(kernel) if isinstance(node, ir.Buffer))
-    return not any("int64" in one.dtype for one in (*kernel.params, *buffers))
+    numbers = (x for x in ir.walk(kernel) if isinstance(x, ir.Expr) and x.op == "const")
+    fit = all(-(2**31) <= x.value < 2**31 for x in numbers if "int64" in x.dtype)
+    return fit and not any("int64" in one.dtype for one in (*kernel.params, *buffers))
 
 
 def _is_tunable(kernel: Kernel) -> bool:
@@ -214,6 +217,14 @@ def analyser_in(config: Config) -> str:
     return next((step.name for step in config.passes if step.name in ANALYSERS), "")
 
 
+def _overlaps_itself(buffer: ir.Buffer) -> bool:
+    if not buffer.strides or any(x.op != "const" for x in (*buffer.shape, *buffer.strides)):
+        return False
+    pairs = zip(buffer.shape, buffer.strides, strict=True)
+    places = [sum(at) for at in product(*([k * y.value for k in range(x.value)] for x, y in pairs))]
+    return len(set(places)) < len(places)
+
+
 def misuse(kernel: Kernel, config: Config) -> str | None:
     for step in added(config):
         entry, args = entry_for(step.name), dict(step.args)
@@ -228,6 +239,8 @@ def misuse(kernel: Kernel, config: Config) -> str | None:
         isinstance(x, ir.Expr) and x.lanes > 1 and x.op in ir.SCALAR_ONLY for x in ir.walk(kernel)
     ):
         return "it gives a vector to an intrinsic that has no vector form"
+    if any(isinstance(x, ir.Buffer) and _overlaps_itself(x) for x in ir.walk(kernel)):
+        return "its strides put two elements of a buffer in one place"
     if config.schedule and (added(config) or not is_regular(kernel)):
         return "it schedules a kernel that schedules are not documented for"
     others = config.disabled or config.executor or config.rewrites or config.importer

@@ -6,6 +6,7 @@ import pytest
 from generators.kernel import reals
 from generators.kernel.interpreter import Rules, interpret
 from generators.kernel.ir import (
+    COMPARISONS,
     Allocate,
     Axis,
     Block,
@@ -21,7 +22,7 @@ from generators.kernel.ir import (
     const,
     var,
 )
-from generators.kernel.scalars import OutOfBounds, Undefined, Unjudgeable
+from generators.kernel.scalars import OutOfBounds, Undefined, Unjudgeable, function
 
 X, Y = (Buffer(name, (const(4),), "int32") for name in "XY")
 DATA = np.array([-7, -1, 2, 7], "int32")
@@ -113,3 +114,14 @@ def test_a_sums_bound_holds_in_every_order_and_stays_narrow(dtype):
 def test_a_jump_that_a_pass_has_left_outside_its_loop_is_undefined(kind):
     with pytest.raises(Undefined, match="outside every loop"):
         run(Jump(kind), rules=Rules.LOWERED)
+
+
+def test_a_nan_is_unordered_with_a_number_and_unjudged_beside_another():
+    nan, one = reals.exactly(np.nan), reals.exactly(1.0)
+    compare = {op: function(op, "float32", "bool", True) for op in COMPARISONS}
+    assert [op for op, holds in compare.items() if holds(nan, one)] == ["ne"]
+    assert np.isnan(compare["eq"](nan, nan)) and np.isnan(compare["lt"](nan, reals.UNKNOWN))
+
+
+def test_an_infinity_cast_to_float8_may_saturate():
+    assert reals.format_of("float8_e4m3fn").cast(reals.exactly(np.inf)) == reals.UNKNOWN
