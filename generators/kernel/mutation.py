@@ -8,7 +8,7 @@ from typing import Any
 
 from generators.core.choices import Chooser
 from generators.core.profile import Profile
-from generators.kernel import ir, shrink
+from generators.kernel import inputs, ir, shrink
 from generators.kernel.ir import Expr, Kernel, call, const
 from generators.kernel.scalars import is_real
 
@@ -21,7 +21,7 @@ _ALIKE = (
     ir.DIVISIONS,
 )
 _NUMBERS = (0, 1, 2, 3, 4, 7, 8, 16, -1, -2, -4)
-_RETYPED = 0.15
+_RETYPED, _ENTANGLED = 0.15, 0.25
 
 
 def _number(value: float, like: Expr) -> Expr:
@@ -38,6 +38,7 @@ def _expressions(x: Expr, others: list[Expr], choose: Chooser) -> Iterator[Expr]
         return
     number = _number(choose.choice(_NUMBERS), x)
     if x.op == "const":
+        yield const(choose.choice(inputs.literals(x.dtype)), x.dtype)
         yield from (number, _number(x.value + choose.choice((1, -1)), x), _number(-x.value, x))
     else:
         yield from (call(choose.choice(("add", "sub", "mul")), x, number), call("sub", number, x))
@@ -47,6 +48,9 @@ def _statements(node: Any, others: list[Any], choose: Chooser) -> Iterator[Any]:
     if isinstance(node, ir.For):
         yield replace(node, start=_number(choose.choice((0, 1, 2, -1)), node.start))
         yield replace(node, step=choose.integer(1, 3))
+        # It may now not run at all.
+        if sizes := [x for x in others if isinstance(x, Expr) and x.dtype == node.extent.dtype]:
+            yield replace(node, extent=call("min", node.extent, choose.choice(sizes)))
     if isinstance(node, ir.If):
         yield replace(node, otherwise=() if node.otherwise else node.body[::-1])
     if len(body := getattr(node, "body", ())) > 1:
@@ -59,11 +63,26 @@ def _statements(node: Any, others: list[Any], choose: Chooser) -> Iterator[Any]:
         yield tuple(choose.sample([node, ir.Store(place.value, place.args, changed)], 2))
 
 
+def _entangled(kernel: Kernel, choose: Chooser) -> Kernel:
+    """With a load where a store writes, or beside that. Most rewrites count on independence."""
+    nodes = list(ir.walk(kernel.body))
+    store = choose.choice([x for x in nodes if isinstance(x, ir.Store)])
+    written = Expr("load", store.value.dtype, store.indices, store.buffer, store.value.lanes)
+    if store.indices and written.lanes == 1 and choose.chance(0.4):
+        moved = (call("add", x, _number(choose.integer(-1, 1), x)) for x in store.indices)
+        written = written._replace(args=tuple(moved))
+    alike = (x for x in nodes if isinstance(x, Expr) and x.dtype == written.dtype)
+    old = choose.choice([x for x in alike if x.op == "load"] or [store.value])
+    return ir.rewritten(kernel, lambda x: written if isinstance(x, Expr) and x == old else x)
+
+
 def mutated(kernel: Kernel, profile: Profile, choose: Chooser) -> Kernel:
     """With one change. It may be invalid, or undefined."""
     if choose.chance(_RETYPED):
         old = choose.choice(shrink.dtypes_in(kernel))
         return shrink.retyped(kernel, old, choose.choice(profile.dtypes))
+    if choose.chance(_ENTANGLED):
+        return _entangled(kernel, choose)
     nodes = list(ir.walk(kernel.body))[1:]
     node = choose.choice(nodes)
     if isinstance(node, Expr):

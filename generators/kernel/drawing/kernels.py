@@ -6,6 +6,7 @@ import math
 from contextlib import suppress
 from dataclasses import replace
 
+from generators.core import dtypes
 from generators.core.choices import Chooser
 from generators.core.profile import Profile
 from generators.kernel import inputs, ir
@@ -13,6 +14,7 @@ from generators.kernel.drawing import expressions, stages
 from generators.kernel.drawing.scope import Tensor, Unsafe, binary, plus
 from generators.kernel.drawing.stages import Stages
 from generators.kernel.ir import Buffer, Expr, Kernel, call, const
+from generators.kernel.scalars import is_real
 
 OPERATORS = (
     *expressions.OPERATORS,
@@ -41,13 +43,37 @@ def _widened(x: Expr, lane: Expr, ramp: Expr) -> Expr:
 
 
 class _Kernels(Stages):
+    def _place(self, target: Tensor) -> Expr:
+        """As a load. Often one that an earlier statement touches."""
+        again = self.earlier(lambda x: (x.op, x.value) == ("load", target.buffer.name), 0.5)
+        return again or target.load([self.index(dim, 0.7) for dim in target.dims])
+
     def _store(self, target: Tensor) -> ir.Body:
-        indices = tuple(self.index(dim, 0.7) for dim in target.dims)
-        value = self.value(target.buffer.dtype, self.choose.integer(0, 2))
-        if self.choose.chance(0.5):
-            # Every round then leaves its mark, and not only the last.
-            value = self.combined(value, target.load(indices))
-        return (ir.Store(target.buffer.name, indices, value),)
+        choose, place = self.choose, self._place(target)
+        value = self.value(place.dtype, choose.integer(0, 2))
+        self.seen.terms += [value, place]
+        if choose.chance(0.5):
+            # Every round then leaves its mark, and not only the last. It may build on another's.
+            old = place if choose.chance(0.65) else self.read(target)
+            value = self._updated(old, value)
+        return (ir.Store(target.buffer.name, place.args, value),)
+
+    def _updated(self, old: Expr, value: Expr) -> Expr:
+        op = self.among(("add", "add", "add", "sub", "mul", "min", "max"))
+        x, y = (old, value) if self.choose.chance(0.6) else (value, old)
+        if op and op != "add" and old.dtype != "bool":
+            with suppress(Unsafe):
+                is_real(old.dtype) or self.span(call(op, x, y))
+                return call(op, x, y)
+        return self.combined(x, y)
+
+    def _scalar(self) -> tuple[ir.Body, Tensor]:
+        """A variable that can be assigned, as an accumulator is."""
+        cell = self.tensor(Buffer(self.name("B"), (const(1),), self.dtype(), scope="local"))
+        first = ir.Store(cell.buffer.name, (const(0),), self.value(cell.buffer.dtype, 0))
+        self.seen.tensors.append(cell)
+        self.seen.terms.append(cell.load(first.indices))
+        return (ir.Allocate(cell.buffer), first), cell
 
     def _vector_store(self, target: Tensor) -> ir.Body:
         choose, last = self.choose, target.dims[-1]
@@ -70,22 +96,33 @@ class _Kernels(Stages):
             return (ir.Store(target.buffer.name, indices, value),)
         return self._store(target)
 
-    def _loop(self, target: Tensor, depth: int) -> ir.Body:
+    def _range(self, target: Tensor) -> ir.For:
         choose, dtype = self.choose, self.index_dtype()
         extent = choose.choice([*target.dims, const(choose.integer(1, 6), dtype)])
-        if self.seen.integers and choose.chance(0.25):
-            extent = self.fit(self.integer(dtype, choose.integer(0, 1), 0.1), const(7, dtype))
+        if extent.op == "const" and extent.value > 3 and choose.chance(0.35):
+            # The inside of a dim, as a stencil visits.
+            first = const(int(self.has("loop_start", 0.5)))
+            return self.loop(plus(extent, -choose.integer(1, 2)), first)
+        if choose.chance(0.25 if self.seen.integers else 0.1):
+            data = 0.1 if self.seen.integers else 1
+            extent = self.fit(self.integer(dtype, choose.integer(0, 1), data), const(7, dtype))
+            # Its end may lie before its start.
+            extent = plus(extent, -2) if choose.chance(0.2) else extent
         start = None
         if self.has("loop_start", 0.3):
             start = plus(self.fit(self.integer(extent.dtype, 0), const(6, extent.dtype)), -2)
-        step = choose.integer(2, 3) if self.has("loop_step", 0.1) else 1
-        loop = self.loop(extent, start, step)
+        return self.loop(extent, start, choose.integer(2, 3) if self.has("loop_step", 0.1) else 1)
+
+    def _loop(self, target: Tensor, depth: int, like: ir.For | None = None) -> ir.Body:
+        choose = self.choose
+        loop = self.loop(like.extent, like.start, like.step) if like else self._range(target)
+        extent = loop.extent
         short = loop.start.op == extent.op == "const" and 0 < extent.value <= 6
         kind = "unroll" if short and self.has("unroll", 0.2) else "serial"
         hints = self.hints() * (kind == "serial")
         with self.scope(kind) as seen:
             seen.integers.append(x := ir.var(loop.name, extent.dtype))
-            seen.below += [x] * (extent == self.size and not start)
+            seen.below += [x] * (extent == self.size and loop.start == const(0, x.dtype))
             body = self._statements(target, depth - 1)
             jump = next((x for x in ("break", "continue") if self.has(x, 0.1)), None)
             if jump and seen.inside <= {"serial"} and not hints:
@@ -104,11 +141,25 @@ class _Kernels(Stages):
         loop = ir.While(binary("le", count, limit), (*body, step))
         return ir.Allocate(counter), replace(step, value=const(0, dtype)), loop
 
-    def _branch(self, target: Tensor, depth: int) -> ir.Body:
-        with self.scope():
-            condition = self.guard() if self.choose.chance(0.5) else self.condition()
+    def _branch(self, target: Tensor, depth: int, like: ir.If | None = None) -> ir.Body:
+        choose, dtype = self.choose, target.buffer.dtype
+        # For the condition and both branches to share.
+        self.seen.terms.append(place := self._place(target))
+        with self.scope() as seen:
+            if like:
+                condition = like.condition
+                condition = condition.args[0] if condition.op == "likely" else condition
+            elif dtype != "bool" and choose.chance(0.3):
+                # The body may make it false.
+                condition = call(choose.choice(ir.COMPARISONS), place, self.leaf(dtype, 0.5))
+            elif dtype in dtypes.INTEGERS and choose.chance(0.15):
+                condition = self.divisor_test(dtype)
+            else:
+                condition = self.guard() if choose.chance(0.5) else self.condition()
+            seen.terms.append(condition)
             body = self._statements(target, depth - 1)
-        otherwise = self._statements(target, depth - 1) if self.choose.chance(0.35) else ()
+        self.seen.terms.append(condition)
+        otherwise = self._statements(target, depth - 1) if choose.chance(0.35) else ()
         likely = self.has("likely", 0.25)
         return (ir.If(call("likely", condition) if likely else condition, body, otherwise),)
 
@@ -122,7 +173,22 @@ class _Kernels(Stages):
     def _statements(self, target: Tensor, depth: int) -> ir.Body:
         choose, body = self.choose, list[ir.Statement]()
         with self.scope():
-            for _ in range(choose.weighted((1, 2, 3), (7, 3, 0.5))):
+            targets = [target]
+            if depth and self.has("allocate", 0.08):
+                defining, cell = self._scalar()
+                body, targets = [*defining], [cell, target]
+            for at in range(choose.weighted((1, 2, 3), (6, 3.5, 1)) + len(targets) - 1):
+                target = targets[min(at, len(targets) - 1)]
+                if at and choose.chance(0.25):
+                    target = self.recent(self._written())
+                # Neighbours with one range or one condition are what passes merge.
+                last = body[-1] if body and choose.chance(0.5) else None
+                if isinstance(last, ir.For):
+                    body += self._loop(target, depth, last)
+                    continue
+                if isinstance(last, ir.If):
+                    body += self._branch(target, depth, last)
+                    continue
                 body += self.lets()
                 body += self._assumption() if self.has("assume", 0.06) else ()
                 form = choose.weighted(range(4), (1.5, 4 if depth > 1 else 1, 3, 0.5)) * (depth > 0)
@@ -158,8 +224,11 @@ class _Kernels(Stages):
         )
         return (ir.View(buffer, whole.buffer.name),), self.tensor(buffer, whole.span)
 
+    def _written(self) -> list[Tensor]:
+        return [t for t in self.seen.tensors if t.buffer.name[0] in "YB" and t.dims]
+
     def _in_place(self) -> ir.Body:
-        written = [t for t in self.seen.tensors if t.buffer.name[0] in "YB" and t.dims]
+        written = self._written()
         fresh = not written or self.choose.chance(0.4)
         target = self.parameter("Y", self.dims(40), self.dtype()) if fresh else self.recent(written)
         self.seen.tensors += [target] * fresh
@@ -191,6 +260,9 @@ class _Kernels(Stages):
                 self.dims(48),
                 "temporary" if self.regular else self.among(("temporary", "allocate")),
             )
+            if (written := self._written()) and choose.chance(0.35):
+                # Most stages of a real kernel have the shape of the one before.
+                dims = list(written[-1].dims)
             if left and way and choose.chance(0.8):
                 target = Tensor(self.local_buffer(dims, self.dtype()))
                 if way == "allocate":

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias, TypeVar
@@ -79,6 +79,10 @@ class Visible:
     tensors: list[Tensor] = field(default_factory=list)
     # Those that lie below the symbolic size.
     below: list[Expr] = field(default_factory=list)
+    # Accesses, conditions and values that earlier statements have. Passes look for them again.
+    terms: list[Expr] = field(default_factory=list)
+    # Integers that a condition has shown not to be zero.
+    nonzero: list[Expr] = field(default_factory=list)
     # The kinds of the loops around, and "block".
     inside: frozenset[str] = frozenset()
 
@@ -103,6 +107,8 @@ class Draft:
         # The simplifier's rules wait for constants that divide each other, or nearly do.
         base, other = choose.choice((2, 3, 4, 4, 5, 8, 12)), choose.choice((2, 2, 3, 4))
         self.numbers = (base, base, other, base * other, 1, 2, base - 1, base + 1, 2 * base)
+        # How often a constant is a boundary value. Most kernels have none, and keep to those rules.
+        self.boundaries = choose.weighted((0.0, 0.1, 0.35), (6, 2, 1))
 
     def has(self, construct: str, chance: float = 1.0) -> bool:
         # A profile's features name those that its batch is about.
@@ -145,6 +151,11 @@ class Draft:
         self.seen.spans[x] = span
         return x
 
+    def earlier(self, fits: Callable[[Expr], bool], chance: float) -> Expr | None:
+        """Now and then, one of the terms."""
+        found = [x for x in self.seen.terms if fits(x)]
+        return self.recent(found) if found and self.choose.chance(chance) else None
+
     def tensor(self, buffer: Buffer, span: Span | None = None) -> Tensor:
         """With no span, its values are an argument's."""
         real = scalars.is_real(buffer.dtype)
@@ -170,6 +181,9 @@ class Draft:
             return 0, 1
         elif scalars.is_real(x.args[0].dtype):
             return -8, 8
+        elif x.op in ir.DIVISIONS and x.args[1] in self.seen.nonzero:
+            high = max(abs(end) for arg in x.args for end in self.span(arg))
+            low = -high * (x.dtype in dtypes.SIGNED)
         else:
             low, high = _combined(x, [self.span(arg) for arg in x.args])
         least, most = scalars.limits(x.dtype)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
+from generators.core import dtypes
 from generators.kernel import ir, scalars
 from generators.kernel.drawing.expressions import Expressions
 from generators.kernel.drawing.scope import Span, Tensor, binary, converted, plus
@@ -336,7 +337,10 @@ class Stages(Expressions):
             ):
                 op, terms = "max", 1
             span = min(0, span[0] * terms), max(0, span[1] * terms)
-            init = (replace(store, value=const(0.0 if is_real(buffer.dtype) else 0, buffer.dtype)),)
+            # Schedules are documented for a reduction that starts from its identity.
+            first = 0 if self.regular else choose.choice((0, 0, 1, 2))
+            start = const(float(first) if is_real(buffer.dtype) else first, buffer.dtype)
+            span, init = (span[0], span[1] + first), (replace(store, value=start),)
             own = Expr("load", buffer.dtype, store.indices, buffer.name)
             body = (*lets, replace(store, value=call(op, own, value)))
         inside = (
@@ -360,8 +364,11 @@ class Stages(Expressions):
             return ()
         name = self.name("x")
         if is_real(dtype := self.dtype()) and self.choose.chance(0.4):
-            value = self.real(dtype, 1)
+            value = self.real(dtype, self.choose.integer(0, 1))
             self.seen.others.append(ir.var(name, dtype))
+        elif dtype in dtypes.INDICES and self.choose.chance(0.3):
+            value = self.load(dtype)
+            self.know(ir.var(name, dtype), self.span(value))
         else:
             value = self.integer(self.index_dtype(), self.choose.integer(0, 2), 0.1)
             self.know(ir.var(name, value.dtype), self.span(value))

@@ -47,6 +47,8 @@ class _Tables(Stages):
     def kernel(self) -> Kernel:
         choose, dtype, room = self.choose, self.index_dtype(), _MOST_POINTS
         self._indices, self.dtypes, loops = (dtype,), [dtype], []
+        # An answer is stored in the table's dtype, which a sound but wide bound would overflow.
+        self.boundaries = 0.0
         for _ in range(choose.weighted((1, 2, 3), (4, 5, 1))):
             extent = min(choose.choice((*self.numbers, 6, 7, 16, 24)), room)
             start = self.number(dtype, 0.4) if self.has("loop_start", 0.25) else None

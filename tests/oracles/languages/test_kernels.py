@@ -24,6 +24,7 @@ from generators.graph import opaque
 from generators.kernel import ir, tables
 from generators.kernel.drawing.tables import TABLES
 from generators.kernel.grammar import is_worth_running
+from generators.kernel.inputs import literals
 from generators.kernel.ir import Buffer, Expr, Kernel, call, const, var
 from generators.kernel.memory import Memory, Window
 from generators.kernel.scalars import Unjudgeable
@@ -346,3 +347,24 @@ def test_a_divisor_that_folds_to_zero_where_it_never_runs_is_a_refusal(runner):
     case = table(call("if_then_else", call("lt", AT, const(0)), quotient, AT))
     assert judge(runner, case).failure.kind == "refusal"
     assert bench_for(runner, case).screened(PLAIN).failure.kind == "refusal"
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int32", "uint64", "float16", "float32", "float64"])
+def test_every_boundary_value_is_written_as_it_is(runner, dtype):
+    numbers = [const(x, dtype) for x in literals(dtype)]
+    case = table(numbers[0], len(numbers))
+    stores = tuple(ir.Store("Y", (const(at),), x) for at, x in enumerate(numbers))
+    case = replace(case, program=replace(case.program, body=stores))
+    assert judge(runner, case).is_right and judge(runner, case, stock=True).is_right
+
+
+def test_indices_are_not_narrowed_where_a_constant_would_not_fit():
+    wide = call("min", ir.cast(AT, "int64"), const(2**40, "int64"))
+    case = through(table(ir.cast(wide, "int32")), "ForceNarrowIndexToInt32")
+    assert TIR.misuse(case.program, case.subject)
+
+
+@pytest.mark.parametrize(("strides", "overlaps"), [((1, 0), True), ((1, 1), True), ((5, 2), False)])
+def test_a_buffer_may_not_overlap_itself(strides, overlaps):
+    buffer = Buffer("B", (const(2), const(2)), "int32", tuple(map(const, strides)))
+    assert bool(TIR.misuse(replace(table(AT).program, buffers=(buffer,)), PLAIN)) == overlaps
