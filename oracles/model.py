@@ -98,6 +98,8 @@ class Signature:
     unchecked: tuple[str, ...] = ()
     # The importer's options that bring in the user's own code.
     own_options: tuple[str, ...] = ()
+    # For dynamic dims that have the sizes of `examples`, others that the model admits.
+    other_sizes: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -62,6 +62,7 @@ class FrameworkSubject(Subject):
             raise SetupError(f"{given.path}: {signature}")
         self.outputs, self.node_count = signature.outputs, signature.nodes
         self.unchecked, self.own_options = signature.unchecked, signature.own_options
+        self._other_sizes = signature.other_sizes
         self._yardstick: Yardstick | None = None
         self._runs = False
         self._witness = self._lack = ""
@@ -118,6 +119,12 @@ class FrameworkSubject(Subject):
 
         found = self._ask(self.service.witness, inputs, part)
         return found if isinstance(found, str) else (found[0], Yardstick(found[1], resample))
+
+    def resized(self) -> Subject | None:
+        if not self._other_sizes:
+            return None
+        file = replace(self.file, sizes=self._other_sizes, shapes={})
+        return FrameworkSubject(self.runner, file, self.given)
 
     def yardstick(self) -> Yardstick | None:
         return self._yardstick

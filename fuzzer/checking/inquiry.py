@@ -17,7 +17,9 @@ from oracles.sandbox.watch import cpu_seconds_with_children
 _LEVELS, _HIGHEST = "opt-level", 4
 
 
-def _answer(subject: Subject, checker: Checker, config: Config) -> tuple[Comparison, Answer]:
+def _answer(
+    subject: Subject, checker: Checker, config: Config, condition: str = ""
+) -> tuple[Comparison, Answer]:
     progress, tally = checker.progress, checker.progress.tally
     progress.begin(f"building the whole model for {config.target}")
     device = config.target == "llvm" or targets.device_for(subject.runner, config.target)
@@ -25,15 +27,27 @@ def _answer(subject: Subject, checker: Checker, config: Config) -> tuple[Compari
         raise SetupError(f"the target {config.target} cannot run: {device}")
     whole = subject.compare(config)
     times = round(progress.elapsed, 2), round(cpu_seconds_with_children(), 2)
-    answer = Answer(
-        config.target, config.level, whole.state, whole.compared_with, whole.text, *times
-    )
+    text = whole.text + condition
+    answer = Answer(config.target, config.level, whole.state, whole.compared_with, text, *times)
     progress.answers.append(answer)
     if whole.state in (AGREES, DIFFERS):
         tally.comparisons[_LEVELS if config.level else REFERENCE, "compiled"] += 1
         tally.targets.update([(config.target, "compiled"), (config.target, "executed")])
     checker.tell(str(answer))
     return whole, answer
+
+
+def _at_other_sizes(subject: Subject, checker: Checker, config: Config) -> None:
+    try:
+        other = subject.resized()
+    except SetupError as error:
+        checker.progress.unchecked.append(f"The whole model ran at one size only: {error}")
+        return
+    if other:
+        sizes = ",".join(f"{dim}={size}" for dim, size in other.file.sizes.items())
+        whole, answer = _answer(other, checker, config, f" (with {sizes})")
+        if whole.state in (DIFFERS, FAILS):
+            Locator(other, checker, config, whole, answer).run()
 
 
 def _further(subject: Subject, checker: Checker) -> None:
@@ -81,6 +95,8 @@ def inquire(subject: Subject, checker: Checker) -> None:
         if whole.failure or whole.state == DIFFERS or (subject.imported and config is configs[0]):
             checker.tell(f"{answer.build}:" * (len(configs) > 1 and whole.state != AGREES))
             Locator(subject, checker, config, whole, answer).run()
+    if answers[0][0].state == AGREES:
+        _at_other_sizes(subject, checker, configs[0])
     if _LEVELS in plan.oracles and answers[0][0].state not in (DIFFERS, FAILS, REFUSED):
         fused = replace(configs[0], level=_HIGHEST)
         whole, answer = _answer(subject, checker, fused)

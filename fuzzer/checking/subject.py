@@ -128,6 +128,10 @@ class Subject(ABC):
         """Those of some independent nodes that must be tried alone. None if they do not run."""
         return pool
 
+    def resized(self) -> Subject | None:
+        """The same model at other sizes, if the importer has been shown the present ones."""
+        return None
+
     def may_run(self) -> bool:
         """Whether it is known to be defined on its inputs."""
         return True

@@ -253,12 +253,13 @@ class Bench(ABC, Generic[P]):
                 edge = reference.meets_edge_values(self.leaves(self.inputs[index]).values())
                 failure = Failure(WRONG_VALUES[edge], message, "run")
                 wrong.append(replace(verdict, failure=failure, index=index, observed=outputs))
-        if outcome.failure:
+        ordinary = [v for v in wrong if v.failure and v.failure.kind == "wrong-result"]
+        # An error on a later input set must not hide wrong values on an earlier one.
+        if outcome.failure and not (ordinary and len(outcome.outputs) < len(indices)):
             at = indices[min(len(outcome.outputs), len(indices) - 1)]
             return replace(verdict, failure=outcome.failure, index=at)
         if outcome.side_effect and not wrong:
             at = indices[len(outcome.outputs) - 1]
             return replace(verdict, failure=outcome.side_effect, index=at)
-        ordinary = (v for v in wrong if v.failure and v.failure.kind == "wrong-result")
-        worst = next(ordinary, wrong[0] if wrong else verdict)
+        worst = next(iter(ordinary or wrong), verdict)
         return replace(worst, wrong=frozenset(v.index for v in wrong))

@@ -17,6 +17,7 @@ from torch.utils import _pytree as pytree
 from generators.core.tensors import Array, Inputs, TensorType
 from generators.model.program import Model
 from oracles.backends.checking import torch_nodes
+from oracles.backends.checking.torch_sizes import other_sizes
 from oracles.backends.common.errors import message_of
 from oracles.backends.common.modules import patched
 from oracles.backends.importers import loading
@@ -84,12 +85,11 @@ def _exported_by(file: ModelFile) -> tuple[Any, dict[str, Any]]:
     return exported[-1], {}
 
 
-def _unchecked(file: ModelFile, example_sizes: Mapping[str, int]) -> Iterator[str]:
+def _unchecked(file: ModelFile, has_one_size: bool) -> Iterator[str]:
     if not file.entry and file.text.count(f"{_IMPORTER}(") > 1:
         yield "Only the first program that it imports was checked; name another with --entry."
-    if example_sizes and not file.sizes:
-        sizes = ",".join(f"{dim}={size + 1}" for dim, size in example_sizes.items())
-        yield f"The whole model ran at one size of its dynamic dims. Try also --dims {sizes}."
+    if has_one_size:
+        yield "The whole model ran at one size of its dynamic dims; give another with --dims."
 
 
 def _like(holder: Any, array: Array) -> Any:
@@ -165,14 +165,17 @@ class _Torch(Network):
             sizes = examples[name].shape if name in examples else ()
             usual |= {d: n for d, n in zip(dims[name], sizes, strict=False) if isinstance(d, str)}
         choices = size_choices(dims, file, usual)
+        is_ours_to_size = bool(usual) and not (file.sizes or file.shapes)
+        others = other_sizes(self.program, self.inputs.values(), usual) if is_ours_to_size else {}
         return Signature(
             tuple({n: TensorType(shape, kinds[n]) for n, shape in c.items()} for c in choices),
             examples,
             tuple(str(name) for name in self.program.graph_signature.user_outputs if name),
             len(self._calls),
             False,
-            tuple(_unchecked(file, usual)),
+            tuple(_unchecked(file, bool(usual) and not (file.sizes or others))),
             ("custom_convert_map",) * bool(self.options.get("custom_convert_map")),
+            others,
         )
 
     def _arguments(self, inputs: Inputs, disturb: Disturb | None) -> list[Any]:

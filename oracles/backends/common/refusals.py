@@ -16,6 +16,8 @@ _PYTHONS_OWN = re.compile(
     r"unsupported (operand type\(s\)|format string)|not supported between instances"
     r"|object does(n't| not) support|ufunc \S+ not supported"
 )
+# Code that passes operands along, on meeting an object of a class that its caller should not give.
+_MISHANDLED = re.compile(r"not supported type in emit_te|Operator overloading is not supported")
 # It looks for TVM's own headers and libraries, which an installation may lack.
 _INSTALLATION = ("libinfo.py:", "_ffi/libinfo.py:")
 # An operator's own lowering, and not the shared code that it calls.
@@ -28,5 +30,5 @@ _DECLINES_A_KIND = re.compile(r": (can ?not|can't|unable to)( \w+){1,2} an? [\w 
 def is_refusal(message: str, place: str) -> bool:
     """Of an error's message, and where in TVM it was raised."""
     declined = _OWN_LOWERING.fullmatch(place) and _DECLINES_A_KIND.search(message)
-    refused = _REFUSES.search(_PYTHONS_OWN.sub("", message))
+    refused = _REFUSES.search(_PYTHONS_OWN.sub("", message)) and not _MISHANDLED.search(message)
     return bool(declined or refused or place.startswith(_INSTALLATION))

@@ -91,10 +91,24 @@ def test_a_named_program_keeps_the_options_of_its_own_import(runner, tmp_path):
     assert (second["state"], [x["fault"] for x in second["wrong_nodes"]]) == ("differs", [""])
 
 
-def test_an_example_keeps_its_strides_and_its_one_size_is_named(runner, tmp_path):
+def test_an_example_keeps_its_strides_at_every_size(runner, tmp_path):
     text = SMALL.format("x.t().view(-1)") + (
         "sizes = ({0: torch.export.Dim('N')},)\n"
         "torch.export.export(Net(), (torch.randn(3, 4).t(),), dynamic_shapes=sizes)\n"
     )
     summary = checked(runner, tmp_path, text, *ONLY)
-    assert summary["verdicts"][0]["state"] == "agrees" and "=5" in summary["unchecked"][0]
+    assert [verdict["state"] for verdict in summary["verdicts"]] == ["agrees", "agrees"]
+    assert summary["verdicts"][1]["message"].endswith("=5)")
+
+
+def test_an_importer_that_keeps_the_examples_size_is_caught(tmp_path):
+    keeps = 'x._unary_op(lambda a: relax.op.divide(a, relax.const(4, "float32")))'
+    fault = FAULT.replace("tanh.default", "div.Tensor").replace("x._unary_op(relax.op.erf)", keeps)
+    (plugin := tmp_path / "keeps.py").write_text(fault)
+    text = SMALL.format("x / x.shape[0]") + (
+        "sizes = ({0: torch.export.Dim('N')},)\n"
+        "torch.export.export(Net(), (torch.randn(4, 3),), dynamic_shapes=sizes)\n"
+    )
+    with Runner(Installation(plugin=str(plugin))) as runner:
+        summary = checked(runner, tmp_path, text, *ONLY)
+    assert [verdict["state"] for verdict in summary["verdicts"]] == ["agrees", "differs"]

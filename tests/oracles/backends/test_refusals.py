@@ -1,9 +1,12 @@
 """What TVM declines on purpose is no finding, and nothing else passes for that."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from fuzzer.store.finding import read_finding
+from generators.graph.program import Region
 from oracles.backends.common.refusals import is_refusal
 from oracles.languages.trials import judge
 from oracles.sandbox.installation import Installation
@@ -44,6 +47,13 @@ def test_pythons_own_complaints_are_no_refusals(accident):
         exec(accident)
     assert "support" in str(caught.value)
     assert not is_refusal(f"TypeError: {caught.value}", "topi/nn/pad.py:pad")
+
+
+def test_a_lowering_that_mishandles_an_operand_has_not_refused(runner):
+    inputs = {"x0": np.float32([1, 2]), "x1": np.int64([0]), "x2": np.float32([3])}
+    put = replace(call("v0", "index_put", *inputs), region=Region(flags=("named-tuples",)))
+    failure = judge(runner, trial(inputs, put)).failure
+    assert failure.kind == "internal-error" and "not supported type" in failure.message
 
 
 def test_a_refusal_may_be_contracted():
