@@ -128,7 +128,9 @@ class Triage:
         if twin := self.twin_of(reduced, failure):
             raise Repeats(twin)
         verdicts = self._count_failures(reduced, failure, repeats)
-        if verdicts and all(x and x.index == len(reduced.inputs) for x in verdicts):
+        # A race also favours the second call, since the first starts the threads.
+        is_steady = bool(verdicts) and not reduced.subject.is_threaded
+        if is_steady and all(x and x.index == len(reduced.inputs) for x in verdicts):
             # A first call that always spoils the second is no matter of chance.
             twice = replace(reduced, inputs=reduced.inputs * 2)
             if (sure := self._count_failures(twice, failure, 1)) and all(sure):

@@ -25,6 +25,7 @@ FLAT = "NarrowDataType"
 VECTORIZED = "StorageRewrite"
 LOWERED = "FP8ComputeLegalize"
 PACKED = "MakePackedAPI"
+LAST = "LowerIntrin"
 STATES = (WRITTEN, NO_BLOCKS, FLAT, VECTORIZED, LOWERED, PACKED)
 
 # No passes of TVM's, but they too map a module to one that must mean the same.

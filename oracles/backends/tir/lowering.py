@@ -15,11 +15,10 @@ from generators.kernel.scalars import Unjudgeable
 from oracles.backends.common import progress, versions
 from oracles.backends.tir.reader import read
 from oracles.backends.tir.recipe import name_of
-from oracles.catalogue.tir_passes import LOWERED, PACKED
+from oracles.catalogue.tir_passes import LAST, LOWERED, PACKED
 from oracles.outcome import Failure
 
 _TRANSFORM = getattr(tvm, versions.TIR).transform
-_LAST = "LowerIntrin"
 
 
 def _undefined(function: Any) -> float:
@@ -52,7 +51,7 @@ class Lowering:
     def kernel(self, at: int) -> Kernel | None:
         """None if it cannot be read, as none can whose arguments have been packed."""
         with suppress(Unjudgeable):
-            if self.names[at] == _LAST and LOWERED in self.states:
+            if self.names[at] == LAST and LOWERED in self.states:
                 return read(self._unpacked_last())
             return None if PACKED in self.names[: at + 1] else read(self.functions[at])
         return None

@@ -208,8 +208,9 @@ class KernelBench(Bench[Kernel]):
         verdict = self.after(config, places[-1], indices)
         if not verdict and packed < len(names):
             places.pop()
-            # That an earlier state is right clears none of the passes after it.
-            if (verdict := self.after(config, places[-1], indices)) is _RIGHT:
+            verdict = self.after(config, places[-1], indices)
+            # That an earlier state is right does not clear what the last pass has rewritten.
+            if verdict is _RIGHT and tir_passes.LAST in names:
                 return 0, None
         if not (verdict and verdict.failure):
             return 0, verdict

@@ -101,7 +101,7 @@ def test_a_pass_that_changes_the_call_or_lowers_raises_no_alarm(runner, name):
 )
 def test_a_named_pass_gets_programs_that_it_changes(runner, name):
     scope, changed = Scope(runner.build, passes=(name,)), 0
-    for seed in range(40):
+    for seed in range(80):
         rng = random.Random(seed)
         plain = profile_of(features=frozenset(), dtypes=("float32",), max_calls=6)
         profile = passes.ORACLE.bias(scope, plain, Chooser(rng.randint))
