@@ -59,7 +59,11 @@ class TorchBench(ImportedBench):
         """TVM is blamed only if the graph that it is given still means what the module does."""
         verdict = super()._judge(config, rival)
         failure = verdict.failure
-        if failure and (failure.kind in WRONG_VALUES or failure.stage == "run"):
+        if not failure:
+            return verdict
+        # An export that has fixed the example's size admits no script that runs at another.
+        is_resized = failure.is_finding and Step(LARGER_EXAMPLE) in config.importer
+        if failure.kind in WRONG_VALUES or failure.stage == "run" or is_resized:
             outputs = self.frontend.as_exported(self.program, config, self.inputs[verdict.index])
             if outputs is None or difference(outputs, self.reference(verdict.index).outputs):
                 return Verdict(Failure(REFUSAL, _EXPORT_DIFFERS, "construct"))

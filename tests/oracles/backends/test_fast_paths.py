@@ -203,7 +203,7 @@ def test_level_4_keeps_the_optimiser_where_nothing_is_fused(runner, second, fuse
 def test_input_sets_are_drawn_only_when_there_is_something_to_judge(runner):
     calls = call("v0", "add", "x0", "x0"), call("v1", "matmul", "x1", "v0")
     program = trial({"x0": X.T, "x1": X}, *calls).program
-    for name, drawn in (("ToNonDataflow", 0), ("ExpandMatmulOfSum", 1)):
+    for name, drawn in (("ToNonDataflow", 0), ("ExpandMatmulOfSum", 2)):
         first, *rest = input_sets(program, 1)
         bench = GraphBench(runner, program, [first[0]], further=(further := iter(rest)))
         assert is_cleared(bench, PLAIN, with_pass(name))

@@ -181,9 +181,13 @@ def test_graphs_call_drawn_kernels_and_the_interpreter_judges_them(runner):
     relax = LANGUAGES["relax"]
     profile = profile_of(operators=("add", "tanh"), max_calls=3, features=frozenset())
     programs = islice(examples(relax.programs(runner, profile), 1), 400)
-    program = next(one for one in programs if opaque.KERNEL in one.operators)
-    runs = list(relax.grammar.runs(program, 1, relax.witness(runner)))
-    inputs, seen = next(one for one in runs if not any(x.unknown.any() for x in one[1].outputs))
+    program, inputs, seen = next(
+        (program, inputs, seen)
+        for program in programs
+        if opaque.KERNEL in program.operators
+        for inputs, seen in relax.grammar.runs(program, 1, relax.witness(runner))
+        if not any(x.unknown.any() for x in seen.outputs)
+    )
     assert seen.witness.startswith("an interpreter of TIR")
     assert judge(runner, Trial("reference", program, (inputs,), WITNESS, Config(level=0))).is_right
 

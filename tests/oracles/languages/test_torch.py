@@ -113,6 +113,13 @@ def test_a_size_that_the_export_fixes_is_not_tvms_fault(runner):
     assert not failure.is_finding and "fixes a size" in failure.message
 
 
+def test_an_import_failure_is_not_shown_at_a_size_that_the_export_rejects(runner):
+    inputs = {"x0": np.ones(3, "float32"), "x1": np.ones((1, 1), "float32")}
+    call = node("v0", "adaptive_avg_pool1d", "self=x1 sized=x0", output_size=("size0-2",))
+    failure = judge(runner, dynamic(trial(runner, inputs, call, options=[LARGER_EXAMPLE]))).failure
+    assert "fixes a size" in failure.message
+
+
 @pytest.mark.parametrize("operator", ["hardswish", "hardsigmoid"])
 def test_a_decomposition_that_fails_or_is_wrong_is_not_tvms_fault(faulty, operator):
     case = trial(faulty, X, node("v0", operator, "self=x0"))
