@@ -9,13 +9,23 @@ from typing import Any
 
 from fuzzer.triage.diagnosis import DEFAULT, Diagnosis
 from generators.core.tensors import type_of
+from generators.onnx import spelling
+from generators.torch.source import NAMED
 from oracles.catalogue.target_kinds import kind_of
 from oracles.catalogue.tir_passes import analyser_in
-from oracles.catalogue.torch_options import OPTIONS
+from oracles.catalogue.torch_options import LARGER_EXAMPLE, OPTIONS
 from oracles.config import Config, Step
 from oracles.judging.bench import Trial
 from oracles.languages import LANGUAGES
 
+_WAYS_TO_EXPORT = {
+    spelling.EXPORTED_NAMES: "an exporter's tensor names",
+    spelling.UNNAMED_DIMS: "unnamed dims",
+    spelling.DISTINCT_DIMS: "a name for each dim",
+    spelling.DERIVED_DIMS: "derived dims",
+    NAMED: "named dims",
+    LARGER_EXAMPLE: "an export at a larger size",
+}
 _TRAITS = {
     "empty": "an empty tensor",
     "scalar": "a 0-d tensor",
@@ -89,18 +99,21 @@ def on_types(trial: Trial, preposition: str = "on") -> str:
 
 
 def as_argument(option: Step) -> str:
-    """An importer's option, as a user writes it."""
+    """An importer's option as a user writes it, or a way to export in words."""
+    if option.name in _WAYS_TO_EXPORT:
+        return _WAYS_TO_EXPORT[option.name]
     return "{}={}".format(*OPTIONS[option.name]) if option.name in OPTIONS else str(option)
 
 
 def of_config(config: Config) -> str:
     """What was asked of TVM. Empty for its default build on the CPU."""
-    parts = []
+    ours = [step for step in config.importer if step.name in _WAYS_TO_EXPORT]
+    parts = list(map(as_argument, ours))
     for what, steps in {
         "the analyser{}" if analyser_in(config) else "the pass{}": config.passes,
         "the schedule primitive{}": [step.name for step in config.schedule],
         "the PassContext option{}": config.options,
-        "the importer's option{}": list(map(as_argument, config.importer)),
+        "the importer's option{}": [as_argument(x) for x in config.importer if x not in ours],
     }.items():
         if steps:
             plural = "es" if "pass{" in what else "s"

@@ -70,10 +70,11 @@ def _beneath_parser(error: BaseException) -> BaseException:
     return _beneath_parser(cause) if (cause := error.__cause__ or error.__context__) else error
 
 
-def _is_from_completion(error: BaseException) -> bool:
-    """Once it has accepted every line, TVM works out what each block reads and writes."""
-    frames = traceback.extract_tb(error.__traceback__)
-    return any(frame.name == "__exit__" for frame in frames) or bool(_IN_REGION.search(str(error)))
+def _is_from_analysis(error: BaseException) -> bool:
+    """TVM simplifies the bounds of a slice, and works out what each block reads and writes."""
+    names = [frame.name for frame in traceback.extract_tb(error.__traceback__)]
+    is_simplifying = any("::Simplify(" in name for name in names)
+    return is_simplifying or "__exit__" in names or bool(_IN_REGION.search(str(error)))
 
 
 def _failure(error: Exception) -> Failure:
@@ -106,7 +107,7 @@ class Builds:
             return self._constructed(kernel, _answering(analyser) if analyser else {})
         except Exception as error:
             cause = _beneath_parser(error)
-            if not (analyser or _is_from_completion(cause)):
+            if not (analyser or _is_from_analysis(cause)):
                 # An older release has fewer intrinsics for the narrow floats, and says so.
                 message = message_of(cause)
                 if is_refusal(message, "") and any(name in message for name in NARROW):

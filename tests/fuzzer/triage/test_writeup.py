@@ -197,6 +197,11 @@ def test_an_importers_option_is_named_as_its_argument():
     assert of_config(config) == "the importer's option run_ep_decomposition=False"
 
 
+def test_a_way_to_export_is_not_called_an_importers_option():
+    config = Config("onnx", importer=(Step("unnamed_dims"), Step("shape_dict")))
+    assert of_config(config) == "unnamed dims and the importer's option shape_dict"
+
+
 def test_a_title_names_an_operator_as_the_script_does():
     inputs = {"x0": np.ones((2, 2), "float32")}
     case = trial(inputs, call("v0", "nn.dense", "x0", "x0"), call("v1", "linear", "v0", "x0"))

@@ -372,3 +372,20 @@ def test_indices_are_not_narrowed_where_a_constant_would_not_fit():
 def test_a_buffer_may_not_overlap_itself(strides, overlaps):
     buffer = Buffer("B", (const(2), const(2)), "int32", tuple(map(const, strides)))
     assert bool(TIR.misuse(replace(table(AT).program, buffers=(buffer,)), PLAIN)) == overlaps
+
+
+def test_an_error_in_simplifying_a_slice_is_tvms(runner):
+    def wide(n):
+        return const(n, "int64")
+
+    v = var("v", "int64")
+    scaled = call("sub", call("add", call("mul", v, wide(2**63 - 1)), v), wide(2))
+    start = call("add", call("floordiv", scaled, wide(5)), wide(1))
+    window = ir.Match(Buffer("m", (wide(1),), "int32"), "b", (start,))
+    axis = ir.Axis("v", "spatial", wide(0), wide(1), var("i", "int64"))
+    block = ir.Block("b0", (axis,), (ir.Store("m", (wide(0),), const(1)),), matches=(window,))
+    loop = ir.For("i", wide(0), wide(1), (block,), "serial")
+    kernel = Kernel((Buffer("b", (wide(2),), "int32"),), (loop,))
+    bench = KernelBench(runner, kernel, [{"b": np.zeros(2, "int32")}])
+    failure = bench.verdict(Config("tir", level=0)).failure
+    assert failure.kind == "internal-error" and "exceeds range" in failure.message
