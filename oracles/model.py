@@ -60,6 +60,8 @@ class ModelFile:
     # What the user gave: the sizes of symbolic dims, and the shapes of inputs.
     sizes: Mapping[str, int] = field(default_factory=dict)
     shapes: Mapping[str, Shape] = field(default_factory=dict)
+    # Parts are cut out by `Network.dynamic_cut`.
+    dynamic_parts: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +102,8 @@ class Signature:
     own_options: tuple[str, ...] = ()
     # For dynamic dims that have the sizes of `examples`, others that the model admits.
     other_sizes: Mapping[str, int] = field(default_factory=dict)
+    # It has dynamic dims, which a part loses unless it is asked to keep them.
+    parts_lose_dims: bool = False
 
 
 @dataclass(frozen=True)

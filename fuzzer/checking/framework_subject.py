@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -30,6 +31,7 @@ from generators.graph.inference import infer
 from generators.model import edits
 from generators.model.grammar import ModelGrammar
 from generators.torch.rule import REJECTED
+from oracles.catalogue.torch_options import LARGER_EXAMPLE
 from oracles.checks.oracle import REFERENCE
 from oracles.config import WITNESS, Config, Step
 from oracles.judging.bench import Trial
@@ -62,7 +64,7 @@ class FrameworkSubject(Subject):
             raise SetupError(f"{given.path}: {signature}")
         self.outputs, self.node_count = signature.outputs, signature.nodes
         self.unchecked, self.own_options = signature.unchecked, signature.own_options
-        self._other_sizes = signature.other_sizes
+        self._other_sizes, self._parts_lose_dims = signature.other_sizes, signature.parts_lose_dims
         self._yardstick: Yardstick | None = None
         self._runs = False
         self._witness = self._lack = ""
@@ -125,6 +127,13 @@ class FrameworkSubject(Subject):
             return None
         file = replace(self.file, sizes=self._other_sizes, shapes={})
         return FrameworkSubject(self.runner, file, self.given)
+
+    def with_dynamic_parts(self) -> Subject | None:
+        if not self._parts_lose_dims:
+            return None
+        other = copy(self)
+        other.file = replace(self.file, dynamic_parts=True)
+        return other
 
     def yardstick(self) -> Yardstick | None:
         return self._yardstick
@@ -207,8 +216,11 @@ class FrameworkSubject(Subject):
                 if small and isinstance(reason, WouldTrap) and REJECTED not in str(reason):
                     return str(reason)
                 continue
-            if self.dynamic:
+            if self.dynamic or self.file.dynamic_parts:
                 yield Trial(REFERENCE, other, sets, WITNESS, subject)
+            if self.file.dynamic_parts:
+                larger = replace(subject, importer=(*subject.importer, Step(LARGER_EXAMPLE)))
+                yield Trial(REFERENCE, other, sets, WITNESS, larger)
             static = tuple(replace(leaf, dynamic=()) for leaf in other.leaves)
             yield Trial(REFERENCE, replace(other, leaves=static), sets, WITNESS, subject)
             if small and not is_sharp(evaluation.outputs):

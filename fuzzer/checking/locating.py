@@ -142,7 +142,12 @@ class Locator:
         self.progress.begin(
             "looking for nodes that fail together", 3 * len(self.nodes).bit_length()
         )
-        if part := failing_part(self.nodes, fails):
+        part = failing_part(self.nodes, fails)
+        # Dynamic parts come last: they export slowly, and may fail for having lost a tie.
+        if not part and (dynamic := self.subject.with_dynamic_parts()):
+            self.subject = dynamic
+            part = failing_part(self.nodes, fails)
+        if part:
             self._follow(part, self.subject.compare_part(self.config, part))
         if not (self._explained or self._excused) and (
             finding := self._store(self._reproducers(None, self.whole))

@@ -132,6 +132,10 @@ class Subject(ABC):
         """The same model at other sizes, if the importer has been shown the present ones."""
         return None
 
+    def with_dynamic_parts(self) -> Subject | None:
+        """The same, but that its parts keep the dynamic dims which they would lose."""
+        return None
+
     def may_run(self) -> bool:
         """Whether it is known to be defined on its inputs."""
         return True

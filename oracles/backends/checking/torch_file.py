@@ -17,6 +17,7 @@ from torch.utils import _pytree as pytree
 from generators.core.tensors import Array, Inputs, TensorType
 from generators.model.program import Model
 from oracles.backends.checking import torch_nodes
+from oracles.backends.checking.torch_cuts import exported_part, maker
 from oracles.backends.checking.torch_sizes import other_sizes
 from oracles.backends.common.errors import message_of
 from oracles.backends.common.modules import patched
@@ -176,6 +177,7 @@ class _Torch(Network):
             tuple(_unchecked(file, bool(usual) and not (file.sizes or others))),
             ("custom_convert_map",) * bool(self.options.get("custom_convert_map")),
             others,
+            bool(usual),
         )
 
     def _arguments(self, inputs: Inputs, disturb: Disturb | None) -> list[Any]:
@@ -234,7 +236,7 @@ class _Torch(Network):
             attributes = ", ".join(f"{k}={v}" for k, v in values.items() if not _has_data(v))[:400]
             tensors = filter(_is_data, pytree.tree_leaves(dict(values)))
             operands = ", ".join(str(torch_nodes.tensor_type(x)) for x in tensors)
-            makers = (_maker(x) for x in node.all_input_nodes)
+            makers = (maker(x) for x in node.all_input_nodes)
             sources = tuple(places[x] for x in makers if x in places)
             path, _ = [("", ""), *node.meta.get("nn_module_stack", {}).values()][-1]
             op = str(node.target).removesuffix(".default")
@@ -243,47 +245,23 @@ class _Torch(Network):
             found.append(Node(name, op, attributes, operands, sources, kind))
         return found
 
-    def cut(self, inputs: Inputs, part: Part) -> tuple[Network, Inputs]:
-        trace, graph, root = self._trace(inputs), torch.fx.Graph(), torch.nn.Module()
-        kept = {self._calls[at] for at in part}
-        nodes = [node for node in self.program.graph.nodes if _maker(node) in kept]
-        made: dict[Any, Any] = {}
-        fed: list[tuple[Any, Any]] = []
-        for old, value in (pair for node in nodes for pair in trace[node].items()):
-            if old in made or _maker(old) in kept:
-                continue
-            if old.op == "get_attr" or old.name in self.weights:
-                setattr(root, old.name, value)
-                made[old] = graph.get_attr(old.name)
-            elif _is_data(value):
-                with graph.inserting_after(fed[-1][0]) if fed else graph.inserting_before(None):
-                    made[old] = graph.placeholder(f"x{len(fed)}")
-                fed.append((made[old], torch.from_numpy(_array(value))))
-            else:
-                made[old] = value
-        for node in nodes:
-            made[node] = graph.node_copy(node, made.__getitem__)
-            made[node].meta = {}
-        tensors = [node for node in nodes if _is_data(node.meta.get("val"))]
-        wanted = [x for x in tensors if any(user not in made for user in x.users) or x is nodes[-1]]
-        if not wanted:
-            raise BadModel("it gives no tensor that is used")
-        graph.output(tuple(made[node] for node in wanted))
-        module = torch.fx.GraphModule(root, graph)
-        program = torch.export.export(module, tuple(value.clone() for _, value in fed))
+    def cut(self, inputs: Inputs, part: Part, is_dynamic: bool = False) -> tuple[Network, Inputs]:
+        calls = [self._calls[at] for at in part]
+        program, fed, makers = exported_part(calls, self._trace(inputs), self.weights, is_dynamic)
         network = _Torch(program, self.options, None)
-        network.makers = tuple(self._calls.index(_maker(node)) for node in wanted)
-        return network, dict(zip(network.inputs, (_array(x) for _, x in fed), strict=True))
+        network.makers = tuple(map(self._calls.index, makers))
+        return network, dict(zip(network.inputs, map(_array, fed), strict=True))
+
+    def dynamic_cut(self, inputs: Inputs, part: Part) -> tuple[Network, Inputs]:
+        return self.cut(inputs, part, is_dynamic=True)
 
     def as_model(self, inputs: Inputs) -> tuple[Model, Inputs, list[str]]:
         weights = {
             name: ("parameter" if isinstance(x, torch.nn.Parameter) else "buffer", _array(x))
             for name, x in self.weights.items()
         }
-        model = torch_nodes.as_model(self.program.graph, list(self.inputs), weights)
+        model = torch_nodes.as_model(
+            self.program.graph, {n: inputs[n] for n in self.inputs}, weights
+        )
         options = [name for name, (key, value) in OPTIONS.items() if self.options.get(key) is value]
         return model, {f"x{at}": inputs[name] for at, name in enumerate(self.inputs)}, options
-
-
-def _maker(node: Any) -> Any:
-    return _maker(node.args[0]) if node.target == operator.getitem else node

@@ -53,9 +53,9 @@ def _cut(file: ModelFile, inputs: Inputs, part: Part | None) -> tuple[Network, I
     if part is None:
         return network, inputs
     digest = hashlib.sha256(b"".join(array.tobytes() for array in inputs.values())).digest()
-    if (key := (network, digest, part)) not in _last_cut:
+    if (key := (network, digest, part, file.dynamic_parts)) not in _last_cut:
         _last_cut.clear()
-        _last_cut[key] = network.cut(inputs, part)
+        _last_cut[key] = (network.dynamic_cut if file.dynamic_parts else network.cut)(inputs, part)
     return _last_cut[key]
 
 

@@ -45,6 +45,10 @@ class Network(ABC):
     def cut(self, inputs: Inputs, part: Part) -> tuple[Network, Inputs]:
         """These nodes alone, and the operands that the witness gave them. Raises `BadModel`."""
 
+    def dynamic_cut(self, inputs: Inputs, part: Part) -> tuple[Network, Inputs]:
+        """For a framework whose `cut` fixes every dim, the same with the whole's dynamic dims."""
+        return self.cut(inputs, part)
+
     @abstractmethod
     def as_model(self, inputs: Inputs) -> tuple[Model, Inputs, list[str]]:
         """In its language, with the importer's options. Raises if that cannot hold it."""

@@ -112,3 +112,14 @@ def test_an_importer_that_keeps_the_examples_size_is_caught(tmp_path):
     with Runner(Installation(plugin=str(plugin))) as runner:
         summary = checked(runner, tmp_path, text, *ONLY)
     assert [verdict["state"] for verdict in summary["verdicts"]] == ["agrees", "differs"]
+    (wrong,) = summary["verdicts"][1]["wrong_nodes"]
+    assert (wrong["op"], wrong["fault"]) == ("aten.div.Tensor", "importer") and wrong["finding"]
+
+
+def test_a_node_that_fails_only_with_a_dynamic_dim_is_named_and_stored(runner, tmp_path):
+    text = SMALL.format("x.relu()[x.shape[0] - 1] + 1") + (
+        "sizes = ({0: torch.export.Dim('N')},)\n"
+        "torch.export.export(Net(), (torch.randn(5, 3),), dynamic_shapes=sizes)\n"
+    )
+    (wrong,) = checked(runner, tmp_path, text, *ONLY)["verdicts"][0]["wrong_nodes"]
+    assert (wrong["op"], wrong["fault"]) == ("aten.select.int", "importer") and wrong["finding"]
