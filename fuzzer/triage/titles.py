@@ -10,10 +10,19 @@ import numpy as np
 from fuzzer.text import one_line
 from fuzzer.triage.finding import Finding
 from fuzzer.triage.values import outputs_of
-from fuzzer.triage.wording import OF_SHAPES, as_argument, gist, listed, of_trait, on_types
+from fuzzer.triage.wording import (
+    OF_SHAPES,
+    as_argument,
+    gist,
+    listed,
+    of_trait,
+    on_types,
+    settings_of,
+)
 from generators.core import dtypes
 from generators.core.tensors import type_of
 from generators.core.triggers import VALUE_TRAITS, Site
+from generators.graph.opaque import is_opaque
 from oracles import catalogue
 from oracles.catalogue.target_kinds import is_checkers_report, is_invalid_source
 from oracles.outcome import RUN_CHANGED, RUNAWAY, WRONG_VALUES
@@ -104,6 +113,26 @@ def conditions(finding: Finding) -> list[str]:
     return sorted(found, key=found.__getitem__)
 
 
+def _other_settings(finding: Finding) -> list[str]:
+    """Of a lone call, the attributes that no trait stands for, and that are not the least."""
+    trial, grammar = finding.essence or finding.trial, finding.language.grammar
+    sites = grammar.sites(trial.program, trial.inputs[-1])
+    if len(sites) != 1 or not finding.reduced or is_opaque(sites[0].operator):
+        return []
+    (stated,) = grammar.stated(trial.program)
+    named = {name for trait in sites[0].traits for name in trait.partition("=")[0].split("/")}
+    odd = (name for name, value in stated.items() if name not in named and not _is_least(value))
+    return [setting for name in odd for setting in settings_of(name, stated)]
+
+
+def _is_least(value: object) -> bool:
+    """Where the reducer leaves an attribute that the call must have. A float may be anywhere."""
+    if isinstance(value, float):
+        return True
+    items = value if isinstance(value, tuple) else (value,)
+    return items in (tuple(range(len(items))), (0,) * len(items), (1,) * len(items))
+
+
 def _blame(finding: Finding) -> str:
     parts = (part.split(" ") for part in finding.blame.split(" + "))
     named = (" ".join(map(finding.language.name_in_script, words)) for words in parts)
@@ -179,6 +208,8 @@ def title(finding: Finding) -> str:
         if _shows_types(finding, bool(operators), bool(needs)):
             words.append(types := on_types(finding.trial, "of" if operators else "on"))
             needs = [need for need in needs if f" {need}[" not in types]
+        if all(need.startswith("the operand") for need in needs):
+            needs = [*needs, *_other_settings(finding)][:_CONDITIONS_NAMED]
         words += [f"with {listed(needs)}"] * bool(needs)
     words += ["from the second call on"] * (finding.reduced and len(finding.trial.inputs) > 1)
     text = " ".join([*words, *_settings(finding)]).rstrip() + f": {error}" * bool(error)

@@ -33,6 +33,8 @@ _TRAITS = {
     "dynamic": "a dynamic dim",
     "constant": "a constant operand",
     "closure": "a closure",
+    "named-constants": "a constant bound to a variable",
+    "named-tuples": "a tuple bound to a variable",
     "local": "a local function",
     "private": "a private function",
     "unlike sizes": "operands of different sizes",

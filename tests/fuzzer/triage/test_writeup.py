@@ -224,6 +224,7 @@ def test_the_side_that_is_right_is_said_to_be_on_another_target():
         ("torch-wrong-result-aten-convolution-b8b5dfea", "float64", "dilation"),
         ("internal-error-combineparallelmatmul-78dfc8e5", " of float32[", "different sizes"),
         ("internal-error-blockize-09683e81", "after split", "opaque"),
+        ("wrong-result-nn-layer_norm-7308de90", "axes=(1,0)", "epsilon"),
     ],
 )
 def test_a_title_names_what_a_bug_needs_and_not_what_every_call_has(prefix, said, unsaid):
