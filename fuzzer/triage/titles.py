@@ -22,7 +22,6 @@ from fuzzer.triage.wording import (
 from generators.core import dtypes
 from generators.core.tensors import type_of
 from generators.core.triggers import VALUE_TRAITS, Site
-from generators.graph.opaque import is_opaque
 from oracles import catalogue
 from oracles.catalogue.target_kinds import is_checkers_report, is_invalid_source
 from oracles.outcome import RUN_CHANGED, RUNAWAY, WRONG_VALUES
@@ -117,12 +116,14 @@ def _other_settings(finding: Finding) -> list[str]:
     """Of a lone call, the attributes that no trait stands for, and that are not the least."""
     trial, grammar = finding.essence or finding.trial, finding.language.grammar
     sites = grammar.sites(trial.program, trial.inputs[-1])
-    if len(sites) != 1 or not finding.reduced or is_opaque(sites[0].operator):
+    if len(sites) != 1 or not finding.reduced:
         return []
     (stated,) = grammar.stated(trial.program)
     named = {name for trait in sites[0].traits for name in trait.partition("=")[0].split("/")}
     odd = (name for name, value in stated.items() if name not in named and not _is_least(value))
-    return [setting for name in odd for setting in settings_of(name, stated)]
+    settings = [setting for name in odd for setting in settings_of(name, stated)]
+    # One that is too long to spell, such as a callee, says more than the others together.
+    return settings if all("=" in setting for setting in settings) else []
 
 
 def _is_least(value: object) -> bool:

@@ -74,7 +74,12 @@ class Triage:
         # To wait the full time is dear. Where there is time to finish, only the reduced hang must.
         if self.pauses and (quick := self._quick_hang(trial, failure)):
             return quick
-        trial, verdict, repeats = self.confirm(language.hardened(trial, failure))
+        try:
+            trial, verdict, repeats = self.confirm(language.hardened(trial, failure))
+        except NotConfirmed:
+            if not (steadier := language.steadier(self.runner, trial)):
+                raise
+            trial, verdict, repeats = self.confirm(steadier[0])
         assert verdict.failure
         failure = verdict.failure
         is_defined = not last_run(self.runner, trial).evaluation.undefined

@@ -132,6 +132,10 @@ class Language(ABC, Generic[P]):
         """So that chance does not hide the failure."""
         return trial
 
+    def steadier(self, runner: Runner, trial: Trial) -> Failing | None:
+        """For a failure that a new process lacks: its cause, in a form that always fails."""
+        return None
+
     def writes_to_a_view(self, sites: Sequence[Site]) -> bool:
         """Whether a call of a reduced program works in place on what another call gave."""
         return False

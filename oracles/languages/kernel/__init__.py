@@ -24,12 +24,12 @@ from oracles.catalogue.analysers import ANALYSERS
 from oracles.checks.oracle import Pair, Scope
 from oracles.config import WITNESS, Config
 from oracles.judging.bench import Signal, Trial
-from oracles.languages.kernel.analysis import miscompiled_through
+from oracles.languages.kernel.analysis import miscompiled_through, wrong_index
 from oracles.languages.kernel.bench import KernelBench, as_built
 from oracles.languages.kernel.lowered import Lowered
 from oracles.languages.kernel.oracles import ORACLES, available
 from oracles.languages.kernel.suspects import suspected_passes
-from oracles.languages.language import Language
+from oracles.languages.language import Failing, Language
 from oracles.outcome import Build, Culprit, Failed, Failure, PassView, Script
 from oracles.sandbox.runner import Runner
 
@@ -116,6 +116,9 @@ class KernelLanguage(Language[Kernel]):
             trial.program.body
         ):
             yield schedules.with_moves(trial.subject, shrinking.without_namesake(moves))
+
+    def steadier(self, runner: Runner, trial: Trial) -> Failing | None:
+        return wrong_index(runner, trial)
 
     def culprit(self, runner: Runner | None, trial: Trial, failure: Failure) -> Culprit:
         subject, name = trial.subject, failure.culprit

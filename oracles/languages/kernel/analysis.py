@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -14,14 +15,16 @@ from generators.kernel import inputs, tables
 from generators.kernel.grammar import evaluate
 from generators.kernel.ir import Kernel
 from oracles.catalogue.analysers import ANALYSERS
-from oracles.config import Config, Step
+from oracles.checks.oracle import REFERENCE
+from oracles.config import WITNESS, Config, Step
 from oracles.judging.bench import Trial
 from oracles.languages.kernel.bench import KernelBench
+from oracles.languages.language import Failing
 from oracles.outcome import Failure
 from oracles.sandbox.runner import Runner
 
 _MOST_ELEMENTS = 1 << 12
-_MOST_QUESTIONS = 8
+_MOST_QUESTIONS, _MOST_INDICES = 8, 32
 
 
 def _questions(
@@ -35,6 +38,24 @@ def _questions(
     asked = [name for name, one in ANALYSERS.items() if culprit in one.asked_by]
     for name in sorted(asked, key=lambda name: -len(ANALYSERS[name].asked_by)):
         yield name, [kernel] if culprit in ANALYSERS else tables.of_indices(kernel)
+
+
+def wrong_index(runner: Runner, trial: Trial) -> Failing | None:
+    """If a pass spoils the kernel, a table of an index that it spoils too.
+
+    What a stray access meets is chance, but a table shows the index itself.
+    """
+    config = replace(trial.subject, schedule=())
+    seen = KernelBench(runner, trial.program, trial.inputs).screened(trial.subject)
+    if not (seen and seen.failure):
+        return None
+    for table in islice(dict.fromkeys(tables.of_indices(trial.program)), _MOST_INDICES):
+        with suppress(WouldTrap, IllTyped):
+            given = inputs.drawn(table, np.random.default_rng(0), inputs.STYLES[0])
+            verdict = KernelBench(runner, table, [given]).screened(config)
+            if verdict and verdict.failure and verdict.failure.culprit == seen.failure.culprit:
+                return Trial(REFERENCE, table, (given,), WITNESS, config), verdict.failure
+    return None
 
 
 def wrong_beneath(runner: Runner, trial: Trial, failure: Failure, culprit: str) -> str:

@@ -389,3 +389,21 @@ def test_an_error_in_simplifying_a_slice_is_tvms(runner):
     bench = KernelBench(runner, kernel, [{"b": np.zeros(2, "int32")}])
     failure = bench.verdict(Config("tir", level=0)).failure
     assert failure.kind == "internal-error" and "exceeds range" in failure.message
+
+
+def test_a_stray_read_that_a_new_process_lacks_is_found_as_its_index(runner):
+    wrapped = Expr("cast", "int32", (Expr("cast", "uint16", (call("sub", const(2), AT),)),))
+    read = Expr("load", "int32", (call("floormod", wrapped, const(64)),), "a", 1)
+    # Whatever lies there is hardly ever this.
+    trial = table(Expr("cast", "int32", (call("eq", read, const(123456789)),)), 4)
+    kernel = replace(
+        trial.program, params=(*trial.program.params, Buffer("a", (const(64),), "int32"))
+    )
+    trial = replace(
+        trial, program=kernel, inputs=({**trial.inputs[0], "a": np.zeros(64, "int32")},)
+    )
+    seen = bench_for(runner, trial).screened(PLAIN).failure
+    assert "outside the shape" in seen.message
+    steadier, failure = TIR.steadier(runner, trial)
+    assert tables.table_of(steadier.program) and failure.culprit == seen.culprit
+    assert judge(runner, steadier, stock=True).failure.kind == "wrong-result"
