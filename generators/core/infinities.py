@@ -26,7 +26,8 @@ def overflowing(result: Bounded, radius: Array, *operands: Bounded) -> Bounded:
     if not honours_infinities(result.dtype):
         return result
     size = np.minimum(np.abs(result.value), np.finfo(np.float64).max)
-    least = (size - radius) * (1 - _MARGIN * epsilon(result.dtype))
+    # In float8 the margin exceeds the whole, and two negative factors would claim a large size.
+    least = np.maximum(size - radius, 0) * (1 - _MARGIN * epsilon(result.dtype))
     huge = result.unknown & (least > float(finfo(working_dtype(result.dtype)).max) / 2)
     for x in operands:
         # An infinity that comes of a zero may have either sign.

@@ -103,3 +103,11 @@ def test_a_layouts_pad_value_is_written_so_that_relax_takes_it(runner, dtype):
     blocked = call("v0", "layout_transform", "x0", axes=(0,), block=(0, 2), pad_value=-0.75)
     failure = judge(runner, trial({"x0": np.ones(3, dtype)}, blocked)).failure
     assert not failure or failure.stage != "construct"
+
+
+@pytest.mark.parametrize("dtype", ["float8_e5m2", "bfloat16", "float16"])
+def test_a_sum_that_only_may_have_overflowed_need_not_be_infinite(dtype):
+    uncertain = Bounded(np.array([-28672.0]), np.array([np.inf]), dtype)
+    with np.errstate(all="ignore"):
+        total = arithmetic.add(uncertain, Bounded.of([-96.0], dtype))
+    assert not wrong_elements(np.array([-28672.0]), total).any()
