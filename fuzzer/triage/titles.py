@@ -13,6 +13,7 @@ from fuzzer.triage.values import outputs_of
 from fuzzer.triage.wording import (
     OF_SHAPES,
     as_argument,
+    attributes_of,
     gist,
     listed,
     of_trait,
@@ -119,7 +120,7 @@ def _other_settings(finding: Finding) -> list[str]:
     if len(sites) != 1 or not finding.reduced:
         return []
     (stated,) = grammar.stated(trial.program)
-    named = {name for trait in sites[0].traits for name in trait.partition("=")[0].split("/")}
+    named = {name for trait in sites[0].traits for name in attributes_of(trait)}
     odd = (name for name, value in stated.items() if name not in named and not _is_least(value))
     settings = [setting for name in odd for setting in settings_of(name, stated)]
     # One that is too long to spell, such as a callee, says more than the others together.

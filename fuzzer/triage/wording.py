@@ -73,9 +73,14 @@ _DUMPED_OPERATOR = re.compile(r'ir\.Op\(span=.*?(?:name="([\w.]+)".*?(?:support_
 _CHECK = re.compile(r"Check failed: (.+?)(?: is false| \([^()]* vs\. [^()]*\))?(?: ?: (.*)|$)")
 
 
+def attributes_of(trait: str) -> list[str]:
+    """The names of those that it may stand for."""
+    return trait.partition("=")[0].split("/")
+
+
 def settings_of(trait: str, stated: Mapping[str, Any]) -> list[str]:
     """The attributes that a trait stands for, each as "name=value"."""
-    names = [name for name in trait.partition("=")[0].split("/") if name in stated]
+    names = [name for name in attributes_of(trait) if name in stated]
     settings = {name: f"{name}={stated[name]}".replace(", ", ",") for name in names}
     return [x if len(x) <= _LONGEST_SETTING else name for name, x in settings.items()]
 

@@ -10,17 +10,22 @@ import torch
 
 from oracles.model import BadModel
 
-SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+_SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
 
 def maker(node: Any) -> Any:
     return maker(node.args[0]) if node.target == operator.getitem else node
 
 
+def is_number(value: Any) -> bool:
+    """A node that gives a symbolic one."""
+    return isinstance(value, torch.fx.Node) and isinstance(value.meta.get("val"), _SYMBOLIC)
+
+
 def _with_arithmetic(nodes: Collection[Any]) -> set[Any]:
     """With the calls that work out their numbers from dims."""
     operands = {x for node in nodes for x in node.all_input_nodes if x.op == "call_function"}
-    numbers = {x for x in operands if isinstance(x.meta.get("val"), SYMBOLIC)}
+    numbers = set(filter(is_number, operands))
     return {*nodes, *(_with_arithmetic(numbers) if numbers else ())}
 
 

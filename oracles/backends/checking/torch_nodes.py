@@ -13,7 +13,7 @@ from generators.core.tensors import Array, Inputs, TensorType, require, type_of
 from generators.model.program import ABSENT, Leaf, Model, Node
 from generators.torch.operators import RULES
 from generators.torch.rule import SIZED
-from oracles.backends.checking.torch_cuts import SYMBOLIC
+from oracles.backends.checking.torch_cuts import is_number
 
 # They say where and how a tensor is held, and not what it holds.
 _PLACEMENT = ("device", "layout", "pin_memory", "memory_format", "non_blocking", "copy")
@@ -45,17 +45,13 @@ def _plain(value: Any) -> Any:
     return str(value).removeprefix("torch.") if isinstance(value, torch.dtype) else value
 
 
-def _is_number(value: Any) -> bool:
-    return isinstance(value, torch.fx.Node) and isinstance(value.meta.get("val"), SYMBOLIC)
-
-
 def _size(number: Any) -> tuple[Any, str]:
     """The tensor that it is worked out from, and how, as `generators.torch.sizes` writes that."""
     if number.target == torch.ops.aten.sym_size.int:
         return number.args[0], f"size{number.args[1]}+0"
     sign = _SIGNS.get(number.target, "")
     require(bool(sign), "a number is not worked out from a dim")
-    dim, by = number.args[:: -1 if sign in "+*" and _is_number(number.args[1]) else 1]
+    dim, by = number.args[:: -1 if sign in "+*" and is_number(number.args[1]) else 1]
     is_simple = getattr(dim, "target", None) == torch.ops.aten.sym_size.int and type(by) is int
     require(is_simple, "a number is worked out in several steps")
     return dim.args[0], f"size{dim.args[1]}" + (f"{by:+d}" if sign == "+" else f"{sign}{by}")
@@ -68,9 +64,9 @@ def _node(call: Any, results: tuple[str, ...], names: Mapping[Any, str]) -> Node
     operands, attrs, sized = [], {}, set()
     for slot, value in arguments(call).items():
         members = value if isinstance(value, list | tuple) else [value]
-        if any(map(_is_number, members)):
-            sized |= {names[_size(x)[0]] for x in members if _is_number(x)}
-            written = tuple(_size(x)[1] if _is_number(x) else x for x in members)
+        if any(map(is_number, members)):
+            sized |= {names[_size(x)[0]] for x in members if is_number(x)}
+            written = tuple(_size(x)[1] if is_number(x) else x for x in members)
             attrs[slot] = written if members is value else written[0]
         elif any(isinstance(member, torch.fx.Node) for member in members):
             operands += [(names.get(member, ABSENT), slot) for member in members]
@@ -103,7 +99,7 @@ def as_model(graph: Any, inputs: Inputs, weights: Mapping[str, tuple[str, Array]
             types[name] = tensor_type(value) if fed is None else type_of(fed)
         elif node.target == operator.getitem:
             names[node] = parts[node.args[0]][node.args[1]]
-        elif node.op == "call_function" and value is not None and not _is_number(node):
+        elif node.op == "call_function" and value is not None and not is_number(node):
             values = value if isinstance(value, list | tuple) else [value]
             parts[node] = results = tuple(f"v{at}_{place}" for place in range(len(values)))
             types |= dict(zip(results, map(tensor_type, values), strict=True))

@@ -40,6 +40,17 @@ def _questions(
         yield name, [kernel] if culprit in ANALYSERS else tables.of_indices(kernel)
 
 
+def _spoiled(runner: Runner, own: Iterable[Kernel], config: Config, culprit: str) -> Failing | None:
+    """The first of these tables on which the screen blames that culprit."""
+    for table in own:
+        with suppress(WouldTrap, IllTyped):
+            given = inputs.drawn(table, np.random.default_rng(0), inputs.STYLES[0])
+            verdict = KernelBench(runner, table, [given]).screened(config)
+            if verdict and verdict.failure and verdict.failure.culprit == culprit:
+                return Trial(REFERENCE, table, (given,), WITNESS, config), verdict.failure
+    return None
+
+
 def wrong_index(runner: Runner, trial: Trial) -> Failing | None:
     """If a pass spoils the kernel, a table of an index that it spoils too.
 
@@ -49,25 +60,16 @@ def wrong_index(runner: Runner, trial: Trial) -> Failing | None:
     seen = KernelBench(runner, trial.program, trial.inputs).screened(trial.subject)
     if not (seen and seen.failure):
         return None
-    for table in islice(dict.fromkeys(tables.of_indices(trial.program)), _MOST_INDICES):
-        with suppress(WouldTrap, IllTyped):
-            given = inputs.drawn(table, np.random.default_rng(0), inputs.STYLES[0])
-            verdict = KernelBench(runner, table, [given]).screened(config)
-            if verdict and verdict.failure and verdict.failure.culprit == seen.failure.culprit:
-                return Trial(REFERENCE, table, (given,), WITNESS, config), verdict.failure
-    return None
+    own = islice(dict.fromkeys(tables.of_indices(trial.program)), _MOST_INDICES)
+    return _spoiled(runner, own, config, seen.failure.culprit)
 
 
 def wrong_beneath(runner: Runner, trial: Trial, failure: Failure, culprit: str) -> str:
     """The deepest analyser that the culprit asks, and that fails on a part of the kernel alone."""
     for name, own in _questions(trial.program, culprit, failure.kind == "internal-error"):
         asking = Config(trial.subject.ir, level=0, passes=(Step(name),))
-        for table in islice(own, _MOST_QUESTIONS):
-            with suppress(WouldTrap, IllTyped):
-                given = inputs.drawn(table, np.random.default_rng(0), inputs.STYLES[0])
-                verdict = KernelBench(runner, table, [given]).screened(asking)
-                if verdict and verdict.failure and verdict.failure.culprit == name:
-                    return name
+        if _spoiled(runner, islice(own, _MOST_QUESTIONS), asking, name):
+            return name
     return ""
 
 
