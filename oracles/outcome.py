@@ -31,6 +31,8 @@ REPEATING = "for _ in range"
 RUNAWAY = "runaway allocation"
 # Under an emulator, which the process outlives.
 KERNEL_DIED = "a kernel died"
+# A block of a GPU's kernel is bound to no thread.
+HOST_ACCESS = "accesses the GPU's memory from the host"
 
 
 # Starts the line of a `Failure.detail` that quotes the importer's own code where it failed.

@@ -1,10 +1,16 @@
-"""Whether a failure on a software device is that device's, and not TVM's."""
+"""Whether a failure on a device that we drive is that device's, and not TVM's."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
-from oracles.catalogue.target_kinds import ALTERED, GENERATE, is_checkers_report, is_invalid_source
+from oracles.catalogue.target_kinds import (
+    ALTERED,
+    GENERATE,
+    NATIVE,
+    is_checkers_report,
+    is_invalid_source,
+)
 from oracles.checks.targets import device_for
 from oracles.judging.bench import Trial, Verdict
 from oracles.languages.trials import judge
@@ -37,7 +43,7 @@ def devices_own_fault(runner: Runner, trial: Trial, failure: Failure) -> str | N
     if trial.subject.target == "llvm":
         return None
     device = device_for(runner, trial.subject.target, trial.subject.device)
-    if isinstance(device, str) or not device.description.startswith("software"):
+    if isinstance(device, str) or device.way == NATIVE or not device.executes:
         return None
     if failure.stage != "run" and not is_invalid_source(failure):
         # Whatever the source, a device's compiler must not die of it.
@@ -49,6 +55,7 @@ def devices_own_fault(runner: Runner, trial: Trial, failure: Failure) -> str | N
     second = None if is_checkers_report(failure) else _SECOND_DEVICES.get(device.way)
     if second and (right := _is_right_on(runner, trial, second)) is not None:
         return f"{second.removesuffix(ALTERED)} runs the same kernels rightly" if right else None
-    if _is_right_on(runner, trial, device.way + ALTERED):
+    # A GPU has nothing to alter, and there a race that is right thrice would pass for its fault.
+    if device.is_software and _is_right_on(runner, trial, device.way + ALTERED):
         return f"{device.way} runs the same kernels rightly under a harmless change"
     return None

@@ -25,7 +25,7 @@ from generators.core.tensors import type_of
 from generators.core.triggers import VALUE_TRAITS, Site
 from oracles import catalogue
 from oracles.catalogue.target_kinds import is_checkers_report, is_invalid_source
-from oracles.outcome import RUN_CHANGED, RUNAWAY, WRONG_VALUES
+from oracles.outcome import HOST_ACCESS, RUN_CHANGED, RUNAWAY, WRONG_VALUES
 
 _OPERATORS_NAMED, _CONDITIONS_NAMED, _STEPS_NAMED = 3, 3, 2
 _PYTHONS_ERRORS = ("TypeError", "AttributeError", "IndexError")
@@ -72,8 +72,10 @@ def happens(finding: Finding) -> str:
         return _wrong_values(finding)
     if finding.kind == "data-race":
         return "has a data race"
+    if failure.message.endswith(HOST_ACCESS):
+        return HOST_ACCESS
     if is_checkers_report(failure):
-        return "goes out of bounds"
+        return "misaligns an access" if "not aligned" in failure.message else "goes out of bounds"
     if finding.kind == "crash":
         signal = re.search(r"SIG[A-Z]+", failure.message)
         if failure.message.startswith(RUNAWAY):

@@ -28,6 +28,10 @@ class Device:
     description: str
     executes: bool = False
 
+    @property
+    def is_software(self) -> bool:
+        return self.description.startswith("software")
+
 
 @dataclass(frozen=True)
 class Kind:

@@ -76,12 +76,12 @@ def why_unseen(runner: Runner, config: Config, failure: Failure, recorded: str) 
         return "nothing here can compile its source"
     if not device.executes and recorded.startswith(("real", "software")):
         return "it was found on a device, and here its code is only compiled"
-    if (
-        failure.stage == "run"
-        and recorded.startswith("real")
-        and device.description.startswith("software")
-    ):
-        return "it was found on a real device, and this machine has only a software one"
+    if failure.stage == "run":
+        if recorded.startswith("real") and device.is_software:
+            return "it was found on a real device, and this machine has only a software one"
+        on_a_gpu = kind_of(config.target) in GPU_KINDS and not device.is_software
+        if recorded.startswith("software") and on_a_gpu:
+            return "it was found on a software device, and a GPU may hide a race or an overrun"
     if config.target == "native" and recorded and device.description != recorded:
         return f"it was found on another processor ({recorded})"
     return None

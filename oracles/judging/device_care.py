@@ -30,7 +30,7 @@ def after_device(runner: Runner, config: Config, outcome: Outcome) -> Outcome:
         return outcome
     if failure.kind == "hang" and config.device.startswith("oclgrind"):
         return replace(outcome, failure=Failure(REFUSAL, "too slow under Oclgrind", "run"))
-    if failure.kind in ("internal-error", REFUSAL, INVALID):
+    if failure.kind in ("crash", "internal-error", REFUSAL, INVALID):
         # After an error, a real driver may fail every later call of that process.
         runner.recycle()
     return outcome

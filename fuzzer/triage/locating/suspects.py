@@ -18,7 +18,7 @@ from fuzzer.triage.locating import python_code
 from fuzzer.triage.places import is_checker
 from generators.kernel.schedules.primitives import TE
 from oracles.catalogue import schedules
-from oracles.catalogue.target_kinds import is_invalid_source, kind_of
+from oracles.catalogue.target_kinds import GPU_KINDS, is_invalid_source, kind_of
 from oracles.catalogue.tir_passes import PACKED, ROUND_TRIP
 from oracles.config import Config
 from oracles.outcome import IMPORT, WRONG_VALUES
@@ -86,12 +86,15 @@ def _stack(evidence: Evidence) -> Iterator[Weighed]:
         # Elsewhere the parser only checks. Here it is half of what is tested.
         reading = [x for x in trace.frames if "/script/" in x.file and "/core/" not in x.file]
         yield 74, reading[-1] if reading else None, "it fails to read the printed text"
+    on_a_gpu = kind_of(evidence.config.target) in GPU_KINDS
     for depth, frame in enumerate(list(dict.fromkeys(frames))[:3]):
         where = "here" if frame in (*native[:1], *trace.frames[-1:]) else "beneath this"
         what = "the process" if trace.addresses else "the error"
         # Type inference rejects whatever call a pass or a converter has got wrong.
         rejects = stage in ("pass", IMPORT) and "/op/" in frame.file and symptom.is_downstream
         notices = (rejects and not trace.addresses) or python_code.walks_the_model(trace, frame)
+        # A GPU's runtime learns of a kernel's fault at its next call, whichever that is.
+        notices |= stage == "run" and on_a_gpu and "/runtime/" in frame.file
         yield weight - 11 * depth - 40 * notices, frame, f"{what} {verb} {where}"
         if not depth and (header := python_code.header_beneath(trace, frame)):
             yield weight + 1, header, f"{what} {verb} in or beneath this"

@@ -22,10 +22,12 @@ from oracles.backends.common.modules import imported, run_lines
 from oracles.backends.common.recipe import Namespace, Recipe, backend, pass_line
 from oracles.backends.common.targets import recipe_for
 from oracles.config import Config, Step
-from oracles.outcome import REFUSAL, Effect, Outcome, Unsupported
+from oracles.outcome import REFUSAL, Effect, Failure, Outcome, Unsupported
 
 # Elements of constants. They are copied through JSON, which takes seconds for a real model's.
 _MOST_COPIED = 1 << 18
+# No draw does so, but reducing may take a binding away.
+_UNBOUND = Failure(REFUSAL, "the schedule leaves a block to no thread of the GPU", "build")
 
 
 @tvm.instrument.pass_instrument
@@ -187,6 +189,8 @@ class Stock:
         try:
             if not (recipe := (build or self.build)(config, namespace := self.namespace(config))):
                 return Outcome(vacuous=True)
+            if self.backend.is_unbound(self.program, config):
+                return Outcome(failure=_UNBOUND)
             progress.enter("run")
             for inputs in input_sets if recipe.call else ():
                 namespace["inputs"] = [inputs[param.name].copy() for param in self.program.params]
@@ -201,5 +205,7 @@ class Stock:
             # A lowering that states what it requires of a drawn schedule has refused that schedule.
             if config.schedule and failure.stage == "build" and " requires " in failure.message:
                 failure = replace(failure, kind=REFUSAL)
+            elif "forget to bind" in str(error) and self.backend.is_unbound(self.program, config):
+                failure = _UNBOUND
             return Outcome(outputs, failure)
         return Outcome(outputs)

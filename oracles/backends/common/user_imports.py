@@ -10,6 +10,7 @@ import builtins
 import importlib
 import os
 import sys
+from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import module_from_spec
 from pathlib import Path
@@ -18,6 +19,8 @@ from typing import Any
 _OURS = ("corpus", "fuzzer", "generators", "oracles")
 _THIS_FILE = Path(*__name__.split(".")).with_suffix(".py")
 _USER = module_from_spec(ModuleSpec("_user", None, is_package=True))
+# Before any folder of the user's is added.
+_PATH = tuple(sys.path)
 _import, _import_module = builtins.__import__, importlib.import_module
 
 
@@ -29,12 +32,20 @@ def allow_beside(file: str) -> None:
     builtins.__import__, importlib.import_module = _routed_import, _routed_import_module
 
 
+@cache
+def _foreign_folders() -> tuple[str, ...]:
+    ours = (Path(__file__).parents[3] / package for package in _OURS)
+    # A checkout of TVM holds its own tvm_ffi.
+    tvms = (sys.modules[name].__path__[0] for name in ("tvm", "tvm_ffi") if name in sys.modules)
+    # As by `pip install --target`.
+    installs = (entry for entry in _PATH if any(Path(entry).glob("*.dist-info")))
+    return tuple(f"{x}{os.sep}" for x in (*ours, Path(os.__file__).parent, *tvms, *installs))
+
+
 def is_users(file: str) -> bool:
     """Whether a file of Python is neither installed, nor TVM's, nor ours."""
-    ours = (Path(__file__).parents[3] / package for package in _OURS)
-    others = (*ours, Path(os.__file__).parent, *sys.modules["tvm"].__path__)
     installed = "site-packages" in file or "dist-packages" in file or file.startswith("<")
-    return not (installed or file.startswith(tuple(f"{folder}{os.sep}" for folder in others)))
+    return not (installed or file.startswith(_foreign_folders()))
 
 
 def _routed(name: str) -> str:

@@ -130,6 +130,12 @@ static void run_block() {
     for (unsigned t = 0; t < count; t++) if (states[t] == AT_BARRIER) states[t] = READY;
   }
 }
+// A GPU loads and stores a vector at once, at a multiple of its size. Its buffers all start at one.
+extern "C" { int misaligned; }
+template <class V, class T> V* vector(T* buffer, long long at) {
+  misaligned |= at * sizeof(T) % (sizeof(V) < 16 ? sizeof(V) : 16) != 0;
+  return (V*)(buffer + at);
+}
 struct Arg { void* at; template <class T> operator T() { return *(T*)at; } };
 extern "C" void launch(void (*function)(void**), void** given, uint3* sizes, int waits) {
   kernel = function, args = given, gridDim = sizes[0], blockDim = sizes[1];
@@ -170,6 +176,9 @@ class CudaOnCpu:
         text = re.sub(r"extern (__shared__ .*)\[\];", r"\1[1 << 17];", text)
         # TVM marks as volatile the shared memory that a warp uses in lockstep, with no barrier.
         text = re.sub(r"(?m)^ *\(\(volatile .*;$", r"__syncwarp(); \g<0> __syncwarp();", text)
+        # A local array may well be kept in registers.
+        for name in set(re.findall(r"(?:__restrict__|__shared__ .*) (\w+)", text)):
+            text = re.sub(rf"\*\((\w+[24])\*\)\({name} \+ ", rf"*cpu::vector<\1>({name}, ", text)
         waits, head = {}, r'extern "C" __global__ void (?:\S+ +)?(\w+)\((.*)\) \{\n'
         for name, params, body in re.findall(head + r"((?s:.*?))^\}", text, re.M):
             waits[name] = bool(re.search("__sync|__shfl", body))
@@ -205,5 +214,8 @@ class CudaOnCpu:
                 buffer[:] = copies[at][: buffer.size]
                 if (copies[at][buffer.size :] != self.GUARD).any():
                     raise Complaint("overrun", f"Invalid write past a buffer's end, in {name}")
+            if (misaligned := ctypes.c_int.in_dll(library, "misaligned")).value:
+                misaligned.value = 0
+                raise Complaint("overrun", f"A vector's address is not aligned, in {name}")
 
         return launch

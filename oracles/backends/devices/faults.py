@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from oracles.outcome import INVALID, KERNEL_DIED, REFUSAL, Failure
+from oracles.outcome import HOST_ACCESS, INVALID, KERNEL_DIED, REFUSAL, Failure
 
 # What `host.Complaint` may say, with the kind of failure and its wording.
 _MEANINGS = {
@@ -13,9 +13,10 @@ _MEANINGS = {
     "data race": ("data-race", "Oclgrind: {}"),
     "overrun": ("crash", "{}"),
     "kernel died": ("crash", KERNEL_DIED + " {}"),
+    "host access": ("crash", "The function {} " + HOST_ACCESS),
     "device lacks": (REFUSAL, "the device lacks {}"),
     "no device": (REFUSAL, "{}"),
-    "device failed": (INVALID, "the software device failed: {}"),
+    "device failed": (INVALID, "the device failed: {}"),
 }
 _COMPLAINT = re.compile(rf"\[({'|'.join(_MEANINGS)})\] (.*)((?s:.*))")
 # What a real GPU lacks, and what other programs have taken of it, says nothing about TVM.

@@ -118,8 +118,32 @@ def started(make: Callable[[], SoftwareDevice]) -> SoftwareDevice:
         raise Complaint("no device", f"{make.__name__} does not start: {error}") from error
 
 
+def die_on_the_host(name: str) -> None:
+    raise Complaint("host access", name)
+
+
+def trap_host_accesses() -> None:
+    """A block that no thread runs dies on a real device, and here it would be right. TVM's
+    VerifyMemory sees none in flattened buffers since 0.26, so it is asked before that pass."""
+    tir = getattr(tvm, "tirx", None) or tvm.tir
+    flatten = tir.transform.FlattenBuffer
+
+    def trapped(function: Any, *_: Any) -> Any:
+        if tir.analysis.verify_memory(function):
+            return function
+        name = str(function.attrs.get("global_symbol", "a private function"))
+        trap = tir.Evaluate(tir.call_packed("die_on_the_host", name))
+        return function.with_body(tir.stmt_seq(trap, function.body))
+
+    trap = tir.transform.prim_func_pass(trapped, opt_level=0, name="TrapHostAccesses")
+    tir.transform.FlattenBuffer = lambda: tvm.transform.Sequential([trap, flatten()])
+    register("die_on_the_host", die_on_the_host)
+
+
 def emulate(kind: str, device: SoftwareDevice, longest_name: int = LONGEST_NAME) -> None:
     """From now on, code for this kind of target runs on `device`."""
+    if not tvm.get_global_func("die_on_the_host", True):
+        trap_host_accesses()
     if not (generate := tvm.get_global_func(f"stock.build.{kind}", True)):
         register(f"stock.build.{kind}", generate := tvm.get_global_func(f"target.build.{kind}"))
 

@@ -13,6 +13,10 @@ from oracles.backends.devices.host import Complaint, Launch, kernels_in
 
 
 class PyOpenCL:
+    # In PoCL's words, or NVIDIA's.
+    REJECTED = re.compile(r"(?:error: \S+:\d+:\d+(?: <Spelling=[^>]*>)?: |:\d+:\d+: error: )(.*)")
+    UNLINKED = re.compile(r"(?:Cannot find symbol |Unresolved extern function ')(\w+)")
+
     def __init__(self) -> None:
         # No kernel comes twice, so caches would only fill the disk.
         os.environ.update(PYOPENCL_NO_CACHE="1", POCL_KERNEL_CACHE="0", POCL_MAX_PTHREAD_COUNT="1")
@@ -54,11 +58,9 @@ class PyOpenCL:
             options = [] if self.is_hardware else ["-cl-opt-disable"]
             return self.cl.Program(self.context, text).build(options)
         except self.cl.RuntimeError as error:
-            if found := re.search(
-                r"(?:error: \S+:\d+:\d+(?: <Spelling=[^>]*>)?: |:\d+:\d+: error: )(.*)", str(error)
-            ):
+            if found := self.REJECTED.search(str(error)):
                 raise Complaint("invalid source", f"OpenCL C: {found[1]}\n{text}") from None
-            if found := re.search(r"Cannot find symbol (\w+)", str(error)):
+            if found := self.UNLINKED.search(str(error)):
                 raise Complaint("invalid source", f"OpenCL C: no function '{found[1]}'") from None
             raise
 
@@ -76,5 +78,11 @@ class PyOpenCL:
         buffers = {key: cl.Buffer(self.context, flags, hostbuf=a) for key, a in arrays.items()}
         kernel.set_args(*(buffers.get(id(arg), arg) for arg in args))
         cl.enqueue_nd_range_kernel(self.queue, kernel, np.multiply(grid, block).tolist(), block)
-        for key, array in arrays.items():
-            cl.enqueue_copy(self.queue, array, buffers[key])
+        try:
+            for key, array in arrays.items():
+                cl.enqueue_copy(self.queue, array, buffers[key])
+        except cl.RuntimeError as error:
+            # So NVIDIA's driver reports a stray access, by a kernel that it had room to launch.
+            if error.code == cl.status_code.OUT_OF_RESOURCES:
+                raise Complaint("kernel died", "of a fault on the GPU") from None
+            raise

@@ -6,6 +6,7 @@ import importlib.util
 import json
 import os
 import re
+import textwrap
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -123,7 +124,7 @@ def opened(way: str) -> host.SoftwareDevice | str:
     try:
         return SOFTWARE[way].make()
     except Exception as error:
-        return f"{way} is installed, but does not start: {error}"[:300]
+        return textwrap.shorten(f"{way} is installed, but does not start: {error}", 300)
 
 
 def description_of(target: str) -> dict[str, Any]:

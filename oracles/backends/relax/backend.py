@@ -40,7 +40,7 @@ from oracles.backends.relax.calls import keywords_of
 from oracles.backends.relax.cleanup import is_cleaned_by_any_rewriter, value_number
 from oracles.backends.relax.executors import executor_of
 from oracles.backends.relax.source import source as source
-from oracles.backends.tir.kernels import schedule_lines
+from oracles.backends.tir.kernels import nests_after, schedule_lines
 from oracles.catalogue.relax_passes import RESTRUCTURING
 from oracles.config import Config, Step
 
@@ -88,6 +88,11 @@ def text(module: Any) -> str:
 
 def result_type(module: Any) -> Any:
     return versions.result_type(module["main"])
+
+
+def is_unbound(program: Program, config: Config) -> bool:
+    scheduled = nests_after(program, config) if config.schedule and is_gpu(config) else ()
+    return not all(nest.is_bound for nest in scheduled)
 
 
 def recipe(program: Program, config: Config) -> Recipe:

@@ -109,6 +109,10 @@ def recipe(program: Program, config: Config) -> Recipe:
     return varied(Recipe(build, call), program, config, vm)
 
 
+def is_unbound(_program: Program, _config: Config) -> bool:
+    return False
+
+
 @cache
 def passes() -> tuple[str, ...]:
     members = vars(relay.transform).items()

@@ -149,6 +149,13 @@ def nests(program: Program, level: int | None, te: bool) -> dict[str, Nest]:
     return {name: nest for name, nest in found if nest and nest.blocks}
 
 
+def nests_after(program: Program, config: Config) -> list[Nest]:
+    """The kernels that take the configuration's schedule, after it."""
+    te = _is_te(config.schedule)
+    names = lowered(program, config.level, te)
+    return [nest for name in names if (nest := nest_after(program, config, name, te))]
+
+
 def is_refused_elsewhere(program: Program, config: Config, kernel: str, te: bool) -> bool:
     """Whether a step raises in another kernel that has the blocks and loops that it names."""
     progress.enter("build")

@@ -23,9 +23,10 @@ from typing import Any, TypeAlias
 import tvm
 
 from oracles.backends.common import errors, versions
+from oracles.backends.common.user_imports import is_users
 from oracles.backends.tracing import native
 from oracles.backends.tracing.meaning import Meanings
-from oracles.backends.tracing.paths import in_repository, is_users
+from oracles.backends.tracing.paths import in_repository
 from oracles.backends.tracing.throws import Throws
 
 # What lowers, imports or rewrites particular programs. The rest of TVM's Python only binds C++.
@@ -48,13 +49,18 @@ _MOST_CHARACTERS = 12_000
 _Frame: TypeAlias = tuple[str, int, str, str | None]
 
 
+def _if_users(path: str) -> str:
+    """A traceback has frames of C++ too."""
+    return path if path.startswith("/") and path.endswith(".py") and is_users(path) else ""
+
+
 @cache
 def _file_of(path: str) -> str:
     """Empty unless it is traced."""
     file = in_repository(path)
     if _TRACED.match(file) and not _BINDINGS.search(file):
         return file
-    return path if is_users(path) else ""
+    return _if_users(path)
 
 
 def _qualified(code: CodeType) -> str:
@@ -88,7 +94,7 @@ def _native_name(signature: str) -> str:
 def _theirs(stack: Iterable[tuple[FrameType, int]]) -> Iterator[_Frame]:
     for frame, line in stack:
         path, code = frame.f_code.co_filename, frame.f_code
-        if file := in_repository(path) or (path if is_users(path) else ""):
+        if file := in_repository(path) or _if_users(path):
             in_python = file.endswith(".py")
             name = _name_in_traceback(code) if in_python else _native_name(code.co_name)
             yield file, line, name, traceback.FrameSummary(path, line, "").line

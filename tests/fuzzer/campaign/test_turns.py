@@ -102,7 +102,7 @@ def test_what_does_not_hang_is_not_put_off_as_a_hang(runner):
 
 def test_a_devices_failure_that_a_new_process_lacks_hides_no_bug(following):
     worker, events = following
-    worker.handle(FAILING, Failure(INVALID, "the software device failed", "run"))
+    worker.handle(FAILING, Failure(INVALID, "the device failed", "run"))
     assert of_type(Found, events)[-1].finding.trial.program.operators == ["sign"]
     counted = sum((one.events for one in (*of_type(Tally, events), worker.tally)), Counter())
     assert (counted["unconfirmed"], counted["invalid"]) == (1, 0)

@@ -13,7 +13,7 @@ from oracles.languages.trials import judge
 from oracles.outcome import Failure
 from oracles.sandbox.installation import Installation
 from oracles.sandbox.runner import Runner
-from tests.oracles.checks.test_targets import EXECUTING, along_rows, config_on
+from tests.oracles.checks.test_targets import EXECUTING, along_rows, config_in_software, config_on
 from tests.support import PLUGINS, call, trial
 
 ONES = np.ones(3, "float32")
@@ -36,7 +36,7 @@ def faulty():
     ],
 )
 def test_a_fault_of_the_device_is_no_finding(faulty, target, device, operator, kind, evidence):
-    subject = config_on(faulty, target, device)
+    subject = (config_on if kind == "crash" else config_in_software)(faulty, target, device)
     case = trial({"x0": ONES}, call("v0", operator, "x0"), subject=subject)
     failure = judge(faulty, case).failure
     assert failure.kind == kind
@@ -46,7 +46,7 @@ def test_a_fault_of_the_device_is_no_finding(faulty, target, device, operator, k
 
 @pytest.mark.parametrize(("target", "device"), EXECUTING)
 def test_a_race_of_tvms_survives_the_second_opinion(runner, target, device):
-    case = along_rows("cumsum", config_on(runner, target, device))
+    case = along_rows("cumsum", config_in_software(runner, target, device))
     assert devices_own_fault(runner, case, judge(runner, case).failure) is None
 
 

@@ -1,6 +1,7 @@
 """Suspects, exposure and neighbours, from experiments on the real TVM."""
 
 import json
+import os
 import re
 from dataclasses import replace
 
@@ -25,6 +26,7 @@ from oracles.sandbox.installation import Installation
 from oracles.sandbox.runner import Runner
 from tests import torch_support
 from tests.onnx_support import floats, model_trial
+from tests.oracles.checks.test_targets import config_on
 from tests.samples import finding_of
 from tests.support import PLUGINS, ROOT, call, contents, shipped, trial
 
@@ -328,3 +330,20 @@ def test_a_neighbour_is_described_by_all_that_it_differs_in(runner):
     changes = {one.change for one in (*smaller(case, run), *without_a_trait(case, run))}
     assert "without sign, with fewer outputs" in changes
     assert any(x.startswith("without unsigned integers, on ") for x in changes)
+
+
+def test_a_library_that_is_installed_on_the_path_is_not_taken_for_the_plugin(tmp_path, monkeypatch):
+    (libraries := tmp_path / "libraries").mkdir()
+    (libraries / "helper-1.0.dist-info").mkdir()
+    (libraries / "helper.py").write_text("def same(text):\n    return text\n")
+    faulty = (PLUGINS / "wrong_on_gpus.py").read_text()
+    plugin = tmp_path / "plugin.py"
+    plugin.write_text(
+        "import helper\n" + faulty.replace("return source", "return helper.same(source)")
+    )
+    monkeypatch.setenv("PYTHONPATH", str(libraries), prepend=os.pathsep)
+    with Runner(Installation(plugin=str(plugin))) as runner:
+        config = config_on(runner, "cuda", "c++")
+        case = trial({"x0": np.ones(3, "float32")}, call("v0", "abs", "x0"), subject=config)
+        files = [file for file, _ in places(located(runner, finding_of(runner, case)))]
+    assert "plugin.py" in files and "helper.py" not in files

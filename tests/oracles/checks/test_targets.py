@@ -34,6 +34,13 @@ def config_on(runner, target, device):
     return Config(target=target, device=device)
 
 
+def config_in_software(runner, target, device):
+    config = config_on(runner, target, device)
+    if not targets.device_for(runner, target, device).is_software:
+        pytest.skip("here it drives a GPU")
+    return config
+
+
 def along_rows(operator, config, rows=ROWS):
     return trial({"x0": rows}, call("v0", operator, "x0", axis=1), subject=config)
 
@@ -46,7 +53,8 @@ def test_a_reduction_across_threads_is_right_on_each_device(runner, target, devi
 
 @pytest.mark.parametrize(("target", "device"), EXECUTING)
 def test_the_race_in_cumsum_is_flagged_on_each_device(runner, target, device):
-    failure = judge(runner, along_rows("cumsum", config_on(runner, target, device))).failure
+    config = config_in_software(runner, target, device)
+    failure = judge(runner, along_rows("cumsum", config)).failure
     assert failure.kind == ("data-race" if device == "oclgrind" else "wrong-result")
 
 
