@@ -20,7 +20,7 @@ from oracles.catalogue.target_kinds import GPU_KINDS, kind_of
 from oracles.config import Config
 from oracles.languages import LANGUAGES
 from oracles.languages.language import Language
-from oracles.outcome import WRONG_VALUES, Culprit, Failure
+from oracles.outcome import HOST_ACCESS, WRONG_VALUES, Culprit, Failure
 
 UNWRITTEN = "a loop with no steps leaves its result unwritten"
 ALIASED = "a write in place does not reach the tensors that share its memory"
@@ -185,6 +185,9 @@ def identify(
     # Every kernel checks its arguments' layout by the same code.
     if failure.stage == "run" and _STRIDES.search(failure.message):
         keys.append(STRIDES_REJECTED)
+    # dlight's last rule gives up in silence, whichever operator's kernel it cannot bind.
+    if failure.message.endswith(HOST_ACCESS):
+        keys.append(_joined([config.ir, culprit.name, HOST_ACCESS]))
     # A reduction over nothing is left unwritten, whichever operator asked for it.
     if config.guarded and symptom.is_downstream and any("empty" in x.kinds for x in sites):
         keys.append(UNWRITTEN)

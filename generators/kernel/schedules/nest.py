@@ -74,7 +74,10 @@ class Block:
 
 @dataclass(frozen=True)
 class Nest:
+    # Those that a step can name.
     blocks: tuple[Block, ...]
+    # Whether every block, named or not, runs on a GPU's threads.
+    is_bound: bool = False
 
     def named(self, labels: Collection[str]) -> list[Block]:
         return [block for block in self.blocks if block.label in labels]
@@ -94,11 +97,6 @@ class Nest:
     def launches(self) -> int:
         """How often the threads are woken."""
         return sum(b.starts(x) for b in self.blocks for x in b.loops if x.kind == "parallel")
-
-    @property
-    def is_bound(self) -> bool:
-        """Whether every block runs on a GPU's threads."""
-        return all(any(loop.kind == "bind" for loop in block.loops) for block in self.blocks)
 
     @property
     def copies(self) -> int:

@@ -6,6 +6,8 @@ import functools
 import os
 import re
 import sys
+import time
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -17,6 +19,8 @@ Launch = Callable[[str, list[Any], list[int], list[int]], None]
 
 # PoCL names files after kernels, and aborts where that makes a file's name too long.
 LONGEST_NAME = 100
+# TVM may launch a kernel for each element, and here each launch copies its buffers and waits.
+MANY_LAUNCHES, PATIENCE_SECONDS = 200, 10.0
 
 tensor_sizes: dict[int, int] = {}
 
@@ -111,6 +115,22 @@ def compiled(device: SoftwareDevice, source: str, renamed: list[str]) -> Launch:
     return lambda name, args, grid, block: launch(short.get(name, name), args, grid, block)
 
 
+def paced(launch: Launch) -> Launch:
+    """Gives up before our own slowness could pass for a hang."""
+    counts, spent = Counter[str](), 0.0
+
+    def timed(name: str, *rest: Any) -> None:
+        nonlocal spent
+        counts[name] += 1
+        if counts[name] > MANY_LAUNCHES and spent > PATIENCE_SECONDS:
+            raise Complaint("device lacks", "the speed for so many launches")
+        began = time.monotonic()
+        launch(name, *rest)
+        spent += time.monotonic() - began
+
+    return timed
+
+
 def started(make: Callable[[], SoftwareDevice]) -> SoftwareDevice:
     try:
         return make()
@@ -159,6 +179,8 @@ def emulate(kind: str, device: SoftwareDevice, longest_name: int = LONGEST_NAME)
         launch = on_the_device(
             compiled, device, source, [x for x in named if len(x) > longest_name]
         )
+        # CUDA's launches are quick, so there host code that never ends is still a hang.
+        launch = launch if kind == "cuda" else paced(launch)
         # Host code that finds no kernel in its imports looks among the global functions.
         for name, kernel in named.items():
             register(name, functools.partial(on_the_device, call_kernel, launch, kernel))

@@ -279,4 +279,8 @@ class TensorIR(State):
                 windows=tuple(_windows(block)),
             )
 
-        return Nest(tuple(map(block_of, self.blocks())))
+        def is_bound(handle: Any) -> bool:
+            return any(_LOOP_KINDS[int(sch.get(x).kind)] == "bind" for x in sch.get_loops(handle))
+
+        every = self._below(self._handle("root"))
+        return Nest(tuple(map(block_of, self.blocks())), all(map(is_bound, every)))

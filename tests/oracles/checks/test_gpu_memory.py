@@ -1,5 +1,6 @@
 """Accesses that kill a kernel on a GPU are seen on a software device too, and blamed rightly."""
 
+import itertools
 import subprocess
 import sys
 from dataclasses import replace
@@ -9,6 +10,8 @@ import pytest
 
 from fuzzer.triage.locating.driver import located
 from fuzzer.triage.titles import title
+from oracles.backends.devices import host
+from oracles.backends.devices.faults import device_failure
 from oracles.backends.devices.opencl import PyOpenCL
 from oracles.catalogue.target_kinds import NATIVE, Device
 from oracles.checks import targets
@@ -16,7 +19,7 @@ from oracles.config import Config, Step
 from oracles.languages.trials import judge
 from oracles.outcome import HOST_ACCESS, Failure
 from tests.oracles.checks.test_targets import EXECUTING, config_in_software, config_on
-from tests.samples import finding_of, stored
+from tests.samples import are_related, finding_of, stored
 from tests.support import call, trial
 
 
@@ -49,9 +52,32 @@ def test_a_schedule_of_ours_that_binds_no_thread_is_no_finding(runner):
         return judge(runner, trial(rows, call("v0", "sum", "x0", axis=(1,)), subject=config))
 
     rows = (("block", "red"), ("loop", "ax0"))
-    assert summed(Step("bind", (*rows, ("thread", "threadIdx.x")))).is_right
-    unbound = summed(Step("unroll", rows)).failure
-    assert (unbound.kind, "no thread" in unbound.message) == ("refusal", True)
+    bind = Step("bind", (*rows, ("thread", "threadIdx.x")))
+    assert summed(bind).is_right
+    # Twice over, it makes two blocks of one name, which no step can name.
+    factor = Step("rfactor", (("block", "red"), ("loop", "k1"), ("axis", 0)))
+    for steps in [(Step("unroll", rows),), (factor, factor, bind)]:
+        unbound = summed(*steps).failure
+        assert (unbound.kind, "no thread" in unbound.message) == ("refusal", True)
+
+
+def test_unbound_kernels_of_two_operators_are_related(runner):
+    config = config_on(runner, "cuda", "c++")
+    pool = call("v0", "nn.adaptive_avg_pool1d", "x0", output_size=(2,))
+    other = trial({"x0": np.ones((1, 1, 1), "float32")}, pool, subject=replace(config, level=0))
+    assert are_related(finding_of(runner, pooled(config)), finding_of(runner, other))
+
+
+def test_a_launch_for_each_element_on_a_slow_device_is_no_hang(monkeypatch):
+    clock = itertools.count(step=0.1)
+    monkeypatch.setattr(host.time, "monotonic", lambda: next(clock))
+    launch = host.paced(lambda *_: None)
+    for at in range(2 * host.MANY_LAUNCHES):
+        launch(f"kernel{at}", [], [], [])
+    with pytest.raises(host.Complaint) as raised:
+        for _ in range(2 * host.MANY_LAUNCHES):
+            launch("kernel", [], [], [])
+    assert device_failure(raised.value, "run").kind == "refusal"
 
 
 def test_a_vector_at_an_odd_address_is_a_crash(runner):
