@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from oracles.backends.devices.host import Complaint, Launch
-from oracles.backends.devices.nvcc import check_cuda
+from oracles.backends.devices.nvcc import asks_for_fast_math, check_cuda
 
 CUDA_HEADER = r"""
 #define _XOPEN_SOURCE 700
@@ -46,7 +46,11 @@ FAST(exp) FAST(exp10) FAST(log) FAST(log2) FAST(log10) FAST(sin) FAST(cos) FAST(
 UNARY(exp2) UNARY(log1p) UNARY(sqrt) UNARY(erf) UNARY(fabs) UNARY(floor) UNARY(ceil) UNARY(trunc)
 UNARY(round) UNARY(nearbyint) UNARY(rint) UNARY(asin) UNARY(acos) UNARY(atan) UNARY(sinh)
 UNARY(cosh) UNARY(asinh) UNARY(acosh) UNARY(atanh) BINARY(pow) BINARY(fmod) BINARY(atan2)
-#define __powf powf
+// By NVIDIA's formula, which has no value for a base below zero. Its rounding is not copied.
+static float __powf(float x, float y) { return exp2(y * log2(x)); }
+#ifdef FAST_MATH
+#define powf __powf
+#endif
 static double rsqrt(double x) { return 1 / sqrt(x); }
 static float rsqrtf(float x) { return 1 / sqrtf(x); }
 // As fmax and fmin do, these prefer a number to NaN.
@@ -188,6 +192,7 @@ class CudaOnCpu:
             text += f'extern "C" void call_{name}(void** a) {{ {name}({args}); }}\n'
         with tempfile.TemporaryDirectory() as folder:
             flags = ["-std=c++17", "-w", "-pipe", "-shared", "-fPIC", "-Wl,-Bsymbolic", "-x", "c++"]
+            flags += ["-DFAST_MATH"] * asks_for_fast_math()
             flags += os.environ.get("CUDA_ON_CPU_FLAGS", "").split()
             command = [str(find_cpp_compiler()), *flags, "-", "-o", f"{folder}/kernels.so"]
             done = subprocess.run(command, input=CUDA_HEADER + text, text=True, capture_output=True)

@@ -1,9 +1,12 @@
 """CUDA source checked by NVIDIA's own compiler, nvcc or NVRTC. Nothing is run."""
 
+import functools
 import importlib
 import importlib.util
 import re
 import shutil
+from contextlib import suppress
+from unittest import mock
 
 import tvm
 
@@ -18,12 +21,24 @@ def find_nvidia_compiler() -> str | None:
     return "nvcc" if shutil.which("nvcc") else "nvrtc" if has_nvrtc() else None
 
 
-def nvidia_error(source: str) -> str | None:
+def compile_as_tvm_does(source: str, compiler: str | None) -> None:
     home = "contrib" if importlib.util.find_spec("tvm.contrib.nvcc") else "support"
     compile_cuda = importlib.import_module(f"tvm.{home}.nvcc").compile_cuda
+    with tvm.target.Target({"kind": "cuda", "arch": "sm_80"}):
+        compile_cuda(source, "cubin", compiler=compiler)
+
+
+@functools.cache
+def asks_for_fast_math() -> bool:
+    """By the command that TVM would give nvcc, which need not be installed."""
+    with mock.patch("subprocess.Popen", side_effect=OSError) as start, suppress(Exception):
+        compile_as_tvm_does("", "nvcc")
+    return any("--use_fast_math" in call.args[0] for call in start.call_args_list)
+
+
+def nvidia_error(source: str) -> str | None:
     try:
-        with tvm.target.Target({"kind": "cuda", "arch": "sm_80"}):
-            compile_cuda(source, "cubin", compiler=find_nvidia_compiler())
+        compile_as_tvm_does(source, find_nvidia_compiler())
     except Exception as error:
         found = re.search(r"(?:\(\d+\): (?:catastrophic )?error|ptxas error) *: (.*)", str(error))
         return found[1] if found else ""

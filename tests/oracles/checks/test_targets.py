@@ -18,7 +18,8 @@ from oracles.config import Config
 from oracles.judging.compare import wrong_elements
 from oracles.judging.graph.allowance import allowance
 from oracles.languages.trials import judge
-from oracles.sandbox.installation import SetupError
+from oracles.sandbox.installation import Installation, SetupError
+from oracles.sandbox.runner import Runner
 from tests.samples import are_related, finding_of
 from tests.support import PLUGINS, call, campaign, trial
 
@@ -136,6 +137,21 @@ def test_a_shading_language_promises_nothing_of_a_large_angle():
             evaluate(sine.program, sine.inputs[0], allowed).outputs[0].unknown.tolist()
         )
     assert unknown == {"opencl": [False, False], "webgpu": [False, True]}
+
+
+def test_a_power_on_cuda_is_as_an_h100_gives_it(runner, monkeypatch):
+    """With --use_fast_math it has no value for a negative base."""
+
+    def squared(on, base):
+        inputs = {"x0": np.float32([base]), "x1": np.float32([2])}
+        subject = config_on(on, "cuda", "c++")
+        return judge(on, trial(inputs, call("v0", "power", "x0", "x1"), subject=subject))
+
+    assert squared(runner, 3).is_right
+    assert "nan where 9.0 is expected" in squared(runner, -3).failure.message
+    monkeypatch.setenv("TVM_CUDA_NVCC_NO_FAST_MATH", "1")
+    with Runner(Installation()) as exact:
+        assert squared(exact, -3).is_right
 
 
 def test_a_reduction_that_relies_on_a_warps_lockstep_is_right_on_cuda(runner):
