@@ -209,7 +209,9 @@ def _generator(evidence: Evidence) -> Iterator[Weighed]:
         yield 40, place, "the error is raised while it generates code"
     elif failure.stage == "run":
         yield 1, place, "it writes the machine code, and nothing points elsewhere"
-    undefined = "identifier" if is_invalid_source(failure) else "intrinsic|Unresolved call"
+    undefined = (
+        "identifier|no function" if is_invalid_source(failure) else "intrinsic|Unresolved call"
+    )
     if re.search(undefined, failure.message):
         # C has only the rules that every target starts from.
         rules = _COMMON_RULES if kind == "c" else _beside(place, f"intrin_rule_{kind}.cc")

@@ -25,10 +25,14 @@ _OWN_LOWERING = re.compile(r"(topi|relax/transform/legalize_ops)/\S+")
 # A whole sentence, written in advance, about a kind of operand: "Cannot gather from a scalar".
 # One that quotes this program's values says that they are wrong, which of a valid program is false.
 _DECLINES_A_KIND = re.compile(r": (can ?not|can't|unable to)( \w+){1,2} an? [\w -]+\.?$", re.I)
+# A generator of source, naming the widths of a dtype that it can write.
+_GENERATOR = re.compile(r"\S*/codegen_\w+\.cc")
+_STATES_WIDTHS = re.compile(r"expect\w* \d+(,? (or )?\d+)+ bits")
 
 
 def is_refusal(message: str, place: str) -> bool:
     """Of an error's message, and where in TVM it was raised."""
     declined = _OWN_LOWERING.fullmatch(place) and _DECLINES_A_KIND.search(message)
+    declined = declined or (_GENERATOR.fullmatch(place) and _STATES_WIDTHS.search(message))
     refused = _REFUSES.search(_PYTHONS_OWN.sub("", message)) and not _MISHANDLED.search(message)
     return bool(declined or refused or place.startswith(_INSTALLATION))

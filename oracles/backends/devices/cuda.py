@@ -17,6 +17,7 @@ CUDA_HEADER = r"""
 #define _XOPEN_SOURCE 700
 #undef _FORTIFY_SOURCE
 #include <setjmp.h>
+#include <signal.h>
 #include <stdint.h>
 #include <ucontext.h>
 #ifndef STACK_BYTES
@@ -141,7 +142,7 @@ template <class V, class T> V* vector(T* buffer, long long at) {
   return (V*)(buffer + at);
 }
 struct Arg { void* at; template <class T> operator T() { return *(T*)at; } };
-extern "C" void launch(void (*function)(void**), void** given, uint3* sizes, int waits) {
+static void launch_all(void (*function)(void**), void** given, uint3* sizes, int waits) {
   kernel = function, args = given, gridDim = sizes[0], blockDim = sizes[1];
   count = blockDim.x * blockDim.y * blockDim.z;
   for (unsigned b = 0; b < gridDim.x * gridDim.y * gridDim.z; b++) {
@@ -149,6 +150,17 @@ extern "C" void launch(void (*function)(void**), void** given, uint3* sizes, int
     if (waits) run_block();
     else for (unsigned t = 0; t < count; t++) become(t), kernel(args);
   }
+}
+// Whether it divided an integer by zero, which stops a CPU and no GPU.
+extern "C" int launch(void (*function)(void**), void** given, uint3* sizes, int waits) {
+  static sigjmp_buf out;
+  struct sigaction leave = {}, before;
+  leave.sa_handler = [](int) { siglongjmp(out, 1); };
+  sigaction(SIGFPE, &leave, &before);
+  int divided = sigsetjmp(out, 1);
+  if (!divided) launch_all(function, given, sizes, waits);
+  sigaction(SIGFPE, &before, 0);
+  return divided;
 }
 }
 #define __syncthreads() cpu::wait(cpu::AT_BARRIER)
@@ -214,7 +226,8 @@ class CudaOnCpu:
             values = [np.array(copies[id(x)].ctypes.data if id(x) in copies else x) for x in args]
             pointers = (ctypes.c_void_p * len(values))(*(x.ctypes.data for x in values))
             sizes = (ctypes.c_uint * 6)(*grid, *block)
-            library.launch(library[f"call_{name}"], pointers, sizes, waits[name])
+            if library.launch(library[f"call_{name}"], pointers, sizes, waits[name]):
+                raise Complaint("device lacks", "a GPU's way past an integer division by zero")
             for at, buffer in buffers.items():
                 buffer[:] = copies[at][: buffer.size]
                 if (copies[at][buffer.size :] != self.GUARD).any():

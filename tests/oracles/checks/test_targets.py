@@ -154,6 +154,23 @@ def test_a_power_on_cuda_is_as_an_h100_gives_it(runner, monkeypatch):
         assert squared(exact, -3).is_right
 
 
+def test_a_division_by_zero_that_stops_no_gpu_is_no_crash(runner):
+    config = replace(config_on(runner, "cuda", "c++"), level=4)
+    empty = {"x0": np.empty((0, 0, 0), "float32")}
+    case = trial(empty, call("v0", "matmul", "x0", "x0"), subject=config)
+    (param,) = case.program.params
+    program = replace(case.program, params=(replace(param, shape=("p", "p", "p")),))
+    failure = judge(runner, replace(case, program=program)).failure
+    assert (failure.kind, "division by zero" in failure.message) == ("refusal", True)
+
+
+def test_a_width_that_a_generator_declines_is_a_refusal(runner):
+    halves = {"x0": np.ones(2, "float16")}
+    config = Config(target="cuda", device=GENERATE)
+    failure = judge(runner, trial(halves, call("v0", "mod", "x0", "x0"), subject=config)).failure
+    assert (failure.kind, "32 or 64 bits" in failure.message) == ("refusal", True)
+
+
 def test_a_reduction_that_relies_on_a_warps_lockstep_is_right_on_cuda(runner):
     config = config_on(runner, "cuda", "c++")
     case = trial({"x0": np.ones(4, "uint8")}, call("v0", "sum", "x0"), subject=config)
