@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,26 @@ LIMITS = {
     "max-compute-workgroup-size-y": 256,
     "max-compute-workgroup-size-z": 64,
 }
+
+
+def _operand(text: Iterable[str], opening: str, closing: str) -> str:
+    """Up to the bracket that closes what was open at its start."""
+    depth, taken = 0, ""
+    for letter in text:
+        if (depth := depth + (letter == opening) - (letter == closing)) < 0:
+            break
+        taken += letter
+    return taken
+
+
+def without_remainders(source: str) -> str:
+    """wgpu leaves `%` to Vulkan, where a negative operand is undefined, and NVIDIA makes use of
+    that. A browser divides, as this does. TVM puts each operation in brackets of its own."""
+    while " % " in source:
+        before, _, after = source.partition(" % ")
+        a, b = _operand(reversed(before), ")", "(")[::-1], _operand(after, "(", ")")
+        source = f"{before} - {b} * ({a} / {b}){after.removeprefix(b)}"
+    return source
 
 
 class Wgpu:
@@ -43,6 +64,7 @@ class Wgpu:
             raise Complaint("device lacks", found[1])
         if "enable f16" in source and "shader-f16" not in self.device.features:
             raise Complaint("device lacks", "f16")
+        source = without_remainders(source) if self.is_hardware else source
         kernels = {name: self.build(name, text) for name, text in kernels_in(source).items()}
         return lambda name, args, grid, _block: self.launch(*kernels[name], args, grid)
 

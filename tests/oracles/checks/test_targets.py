@@ -12,6 +12,7 @@ import pytest
 
 from generators.graph.evaluate import evaluate
 from oracles.backends.devices.faults import device_failure
+from oracles.backends.devices.webgpu import without_remainders
 from oracles.catalogue.target_kinds import GENERATE, canonical_target
 from oracles.checks import targets
 from oracles.config import Config
@@ -169,6 +170,22 @@ def test_a_width_that_a_generator_declines_is_a_refusal(runner):
     config = Config(target="cuda", device=GENERATE)
     failure = judge(runner, trial(halves, call("v0", "mod", "x0", "x0"), subject=config)).failure
     assert (failure.kind, "32 or 64 bits" in failure.message) == ("refusal", True)
+
+
+def test_a_remainder_is_spelt_with_a_division_for_a_gpu_under_wgpu(tmp_path):
+    assert without_remainders("((x[(i % 2i)] + 1i) % f(n))") == (
+        "((x[(i - 2i * (i / 2i))] + 1i) - f(n) * ((x[(i - 2i * (i / 2i))] + 1i) / f(n)))"
+    )
+    (plugin := tmp_path / "as_on_a_gpu.py").write_text(
+        "from oracles.backends.devices.webgpu import Wgpu\n"
+        "Wgpu.is_hardware = property(lambda _: True, lambda *_: None)\n"
+    )
+    inputs = {"x0": np.int32([-1, 17, -35, 5]), "x1": np.int32([16, -5, -8, 3])}
+    with Runner(Installation(plugin=str(plugin))) as runner:
+        config = config_on(runner, "webgpu", "wgpu")
+        for operator in ("mod", "floor_mod"):
+            case = trial(inputs, call("v0", operator, "x0", "x1"), subject=config)
+            assert judge(runner, case).is_right
 
 
 def test_a_reduction_that_relies_on_a_warps_lockstep_is_right_on_cuda(runner):
