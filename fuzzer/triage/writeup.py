@@ -243,6 +243,8 @@ def _steps(finding: Finding, most: int) -> list[str]:
     about = f"needs {needs}, and exits with an error while the bug is there."
     if emulator_script(finding):
         seen = "It was seen on a software device: to run it there"
+        if finding.environment.get("device", "").startswith("real"):
+            seen = "It was seen on a GPU, without TVM's runtime for it: to run it so"
         if is_checkers_report(finding.failure):
             seen = "A GPU may not notice the fault, so to have the kernel checked"
         about = about.replace("only ", f"the {hardware(finding)}, ")

@@ -107,6 +107,9 @@ def _in_dlight(finding: Finding, trace: Trace, function: Function) -> tuple[floa
         return 100, "it is the last rule, and leaves a block to no thread"
     if not function.schedules:
         return 25, "dlight runs it on the kernel"
+    if is_last:
+        # It does little but bind loops, and is seldom the one at fault.
+        return 40, "it schedules the kernel"
     # Rules are tried in turn, and may give up half way.
     if function.place.file in [each.place.file for each in trace.functions if each.schedules][-1:]:
         return 84, "it schedules the kernel"
