@@ -142,6 +142,15 @@ def die_on_the_host(name: str) -> None:
     raise Complaint("host access", name)
 
 
+def accesses_from_host(function: Any) -> bool:
+    tir = getattr(tvm, "tirx", None) or tvm.tir
+    if tir.analysis.verify_memory(function):
+        return False
+    # A loop with no steps accesses nothing.
+    pruned = tir.transform.RemoveNoOp()(tvm.IRModule({"main": function}))["main"]
+    return not tir.analysis.verify_memory(pruned)
+
+
 def trap_host_accesses() -> None:
     """A block that no thread runs dies on a real device, and here it would be right. TVM's
     VerifyMemory sees none in flattened buffers since 0.26, so it is asked before that pass."""
@@ -149,7 +158,7 @@ def trap_host_accesses() -> None:
     flatten = tir.transform.FlattenBuffer
 
     def trapped(function: Any, *_: Any) -> Any:
-        if tir.analysis.verify_memory(function):
+        if not accesses_from_host(function):
             return function
         name = str(function.attrs.get("global_symbol", "a private function"))
         trap = tir.Evaluate(tir.call_packed("die_on_the_host", name))

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import tvm.script
 
 from fuzzer.triage.locating.driver import located
 from fuzzer.triage.titles import title
@@ -108,3 +109,15 @@ def test_nvidias_opencl_linker_names_the_function_that_is_lacking():
     assert (
         PyOpenCL.UNLINKED.search("ptxas fatal   : Unresolved extern function 'tanf'")[1] == "tanf"
     )
+
+
+@pytest.mark.parametrize("steps", [0, 2])
+def test_an_unbound_loop_accesses_memory_only_if_it_has_steps(steps):
+    function = tvm.script.from_source(f"""
+@T.prim_func(s_tir=True)
+def main(a: T.Buffer((2,), "float32")):
+    T.func_attr({{"target": T.target("opencl")}})
+    for i in range({steps}):
+        a[i] = T.float32(1)
+""")
+    assert host.accesses_from_host(function) == bool(steps)
