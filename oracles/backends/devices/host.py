@@ -21,6 +21,7 @@ Launch = Callable[[str, list[Any], list[int], list[int]], None]
 LONGEST_NAME = 100
 # TVM may launch a kernel for each element, and here each launch copies its buffers and waits.
 MANY_LAUNCHES, PATIENCE_SECONDS = 200, 10.0
+TIR = getattr(tvm, "tirx", None) or tvm.tir
 
 tensor_sizes: dict[int, int] = {}
 
@@ -143,29 +144,27 @@ def die_on_the_host(name: str) -> None:
 
 
 def accesses_from_host(function: Any) -> bool:
-    tir = getattr(tvm, "tirx", None) or tvm.tir
-    if tir.analysis.verify_memory(function):
+    if TIR.analysis.verify_memory(function):
         return False
     # A loop with no steps accesses nothing.
-    pruned = tir.transform.RemoveNoOp()(tvm.IRModule({"main": function}))["main"]
-    return not tir.analysis.verify_memory(pruned)
+    pruned = TIR.transform.RemoveNoOp()(tvm.IRModule({"main": function}))["main"]
+    return not TIR.analysis.verify_memory(pruned)
 
 
 def trap_host_accesses() -> None:
     """A block that no thread runs dies on a real device, and here it would be right. TVM's
     VerifyMemory sees none in flattened buffers since 0.26, so it is asked before that pass."""
-    tir = getattr(tvm, "tirx", None) or tvm.tir
-    flatten = tir.transform.FlattenBuffer
+    flatten = TIR.transform.FlattenBuffer
 
     def trapped(function: Any, *_: Any) -> Any:
         if not accesses_from_host(function):
             return function
         name = str(function.attrs.get("global_symbol", "a private function"))
-        trap = tir.Evaluate(tir.call_packed("die_on_the_host", name))
-        return function.with_body(tir.stmt_seq(trap, function.body))
+        trap = TIR.Evaluate(TIR.call_packed("die_on_the_host", name))
+        return function.with_body(TIR.stmt_seq(trap, function.body))
 
-    trap = tir.transform.prim_func_pass(trapped, opt_level=0, name="TrapHostAccesses")
-    tir.transform.FlattenBuffer = lambda: tvm.transform.Sequential([trap, flatten()])
+    trap = TIR.transform.prim_func_pass(trapped, opt_level=0, name="TrapHostAccesses")
+    TIR.transform.FlattenBuffer = lambda: tvm.transform.Sequential([trap, flatten()])
     register("die_on_the_host", die_on_the_host)
 
 
