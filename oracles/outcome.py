@@ -56,6 +56,10 @@ class Failure:
     def is_finding(self) -> bool:
         return self.kind in KINDS
 
+    @property
+    def is_host_access(self) -> bool:
+        return self.message.endswith(HOST_ACCESS)
+
 
 @dataclass(frozen=True)
 class Culprit:

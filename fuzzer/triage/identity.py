@@ -186,7 +186,7 @@ def identify(
     if failure.stage == "run" and _STRIDES.search(failure.message):
         keys.append(STRIDES_REJECTED)
     # dlight's last rule gives up in silence, whichever operator's kernel it cannot bind.
-    if failure.message.endswith(HOST_ACCESS):
+    if failure.is_host_access:
         keys.append(_joined([config.ir, culprit.name, HOST_ACCESS]))
     # A reduction over nothing is left unwritten, whichever operator asked for it.
     if config.guarded and symptom.is_downstream and any("empty" in x.kinds for x in sites):

@@ -72,7 +72,7 @@ def happens(finding: Finding) -> str:
         return _wrong_values(finding)
     if finding.kind == "data-race":
         return "has a data race"
-    if failure.message.endswith(HOST_ACCESS):
+    if failure.is_host_access:
         return HOST_ACCESS
     if is_checkers_report(failure):
         return "misaligns an access" if "not aligned" in failure.message else "goes out of bounds"

@@ -18,7 +18,7 @@ from fuzzer.triage.values import Output, outputs_of, printed
 from fuzzer.triage.wording import listed, of_config, plain_message
 from generators.core.tensors import Array
 from oracles import catalogue
-from oracles.catalogue.target_kinds import is_checkers_report
+from oracles.catalogue.target_kinds import is_checkers_report, is_real
 from oracles.catalogue.tir_passes import analyser_in
 from oracles.config import WITNESS, Config
 from oracles.outcome import WRONG_VALUES
@@ -243,7 +243,7 @@ def _steps(finding: Finding, most: int) -> list[str]:
     about = f"needs {needs}, and exits with an error while the bug is there."
     if emulator_script(finding):
         seen = "It was seen on a software device: to run it there"
-        if finding.environment.get("device", "").startswith("real"):
+        if is_real(finding.environment.get("device", "")):
             seen = "It was seen on a GPU, without TVM's runtime for it: to run it so"
         if is_checkers_report(finding.failure):
             seen = "A GPU may not notice the fault, so to have the kernel checked"

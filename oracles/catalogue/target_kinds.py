@@ -19,6 +19,15 @@ QEMU = "qemu"
 ALTERED = ", altered"
 
 
+def is_real(description: str) -> bool:
+    """Of a `Device`, as a finding records it. One that only compiles is not real, nor software."""
+    return description.startswith("real")
+
+
+def is_software(description: str) -> bool:
+    return description.startswith("software")
+
+
 @dataclass(frozen=True)
 class Device:
     """What runs a target's code on this machine."""
@@ -30,7 +39,7 @@ class Device:
 
     @property
     def is_software(self) -> bool:
-        return self.description.startswith("software")
+        return is_software(self.description)
 
 
 @dataclass(frozen=True)

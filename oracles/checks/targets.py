@@ -20,6 +20,8 @@ from oracles.catalogue.target_kinds import (
     advice_for,
     canonical_target,
     is_invalid_source,
+    is_real,
+    is_software,
     kind_of,
 )
 from oracles.checks.oracle import InCheck, Oracle, Pair, Scope
@@ -74,13 +76,13 @@ def why_unseen(runner: Runner, config: Config, failure: Failure, recorded: str) 
         return device
     if is_invalid_source(failure) and device.way == GENERATE:
         return "nothing here can compile its source"
-    if not device.executes and recorded.startswith(("real", "software")):
+    if not device.executes and (is_real(recorded) or is_software(recorded)):
         return "it was found on a device, and here its code is only compiled"
     if failure.stage == "run":
-        if recorded.startswith("real") and device.is_software:
+        if is_real(recorded) and device.is_software:
             return "it was found on a real device, and this machine has only a software one"
         on_a_gpu = kind_of(config.target) in GPU_KINDS and not device.is_software
-        if recorded.startswith("software") and on_a_gpu:
+        if is_software(recorded) and on_a_gpu:
             return "it was found on a software device, and a GPU may hide a race or an overrun"
     if config.target == "native" and recorded and device.description != recorded:
         return f"it was found on another processor ({recorded})"

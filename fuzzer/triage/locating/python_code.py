@@ -10,7 +10,7 @@ from fuzzer.triage.finding import Finding
 from fuzzer.triage.identity import ALIASED
 from oracles.catalogue.target_kinds import is_invalid_source
 from oracles.config import Config
-from oracles.outcome import HOST_ACCESS, IMPORT
+from oracles.outcome import IMPORT
 from oracles.trace import Function, Place, Trace
 
 _LOWERING = re.compile(r"/topi/|/legalize_ops/|/relay/op/(strategy/|(\w+/)?_\w+\.py)|/dispatch_")
@@ -103,7 +103,7 @@ def _in_dlight(finding: Finding, trace: Trace, function: Function) -> tuple[floa
     if is_invalid_source(finding.failure) or finding.failure.place.startswith("target/"):
         return 40, "it schedules the kernel"
     is_last = function.place.file.endswith("/fallback.py")
-    if is_last and finding.failure.message.endswith(HOST_ACCESS):
+    if is_last and finding.failure.is_host_access:
         return 100, "it is the last rule, and leaves a block to no thread"
     if not function.schedules:
         return 25, "dlight runs it on the kernel"

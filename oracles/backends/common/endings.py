@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 
 from oracles.catalogue.target_kinds import is_checkers_report, is_invalid_source
-from oracles.outcome import HOST_ACCESS, KERNEL_DIED, RUNAWAY, WRONG_VALUES, Failure
+from oracles.outcome import KERNEL_DIED, RUNAWAY, WRONG_VALUES, Failure
 
 # A script that is to crash or hang prints this before each stage, since it cannot say so later.
 STAGE = "stage: "
@@ -81,7 +81,7 @@ def signs_of(failure: Failure) -> list[str]:
     """The texts that are all in the `ending` of a script that fails in this way."""
     if failure.message.startswith(KERNEL_DIED):
         return ["[error]", "[kernel died]"]
-    if failure.message.endswith(HOST_ACCESS):
+    if failure.is_host_access:
         return ["[error]", "[host access]"]
     if is_checkers_report(failure):
         return ["[error]", "[data race]" if failure.kind == "data-race" else "[overrun]"]
