@@ -24,6 +24,7 @@ from fuzzer.campaign.messages import (
 )
 from fuzzer.campaign.novelty import Novelty
 from fuzzer.feedback.depth import deepened
+from fuzzer.feedback.rarity import Rarity
 from fuzzer.feedback.spotting import MAX_CALLS
 from generators.core.choices import Chooser
 from generators.core.interest import Interest
@@ -48,6 +49,7 @@ class Worker:
         self._interests: dict[str, dict[str, Interest]] = {}
         self._cpu_seconds = cpu_seconds_with_children()
         self._novelty = Novelty()
+        self._rarities: dict[tuple[str, str], Rarity[Any]] = {}
 
     def run(self, batch: Batch) -> None:
         if batch.preparation is not None and not self.runner.meter.is_on:
@@ -87,6 +89,9 @@ class Worker:
         else:
             programs = plan.language.programs(self.runner, profile)
         draw = drawer(programs, choose.seed())
+        if oracle.seeks_rare_calls and examiner.is_timed and not batch.seeds:
+            arm = plan.scope.ir, batch.oracle
+            draw = partial(self._rarities.setdefault(arm, Rarity(grammar.sites)).pick, draw)
         # A generator for each program, so that what one consumes cannot change the next.
         seeds = [choose.seed() for _ in range(batch.count)]
         for seed in seeds:

@@ -64,6 +64,7 @@ ORACLE = Oracle(
     "generic llvm against real processors, and C",
     _propose,
     obstacle=_obstacle,
+    seeks_rare_calls=True,
     bias=_bias,
     targets=runnable,
     in_check=InCheck(on_pieces=False),

@@ -85,4 +85,6 @@ class Oracle:
     follows: Callable[[Scope, str], Scope | None] = lambda _scope, _signal: None
     # False if it takes only programs of a form that their neighbours mostly lack.
     takes_neighbours: bool = True
+    # Its bugs mostly need one unusual call, and its programs cost far more to test than to draw.
+    seeks_rare_calls: bool = False
     in_check: InCheck = InCheck()

@@ -16,5 +16,9 @@ def _propose(scope: Scope, _bench: GraphBench, choose: Chooser) -> Iterator[Pair
 
 
 ORACLE = Oracle(
-    "TVM against NumPy", _propose, share=2, in_check=InCheck(first=True, on_lone_calls=True)
+    "TVM against NumPy",
+    _propose,
+    share=2,
+    seeks_rare_calls=True,
+    in_check=InCheck(first=True, on_lone_calls=True),
 )

@@ -227,6 +227,7 @@ ORACLE = Oracle(
     "llvm against GPU targets",
     _propose,
     share=3,
+    seeks_rare_calls=True,
     obstacle=_obstacle,
     bias=_bias,
     targets=chosen,
