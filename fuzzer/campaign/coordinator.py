@@ -235,6 +235,9 @@ class Campaign:
         return self.budget.programs is None and self._turns.has_time(self.progress.seconds_left)
 
     def _resumption(self) -> Batch | None:
+        times = self.progress.elapsed, self.progress.seconds_left
+        if self.budget.programs is None and self._turns.is_too_early(*times):
+            return None
         if not (paused := self._turns.take(at_once=not self._takes_turns())):
             return None
         plan = max(self.progress.plans, key=lambda one: one.scope.ir == paused.trial.subject.ir)

@@ -28,6 +28,10 @@ class Turns:
         needed = _LAST_SECONDS + _SECONDS_EACH * len(self._waiting)
         return seconds_left is None or seconds_left > needed
 
+    def is_too_early(self, elapsed: float, seconds_left: float | None) -> bool:
+        """What cannot be put off again could take all of a short campaign, so it gets only half."""
+        return not self.has_time(seconds_left) and elapsed < (seconds_left or 0)
+
     def take(self, at_once: bool) -> Paused | None:
         """The one that has had the fewest turns, if they are short of their share."""
         is_due = self._seconds[True] <= SHARE * sum(self._seconds.values())

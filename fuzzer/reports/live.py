@@ -245,4 +245,4 @@ class Screen:
         out = progress.store.crashes.parent
         self._line(f"  {COMMAND} list{f' --out {shlex.quote(str(out))}' * bool(out.parts)}")
         self._line(f"  {COMMAND} replay {shlex.quote(str(progress.store.crashes))}")
-        self._line("  Each folder's report.md is ready for TVM's issue tracker.")
+        self._line("  A reduced finding's report.md is written for TVM's issue tracker.")

@@ -93,6 +93,7 @@ def _backward_rounding(below: Evaluation, above: Evaluation) -> float:
     return float(_ROUNDINGS * epsilon(DTYPE) * slopes * largest**2)
 
 
+@np.errstate(all="ignore")
 def derivative(
     program: Program, inputs: Inputs, evaluate: Callable[[Inputs], Evaluation]
 ) -> Evaluation:

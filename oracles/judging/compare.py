@@ -58,7 +58,7 @@ def looks_like_rounding(
         if (wrong := wrong_elements(observed, right)).any():
             eps = float(finfo(right.dtype).eps) if is_float(right.dtype) else 0
             got, wanted = (x[wrong].astype("float64") for x in (observed, right.value))
-            of_inputs = np.minimum(eps * largest, np.abs(wanted) / 10)
+            of_inputs = np.fmin(eps * largest, np.abs(wanted) / 10)
             slight.append(eps and np.allclose(got, wanted, rtol=math.sqrt(eps), atol=of_inputs))
     return bool(slight) and all(slight)
 

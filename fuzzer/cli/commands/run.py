@@ -113,7 +113,6 @@ def conclude(progress: Progress, screen: Screen, as_json: bool, tested: bool = F
         raise SetupError(progress.error)
     if tested or progress.tally.verdicts or progress.new_findings:
         return
-    # An earlier campaign's reductions may have taken all the time.
     if not progress.tally.events["programs"]:
         raise SetupError("nothing was tested: it ended before its first program")
     if not (progress.sightings or progress.reducing):

@@ -36,7 +36,7 @@ _NEIGHBOURS_TRIED, _NEIGHBOURS_WANTED, _EVERYDAY_TRIED, _PASSES_LEFT_OUT = 4, 2,
 # And this, in CPU-seconds, bounds them where a build is dear, as on a software GPU.
 _BUDGET_SECONDS = 6.0
 T = TypeVar("T")
-_MOST_SOURCE, _MOST_SHOWN, _FRAMES_SHOWN = 3_000, 16, 3
+_MOST_SOURCE, _FRAMES_SHOWN = 3_000, 3
 _Tried: TypeAlias = tuple[Neighbour, Verdict]
 
 
@@ -103,15 +103,16 @@ class _Locator:
             with suppress(Failed, WouldTrap):
                 expected = last_run(self.runner, trial).evaluation.outputs
                 arguments = self.runner, trial, expected, self.finding.failure, 1
-                source = self.finding.language.script(*arguments).module
-                source += self._other_inputs(trial, verdict)
+                module = self.finding.language.script(*arguments).module
+                if len(module) <= _MOST_SOURCE:
+                    source = module + self._other_inputs(trial, verdict)
         message = verdict.failure.message if verdict.failure else ""
-        return Case(neighbour.change, source * (len(source) <= _MOST_SOURCE), message)
+        return Case(neighbour.change, source, message)
 
     def _other_inputs(self, trial: Trial, verdict: Verdict) -> str:
         """As comments. They may be all that differs, as when an input holds indices."""
         ours, theirs = self.trial.inputs[-1], trial.inputs[verdict.index if verdict.failure else -1]
-        texts = {name: printed(name, x) for name, x in theirs.items() if x.size <= _MOST_SHOWN}
+        texts = {name: printed(name, x) for name, x in theirs.items()}
         new = [x for name, x in texts.items() if name not in ours or x != printed(name, ours[name])]
         return "".join(f"\n{textwrap.indent(text, '# ')}" for text in new)
 

@@ -25,6 +25,9 @@ def _cost(value: object, plain: Sequence[object]) -> int:
 def _magnitude(value: Any) -> float:
     if isinstance(value, tuple):
         return len(value) + sum(map(_magnitude, value))
+    if isinstance(value, float) and not value:
+        # A scale of zero reads as what the bug needs, so it stays only where that is so.
+        return 2.5
     if isinstance(value, int | float):
         return min(abs(value), 1e9) + (8 if value < 0 else 0) + (value % 1 != 0)
     return 0

@@ -128,7 +128,7 @@ def _plainer_values(value: Any) -> Iterator[Any]:
     elif type(value) is int:
         yield from dict.fromkeys((0, 1, 2, 3, int(value / 2), value - (value > 0)))
     elif type(value) is float:
-        yield from (0.0, 1.0, 2.0)
+        yield from (1.0, 2.0, 0.0)
 
 
 def plainer_attributes(program: Program) -> Iterator[Program]:

@@ -85,6 +85,12 @@ def test_nothing_is_put_off_that_the_campaign_would_not_finish():
     assert Turns([]).has_time(200) and not turns.has_time(200)
 
 
+def test_an_inherited_reduction_leaves_half_of_a_short_campaign_to_testing():
+    turns = Turns([Paused("old", FAILING)])
+    assert turns.is_too_early(2, 22) and not turns.is_too_early(13, 11)
+    assert not turns.is_too_early(2, 3600) and not turns.is_too_early(2, None)
+
+
 def test_a_pass_whose_failures_took_long_waits_until_the_campaign_has_caught_up():
     now = [0.0]
     allowances = Allowances(lambda: now[0])

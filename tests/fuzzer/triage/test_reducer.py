@@ -325,3 +325,9 @@ def test_a_tensor_shrinks_to_its_one_wrong_element_wherever_that_is(runner):
     inputs = {"x0": np.full((3, 7), 1000.2566, "float32"), "x1": divisors}
     case = trial(inputs, call("v0", "floor_mod", "x0", "x1"))
     assert [x.size for x in found(runner, case).trial.inputs[-1].values()] == [1, 1]
+
+
+def test_a_number_that_may_be_anything_does_not_end_as_zero(runner):
+    inputs = {"x0": np.ones((1, 2, 1, 2), "float16")}
+    case = trial(inputs, call("v0", "nn.attention", "x0", "x0", "x0", scale=0.125), subject=LOW)
+    assert found(runner, case).trial.program.calls[0].attrs["scale"] == 1.0

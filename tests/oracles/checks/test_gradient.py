@@ -69,3 +69,8 @@ def test_a_result_of_another_dtype_is_left_out_of_the_loss():
     profile = profile_of(operators=("where", "cumsum"), features=frozenset({derivatives.LOSSES}))
     programs = list(islice(examples(grammar.programs(profile), 1), 60))
     assert all(infer(x)[x.outputs[0]].dtype == derivatives.DTYPE for x in programs)
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_overflow_is_unjudged_and_prints_no_warning():
+    assert slope(loss("exp", [800, 1])).unknown.all()
