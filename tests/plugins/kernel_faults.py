@@ -1,7 +1,7 @@
-"""Two unsound passes on kernels, and an analyser whose upper bounds are one too low."""
+"""Unsound passes on kernels, and an analyser whose upper bounds are one too low."""
 
 import tvm_ffi
-from tvm import sym, tirx
+from tvm import s_tir, sym, tirx
 
 
 def rewriting(kind, change):
@@ -16,6 +16,14 @@ def one_round_more(loop):
     return tirx.For(loop.loop_var, loop.min, loop.extent + 1, loop.kind, loop.body)
 
 
+def without_predicate(realize):
+    return s_tir.SBlockRealize(realize.iter_values, tirx.const(True, "bool"), realize.block)
+
+
+def with_stray_variable(realize):
+    return s_tir.SBlockRealize(realize.iter_values, tirx.Var("stray", "bool"), realize.block)
+
+
 sound_bound = sym.Analyzer.const_int_bound
 
 
@@ -27,5 +35,7 @@ def tight_bound(self, x):
 sym.Analyzer.const_int_bound = tight_bound
 PASSES = {
     "MinAsMax": rewriting(tirx.Min, lambda node: tirx.Max(node.a, node.b)),
+    "DropsWhere": rewriting(s_tir.SBlockRealize, without_predicate),
+    "StrayVariable": rewriting(s_tir.SBlockRealize, with_stray_variable),
     "OneRoundMore": rewriting(tirx.For, one_round_more),
 }

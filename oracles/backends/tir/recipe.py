@@ -27,6 +27,8 @@ from oracles.config import Config, Step
 from oracles.outcome import RUN_CHANGED, Failure, Script, Unsupported
 
 _PACKAGES = tuple(dict.fromkeys((versions.TIR, versions.SCHEDULING)))
+# Where both packages have one, only the later one's knows blocks.
+*_, _VERIFIER = (x for x in _PACKAGES if hasattr(getattr(tvm, x).analysis, "verify_well_formed"))
 # 0.27 has two passes of this name.
 _TWICE = "s_tir.StmtSimplify"
 BUILD = f"tvm.{'tirx.' * (versions.TIR == 'tirx')}build"
@@ -151,6 +153,13 @@ def _adding(step: Step, state: str) -> list[str]:
     ]
 
 
+def _verified(applied: str) -> list[str]:
+    """TVM may complete a kernel wrongly as it is written, which is no fault of the pass."""
+    verify = f"tvm.{_VERIFIER}.analysis.verify_well_formed"
+    before = f"was_well_formed = {verify}(mod, assert_mode=False)"
+    return [before, applied, f"{verify}(mod, assert_mode=was_well_formed)"]
+
+
 def lines_before(config: Config, schedule: Sequence[str]) -> list[str]:
     """What is done to `mod` as it was written."""
     lines = []
@@ -167,9 +176,8 @@ def lines_before(config: Config, schedule: Sequence[str]) -> list[str]:
         ]
     for step in tir_passes.added(config):
         if tir_passes.state_of(step) == tir_passes.WRITTEN and step.name not in ANALYSERS:
-            lines.append(f"mod = {pass_source(step)}(mod)")
-            if tir_passes.is_plugins(step.name):
-                lines.append(f"tvm.{versions.TIR}.analysis.verify_well_formed(mod)")
+            applied = f"mod = {pass_source(step)}(mod)"
+            lines += _verified(applied) if tir_passes.is_plugins(step.name) else [applied]
     return lines
 
 

@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 from fuzzer.store.finding import read_finding
 from fuzzer.triage.replay import FAILS, rerun
@@ -97,3 +98,18 @@ def test_a_stray_read_that_a_new_process_lacks_is_found_as_its_index(runner):
     steadier, failure = TIR.steadier(runner, trial)
     assert tables.table_of(steadier.program) and failure.culprit == seen.culprit
     assert judge(runner, steadier, stock=True).failure.kind == "wrong-result"
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"), [("DropsWhere", "wrong-result"), ("StrayVariable", "invalid-ir")]
+)
+def test_a_plugins_pass_is_judged_on_a_kernel_with_blocks(faulty, name, kind):
+    trial = table(const(1))
+    (loop,) = trial.program.body
+    axis = ir.Axis("v", "spatial", const(0), const(8), AT)
+    store = ir.Store("Y", (var("v"),), const(1))
+    block = ir.Block("b", (axis,), (store,), predicate=call("lt", AT, const(4)))
+    kernel = replace(trial.program, body=(replace(loop, body=(block,)),))
+    finding = found(faulty, through(replace(trial, program=kernel), name))
+    assert (finding.kind, finding.blame) == (kind, name)
+    assert script_fault(faulty, finding) == ""
