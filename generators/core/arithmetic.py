@@ -228,18 +228,10 @@ def nearest_whole(x: Bounded) -> Bounded:
     return membership.between(result, low < high, low, high).unknown_where(x.unknown)
 
 
-def _may_be_one_term(x: Bounded, y: Bounded) -> bool:
-    left, right = np.broadcast_arrays(x.value, y.value)
-    return is_float(x.dtype) and np.array_equal(left, right, equal_nan=True)
-
-
 def compare(function: Callable[..., Any], x: Bounded, y: Bounded | float) -> Bounded:
     """A comparison: judged on exact operands, ties included, and on intervals that do not meet."""
     y = _like(y, x)
     result = Bounded.of(function(x.value, y.value), "bool")
-    if function is np.equal and _may_be_one_term(x, y):
-        # TVM folds `x == x` on purpose, by the rule that also disclaims the NaN of `x - x`.
-        result = result.unknown_where(np.isnan(x.value))
     if x.exact and y.exact:
         return result
     slack = x.radius + y.radius

@@ -249,10 +249,6 @@ def test_ill_formed_subscripts_are_rejected(subscripts):
         ("subtract", [math.inf, math.nan, math.inf], [math.inf, 1, -math.inf], [1, 0, 0]),
         ("multiply", [0, math.nan, 0], [math.inf, 2, 3], [1, 0, 0]),
         ("divide", [0, 1, math.inf], [math.nan, math.nan, math.inf], [1, 0, 0]),
-        ("equal", [math.nan, 1, math.inf], [math.nan, 1, math.inf], [1, 0, 0]),
-        ("equal", [math.nan, 1], [math.nan, 2], [0, 0]),
-        # TVM's `!=` of floats is wrong for any NaN, folded or not.
-        ("not_equal", [math.nan, 1], [math.nan, 1], [0, 0]),
     ],
 )
 def test_only_a_nan_that_may_cancel_is_left_open(op, x, y, open_):
