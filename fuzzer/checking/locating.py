@@ -28,8 +28,9 @@ from fuzzer.triage.wording import listed
 from generators.graph.program import IRS
 from oracles import catalogue
 from oracles.config import Config, Step
+from oracles.judging.bench import Trial
 from oracles.languages.language import Failing
-from oracles.languages.trials import judge
+from oracles.languages.trials import judge, last_run
 from oracles.model import Part
 from oracles.outcome import IMPORT, RUNAWAY, WRONG_VALUES, Failure
 
@@ -44,6 +45,8 @@ FAULTS = {
 _SMALL = 16
 # One operator may have several bugs, but each of its forms would cost a reduction.
 _FORMS_AN_OPERATOR = 3
+_NO_BOUND = ", and no bound says whether that is rounding"
+_NO_PROMISE = "; but TVM does not promise to keep that infinity or NaN"
 
 
 def _fault(finding: Finding) -> str:
@@ -155,15 +158,21 @@ class Locator:
             self._explained = True
             self.checker.tell(f"  It fails only as a whole. Finding: {finding.id}")
 
+    def _is_settled(self, trial: Trial) -> bool:
+        """Where a graph may give any of several results, the one that it gave blames nobody."""
+        outputs = last_run(self.subject.runner, trial).evaluation.outputs
+        return not any(x.unknown.any() for x in outputs)
+
     def _reproducers(self, part: Part | None, seen: Comparison) -> Iterator[Failing]:
         """Those that fail within their worked-out bounds. Raises `Doubt`."""
         for trial in self.subject.trials(self.config, part):
             with self.subject.patient(30 + len(trial.program.operators)):
                 verdict = judge(self.subject.runner, trial)
-            if not (failure := verdict.failure) and verdict.executed and trial.subject.ir in IRS:
-                self._built_rightly.add(part)
+                failure, is_graph = verdict.failure, trial.subject.ir in IRS
+                if not failure and verdict.executed and is_graph and self._is_settled(trial):
+                    self._built_rightly.add(part)
             # Only the default build answers for the importer.
-            skips_importer = self.subject.imported and trial.subject.ir in IRS
+            skips_importer = self.subject.imported and is_graph
             if verdict.is_right and not (skips_importer and self.config == Config(self.config.ir)):
                 self._cleared.add(part)
             if failure and failure.is_finding:
@@ -196,12 +205,14 @@ class Locator:
             # Whichever values are right, an error in TVM is not.
             if seen.state != FAILS:
                 if seen.state != AGREES or isinstance(doubt, Dispute):
-                    self._doubt(part, str(doubt))
+                    seen_too = f"it {seen.text}; but " * seen.misses_a_non_number
+                    self._doubt(part, f"{seen_too}{doubt}")
                 return
             first = None
         if not first and (seen.state == AGREES or not seen.gross):
-            if seen.state != AGREES and part not in self._cleared:
-                self._doubt(part, f"it {seen.text}, and no bound says whether that is rounding")
+            if seen.state != AGREES and (seen.misses_a_non_number or part not in self._cleared):
+                why = _NO_PROMISE if seen.misses_a_non_number else _NO_BOUND
+                self._doubt(part, f"it {seen.text}{why}")
             return
         text = f"is out of bounds: {first[1].message}" if first and not seen.failure else seen.text
         needs, known = [self.nodes[at].name for at in part[:-1]], self.answer.wrong_nodes
@@ -244,9 +255,9 @@ class Locator:
             answer.state = DISPUTED
             why = self._doubts[0] if self._excused else "It may only be large."
             self.checker.tell(f"  TVM is not blamed. {why}")
-        elif self.whole.misses_an_infinity and not answer.wrong_nodes:
+        elif self.whole.misses_a_non_number and not answer.wrong_nodes:
             answer.state = DISPUTED
-            self.checker.tell("  No small case shows a fault, or that the infinity is an overflow.")
+            self.checker.tell("  No small case shows whether TVM must keep that infinity or NaN.")
         elif failure and not self.whole.gross and self.nodes and not answer.wrong_nodes:
             answer.state = ROUNDING
             answer.message += "; that is rounding, which grows with depth"

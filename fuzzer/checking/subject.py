@@ -54,7 +54,7 @@ class Comparison:
     # Rounding cannot be the reason.
     gross: bool = True
     compared_with: tuple[str, ...] = ()
-    misses_an_infinity: bool = False
+    misses_a_non_number: bool = False
 
     @staticmethod
     def of(failure: Failure) -> Comparison:
@@ -69,7 +69,7 @@ class Comparison:
         if found.complaints:
             text, failure = f"differs from {witness}: {found}", Failure("wrong-result", str(found))
             return Comparison(
-                DIFFERS, text, failure, found.gross, (witness,), found.misses_an_infinity
+                DIFFERS, text, failure, found.gross, (witness,), found.misses_a_non_number
             )
         if not found.judged:
             return Comparison(UNJUDGED, f"runs, but {witness} settles no element of an output")

@@ -15,7 +15,6 @@ import numpy as np
 from fuzzer.checking.walk import judged_share, ordinary
 from generators.core.bounds import UNKNOWN, Bounded
 from generators.core.disturbing import step
-from generators.core.dtypes import is_float
 from generators.core.tensors import Array
 from generators.model.spread import gap
 from oracles.judging.compare import difference
@@ -34,10 +33,10 @@ class Match:
     largest_error: float
     # The share of the elements, in the output where it is least, that a fault could not hide in.
     judged: float
-    # The witness's elements that are NaN. Nothing is compared with them.
+    # The witness's elements that are NaN, behind which any fault may hide.
     nans: int = 0
-    # It may come of an overflow that another order of summing avoids, but it is no rounding.
-    misses_an_infinity: bool = False
+    # An infinity or a NaN. Another order of summing may avoid it, but that is no rounding.
+    misses_a_non_number: bool = False
 
     def __str__(self) -> str:
         if self.complaints:
@@ -45,7 +44,7 @@ class Match:
             return self.complaints[0] + f" (and {more} more of the outputs)" * bool(more)
         text = f"largest error {self.largest_error:.2g}" if self.largest_error else "no error"
         text += f", but rounding leaves {1 - self.judged:.0%} unjudged" * (self.judged < 0.75)
-        return text + f"; elements that are NaN, and so unjudged: {self.nans}" * bool(self.nans)
+        return text + f"; elements that are NaN: {self.nans}" * bool(self.nans)
 
 
 def match(outputs: Sequence[Array], bounds: Sequence[Bounded], names: Sequence[str]) -> Match:
@@ -58,10 +57,10 @@ def match(outputs: Sequence[Array], bounds: Sequence[Bounded], names: Sequence[s
         right = replace(right, rules=())
         if complaint := difference([got], [right]):
             complaints.append(complaint.replace("the output", name, 1))
-            infinite = np.isinf(right.value)
-            wide = replace(right, radius=_GROSS * right.radius).unknown_where(infinite)
+            finite = np.isfinite(right.value)
+            wide = replace(right, radius=_GROSS * right.radius).unknown_where(~finite)
             gross |= bool(difference([got], [wide]))
-            missed |= bool(not gross and difference([got], [right.unknown_where(~infinite)]))
+            missed |= bool(not gross and difference([got], [right.unknown_where(finite)]))
         elif got.dtype.kind == "f":
             with np.errstate(all="ignore"):
                 errors = gap(right.value, got)
@@ -69,8 +68,8 @@ def match(outputs: Sequence[Array], bounds: Sequence[Bounded], names: Sequence[s
     # The rules tie several outputs together.
     if not complaints and any(x.rules for x in bounds) and (joint := difference(outputs, bounds)):
         complaints, gross = [joint], True
-    sized = [x for x in bounds if x.value.size]
-    nans = sum(int((np.isnan(x.value) & x.unknown).sum()) for x in sized if is_float(x.dtype))
+    sized = [x.unknown_where(np.isnan(x.value)) for x in bounds if x.value.size]
+    nans = sum(int(np.isnan(x.value).sum()) for x in sized)
     judged = min(map(judged_share, sized), default=1)
     return Match(tuple(complaints), gross, largest, judged, nans, missed and not gross)
 
@@ -88,7 +87,7 @@ def _bounded(value: Array, spread: Array | None, roundings: float) -> Bounded:
     usual = float(np.quantile(spreads, 0.9)) if spreads.size else 0.0
     radius = _SPREADS * (spread + usual) + roundings * step(value.dtype) * (size + typical)
     radius = radius + float(np.finfo(value.dtype).tiny)
-    is_steady = np.isinf(x.value) & (spread == 0)
+    is_steady = spread == 0
     return replace(x, radius=np.where(finite, radius, np.where(is_steady, 0, UNKNOWN)))
 
 

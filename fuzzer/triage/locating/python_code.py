@@ -192,6 +192,8 @@ def weighed(
     for place, function in functions.items():
         (weight, why), chain = roles[place], _chain(function)
         beneath = next((at for at, each in enumerate(reversed(chain)) if each.is_handler), 1)
+        # A plugin's helpers are its own, and mostly hold its conditions.
+        beneath *= not place.is_users
         # The more that it does itself, the more there is to get wrong.
         weight += min(len(function.lines), 12) / 2 - 5 * min(beneath, 3)
         weight += 6 * _is_named_after(function, program.operators)

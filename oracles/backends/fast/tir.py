@@ -79,7 +79,7 @@ def _is_from_analysis(error: BaseException) -> bool:
 
 def _failure(error: Exception) -> Failure:
     failure = failure_of(error, *progress.current)
-    ill_formed = failure.is_finding and "verify_well_formed" in failure.place
+    ill_formed = failure.is_finding and "verify_well_formed" in failure.place + failure.detail
     return replace(failure, kind="invalid-ir") if ill_formed else failure
 
 

@@ -146,11 +146,27 @@ def test_an_infinity_of_a_large_model_is_compared(faulty, tmp_path):
     assert wrong(summary) == [("mask", "Where", "importer")]
 
 
-def test_an_infinity_raises_only_a_suspicion_and_a_nan_is_said_to_be_unjudged():
-    yardstick = Yardstick([np.float32([1, np.inf, np.nan])])
-    overflowed = yardstick.measure([np.float32([1, 3e38, 0])], ())
-    assert overflowed.complaints and overflowed.misses_an_infinity and not overflowed.gross
-    assert str(yardstick.measure([np.float32([1, np.inf, 0])], ())).endswith("unjudged: 1")
+@pytest.mark.parametrize("outputs", [[1, 3e38, np.nan], [1, np.inf, 0]])
+def test_a_missing_infinity_or_nan_raises_only_a_suspicion(outputs):
+    right = np.float32([1, np.inf, np.nan])
+    missed = Yardstick([right]).measure([np.float32(outputs)], ())
+    assert missed.complaints and missed.misses_a_non_number and not missed.gross
+    assert str(Yardstick([right]).measure([right], ())).endswith("that are NaN: 1")
+
+
+def test_a_model_that_gives_only_nan_is_not_said_to_agree():
+    right = np.float32([np.nan, np.nan])
+    assert not Yardstick([right]).measure([right], ()).judged
+
+
+def test_the_node_that_loses_a_nan_is_named_and_the_model_has_no_verdict(runner, tmp_path):
+    np.savez(tmp_path / "inputs.npz", x=np.float32([np.nan, 1, -2]))
+    nodes = "n = Neg(x)\n [limit] y = Clip(n, low, high)"
+    text = f"{HEAD}net (float[3] x) => (float[3] y) <float low = {{-5}}, float high = {{5}}>"
+    inputs = "--inputs", tmp_path / "inputs.npz"
+    summary = checked(runner, tmp_path, f"{text} {{ {nodes} }}", *ONLY, *inputs)
+    assert summary["verdicts"][0]["state"] == "disputed" and not summary["findings"]
+    assert summary["unchecked"][0].startswith("limit (Clip) has no verdict: it differs")
 
 
 def test_a_model_that_cannot_be_tried_has_no_verdict(faulty, tmp_path):
