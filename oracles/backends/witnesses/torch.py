@@ -206,6 +206,9 @@ def _bounds(node: Node, code: CodeType, values: Mapping[str, Bounded], dtype: st
         results = _with_own_error(results, code, values)
     if "upsample" in node.op or "grid_sampler" in node.op:
         results[0] = _with_rounded_coordinates(results[0], values[node.args[0]])
+    if node.op.endswith("_aa"):
+        # For one column PyTorch copies the first row, though it is right on the transposed image.
+        results[0] = results[0].unknown_where(np.asarray(results[0].shape[-1] == 1))
     if not rule.exact and results[0].dtype in INTEGERS:
         results[0] = results[0].unknown_where(_overflows(node, values, results[0]))
     if (rule.ties or node.op in _ORDERING) and (len(results) > 1 or ".arg" in node.op):

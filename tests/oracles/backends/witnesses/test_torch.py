@@ -96,3 +96,12 @@ def test_mixed_dtypes_that_a_kernel_takes_by_accident_are_invalid(runner):
 def test_what_has_no_meaning_is_never_run(runner, calls, reason):
     with pytest.raises(WouldTrap, match=reason):
         evaluated(runner, {"x0": np.float32([1, 2]), "x1": np.int64([0, 0])}, *calls)
+
+
+@pytest.mark.parametrize(("shape", "size"), [((2, 1), (3, 1)), ((1, 2), (1, 3))])
+def test_antialiasing_admits_the_same_values_in_a_column_as_in_a_row(runner, shape, size):
+    image = np.float32([1, 2]).reshape(1, 1, *shape)
+    resize = node("y", "_upsample_bilinear2d_aa", "input=x", output_size=size, align_corners=False)
+    (y,) = evaluated(runner, {"x": image}, resize)[2].outputs
+    assert (abs(y.value.ravel() - [1, 1.5, 2]) <= y.radius.ravel()).all()
+    assert y.unknown.any() == (size[1] == 1)
