@@ -1,6 +1,6 @@
 """Of several programs, which to test: the one whose calls have been tested least.
 
-Drawing a program takes milliseconds, and exporting or compiling it a hundred times as long.
+Drawing a program takes milliseconds, and compiling it a hundred times as long.
 """
 
 from __future__ import annotations

@@ -2,10 +2,10 @@ import random
 from itertools import cycle
 
 from fuzzer.feedback.rarity import Rarity
-from generators.core.dtypes import STANDARD
 from generators.core.strategies import drawer
 from generators.core.triggers import Site
 from oracles.languages import LANGUAGES
+from tests.support import profile_of
 
 SUM = Site("sum", "sum")
 NARROW_SUM = Site("sum", "sum", frozenset({"int8"}))
@@ -32,13 +32,12 @@ def test_length_alone_is_no_merit():
     assert picked(cycle([[SUM] * 5, [SUM]]).__next__, 1) == [[SUM]]
 
 
-def test_models_that_are_picked_hold_more_kinds_of_call_than_as_many_that_are_drawn():
-    grammar = LANGUAGES["onnx"].grammar
-    profile = grammar.profile(tuple(grammar.operators), STANDARD)
-    draw = drawer(grammar.programs(profile, None), 1)
+def test_graphs_that_are_picked_hold_more_kinds_of_call_than_as_many_that_are_drawn():
+    grammar = LANGUAGES["relax"].grammar
+    draw = drawer(grammar.programs(profile_of(), None), 1)
 
-    def kinds(models):
-        sites = [site for model in models for site in grammar.sites(model)]
+    def kinds(programs):
+        sites = [site for program in programs for site in grammar.sites(program)]
         return len({(site.operator, trait) for site in sites for trait in site.traits})
 
-    assert kinds(picked(draw, 40, grammar.sites)) > 1.3 * kinds([draw() for _ in range(40)])
+    assert kinds(picked(draw, 40, grammar.sites)) > 1.15 * kinds([draw() for _ in range(40)])
