@@ -24,7 +24,9 @@ from generators.core import dtypes
 from generators.core.tensors import type_of
 from generators.core.triggers import VALUE_TRAITS, Site
 from oracles import catalogue
+from oracles.catalogue.analysers import ANALYSERS
 from oracles.catalogue.target_kinds import is_checkers_report, is_invalid_source
+from oracles.catalogue.tir_passes import analyser_in
 from oracles.outcome import HOST_ACCESS, RUN_CHANGED, RUNAWAY, WRONG_VALUES
 
 _OPERATORS_NAMED, _CONDITIONS_NAMED, _STEPS_NAMED = 3, 3, 2
@@ -86,6 +88,13 @@ def happens(finding: Finding) -> str:
             return "infers a wrong shape"
         return "emits invalid source" if is_invalid_source(failure) else "produces ill-formed IR"
     return "hangs" if finding.kind == "hang" else "fails"
+
+
+def _does(finding: Finding) -> str:
+    """What the script makes of an analyser's bound or map is no value that the analyser gave."""
+    analyser = ANALYSERS.get(analyser_in(finding.trial.subject))
+    is_indirect = analyser and analyser.uses("stored") and finding.kind in WRONG_VALUES
+    return "gives a wrong answer" if is_indirect else happens(finding)
 
 
 def _telling(site: Site, incidental: Collection[str]) -> list[str]:
@@ -208,7 +217,7 @@ def title(finding: Finding) -> str:
         needs = conditions(finding)[: _CONDITIONS_NAMED - bool(error)] if finding.reduced else []
         is_its_code = (finding.kind, finding.failure.stage) == ("crash", "run")
         words += ["gives code that"] * (is_its_code and bool(finding.culprit.name))
-        words += [happens(finding), f"on {listed(operators)}" * bool(operators)]
+        words += [_does(finding), f"on {listed(operators)}" * bool(operators)]
         if _shows_types(finding, bool(operators), bool(needs)):
             words.append(types := on_types(finding.trial, "of" if operators else "on"))
             needs = [need for need in needs if f" {need}[" not in types]

@@ -5,6 +5,7 @@ import pytest
 
 from fuzzer.triage.locating.driver import located
 from fuzzer.triage.script_check import script_fault
+from fuzzer.triage.titles import title
 from fuzzer.triage.triage import Triage
 from generators.kernel import tables
 from generators.kernel.drawing.tables import TABLES
@@ -31,6 +32,7 @@ def test_a_bound_that_is_too_tight_is_found(faulty):
     finding = found(faulty, trial)
     assert (finding.kind, finding.blame) == ("wrong-result", "Analyzer.const_int_bound")
     assert script_fault(faulty, finding) == ""
+    assert title(finding).startswith("Analyzer.const_int_bound gives a wrong answer")
 
 
 def test_a_wrong_answer_is_shown_to_miscompile_a_kernel(runner):
