@@ -53,9 +53,7 @@ _TESTS = {
 
 # The schedule's steps whose tests stand apart from those of their source file.
 _OF_STEPS = {
-    **{
-        name: name for name in ("merge", "reorder", "reindex", "rfactor", "fuse_reduction_epilogue")
-    },
+    **{x: x for x in ("merge", "reorder", "reindex", "rfactor", "fuse_reduction_epilogue")},
     "loop_partition": "partition",
 }
 

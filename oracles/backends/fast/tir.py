@@ -79,7 +79,9 @@ def _is_from_analysis(error: BaseException) -> bool:
 
 def _failure(error: Exception) -> Failure:
     failure = failure_of(error, *progress.current)
-    ill_formed = failure.is_finding and "verify_well_formed" in failure.place + failure.detail
+    # An error of the verifier of blocks has no place but the FFI.
+    outermost = failure.detail.partition("\n")[0]
+    ill_formed = failure.is_finding and "verify_well_formed" in failure.place + outermost
     return replace(failure, kind="invalid-ir") if ill_formed else failure
 
 
