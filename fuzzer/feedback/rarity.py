@@ -38,7 +38,8 @@ class Rarity(Generic[P]):
     def pick(self, draw: Callable[[], P]) -> P:
         """It counts as tested even if TVM declines it, or that one would be picked for ever."""
         programs = [draw() for _ in range(_CANDIDATES[self._picks % len(_CANDIDATES)])]
-        program = max(programs, key=lambda each: self._worth(self._sites(each)))
-        self._tested.update(_kinds(self._sites(program)))
+        candidates = ((program, self._sites(program)) for program in programs)
+        program, sites = max(candidates, key=lambda each: self._worth(each[1]))
+        self._tested.update(_kinds(sites))
         self._picks += 1
         return program
