@@ -93,7 +93,7 @@ def happens(finding: Finding) -> str:
 def _does(finding: Finding) -> str:
     """What the script makes of an analyser's bound or map is no value that the analyser gave."""
     analyser = ANALYSERS.get(analyser_in(finding.trial.subject))
-    is_indirect = analyser and analyser.uses("stored") and finding.kind in WRONG_VALUES
+    is_indirect = analyser and analyser.only_bounds and finding.kind in WRONG_VALUES
     return "gives a wrong answer" if is_indirect else happens(finding)
 
 

@@ -27,6 +27,11 @@ class Analyser:
     def uses(self, name: str) -> bool:
         return name in self.lines
 
+    @property
+    def only_bounds(self) -> bool:
+        """Its answer is forced on the value in memory."""
+        return self.uses("stored")
+
 
 def _simplifier(method: str, source: str = "") -> Analyser:
     return Analyser(source or method, f"return analyzer.{method}(x)", takes_conditions=True)

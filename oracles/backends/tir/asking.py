@@ -32,7 +32,7 @@ def definition(name: str) -> str:
             "        scopes.enter_context(analyzer.constraint_scope(constraint))",
         ]
         lines = indented(lines)
-    head = f"def answer(x, loops, constraints{', stored' * analyser.uses('stored')}):"
+    head = f"def answer(x, loops, constraints{', stored' * analyser.only_bounds}):"
     promise = f'"""It equals x, if {name} is right."""'
     return "\n".join([*imports, "", "", head, *indented([promise, *body, *lines]), ""])
 
@@ -47,7 +47,7 @@ def asking(kernel: Kernel, name: str) -> Kernel:
     )
     loops = ", ".join(f"({', '.join(one)})" for one in ends)
     given = f"{{}}, [{loops}], [{', '.join(['{}'] * len(table.conditions))}]"
-    needs_memory = ANALYSERS[name].uses("stored")
+    needs_memory = ANALYSERS[name].only_bounds
     given += f", {source.access(store.buffer, store.indices)}" * needs_memory
     answer = Expr(source.PYTHON, x.dtype, (x, *table.conditions), f"answer({given})")
     return tables.with_stores(kernel, *[x] * needs_memory, answer)

@@ -1,6 +1,8 @@
 import runpy
 
 import pytest
+from onnx import parser
+from tvm.relax.frontend.onnx import from_onnx
 
 from fuzzer.triage.identity import identify
 from generators.core.triggers import Site
@@ -51,3 +53,17 @@ def test_one_statement_is_one_finding_whatever_its_operands_and_what_follows(fai
     pad, dynamic = Site("Pad", "Pad"), Site("Pad", "Pad", frozenset({"dynamic"}))
     ways = [pad], [dynamic], [pad, Site("Size", "Size")]
     assert len({key(failure([1], 0), *sites) for sites in ways}) == 1
+
+
+@pytest.mark.parametrize(
+    ("node", "kind"),
+    [("PRelu(x, x)", REFUSAL), ("OneHot(f, depth, values)", "internal-error")],
+)
+def test_a_dtype_that_relax_lacks_is_declined_but_a_forgotten_cast_is_not(node, kind):
+    model = parser.parse_model(
+        '<ir_version: 9, opset_import: ["" : 18]> g (int64[2] x, float[2] f) => (int64[2] y)'
+        f"<int64 depth = {{3}}, int64[2] values = {{0, 1}}> {{ y = {node} }}"
+    )
+    with pytest.raises(TypeError, match=r"requires the input \w+ to have \w+ dtype") as raised:
+        from_onnx(model)
+    assert judged(raised.value, failure_of(raised.value, IMPORT, "")).kind == kind
