@@ -55,6 +55,10 @@ class Config:
     guarded: bool = False
 
     @property
+    def last_pass(self) -> str:
+        return self.passes[-1].name if self.passes else ""
+
+    @property
     def is_threaded(self) -> bool:
         """Whether its result may differ from run to run."""
         return any(step.name in ("parallel", "te.parallel") for step in self.schedule)

@@ -144,6 +144,10 @@ class Build:
     def irs(self) -> tuple[str, ...]:
         return tuple(self.passes)
 
+    @property
+    def all_plugin_passes(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.plugin_passes, *self.kernel_plugin_passes)))
+
 
 @dataclass(frozen=True)
 class Script:

@@ -13,7 +13,7 @@ from functools import partial
 
 from fuzzer.campaign.allowances import Allowances
 from fuzzer.campaign.messages import Event, Found, Logged, Paused, Plan, Reducing, Rerun
-from fuzzer.campaign.tally import Tally
+from fuzzer.campaign.tally import STATEFUL, Tally
 from fuzzer.triage.finding import Finding
 from fuzzer.triage.known import Known
 from fuzzer.triage.locating.driver import located
@@ -23,7 +23,7 @@ from oracles.checks.oracle import REFERENCE
 from oracles.config import WITNESS
 from oracles.judging.bench import Trial
 from oracles.judging.device_care import process_for
-from oracles.languages.trials import as_written, judge, language_of, trial_to_json
+from oracles.languages.trials import as_written, bench_for, judge, language_of, trial_to_json
 from oracles.outcome import INVALID, REFUSAL, Failure
 from oracles.sandbox.runner import Runner, past_heap_damage
 
@@ -213,6 +213,8 @@ class FollowUp:
             self.emit(Reducing(key, None))
             self.tally.events["unconfirmed"] += 1
             self.log(f"unconfirmed {failure.kind}, because {reason}: {failure.message}", steps[-1])
+            if name := self._stateful_pass(trial):
+                self.tally.passes[name, STATEFUL] += 1
             return False
         else:
             if recognised and not finding.reduced:
@@ -244,6 +246,15 @@ class FollowUp:
             )
             self.known.learn_variant(twin, as_written(drawn))
         return not twin
+
+    def _stateful_pass(self, trial: Trial) -> str:
+        """A plugin's pass that goes on failing in this process, though not in a new one."""
+        if (last := trial.subject.last_pass) not in self.runner.build.all_plugin_passes:
+            return ""
+        bench = bench_for(self.runner, trial, stock=True)
+        failure = bench.verdict(trial.subject).failure
+        before = replace(trial.subject, passes=trial.subject.passes[:-1])
+        return last if failure and failure.is_finding and bench.verdict(before).is_right else ""
 
     def _report(self, key: str, finding: Finding, twins: Mapping[str, bool]) -> None:
         if is_new := not any(twins.values()):

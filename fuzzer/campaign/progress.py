@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fuzzer.campaign.messages import Plan
-from fuzzer.campaign.tally import COMPARISONS, FAST_PATH_EVENTS, Tally
+from fuzzer.campaign.tally import COMPARISONS, FAST_PATH_EVENTS, STATEFUL, Tally
 from fuzzer.feedback.coverage import Coverage
 from fuzzer.store.store import Store
 from fuzzer.triage.finding import Finding
@@ -72,6 +72,18 @@ class Progress:
     @property
     def new_findings(self) -> int:
         return sum(sighting.new for sighting in self.sightings.values())
+
+    @property
+    def idle_plugin_passes(self) -> list[str]:
+        """Those that were applied, and have neither changed a program nor failed."""
+        counts, blamed = self.tally.passes, {one.culprit.name for one, _ in self.findings()}
+        own = self.plans[0].scope.build.all_plugin_passes if self.plans else ()
+        idle = (name for name in own if counts[name, "applied"] and not counts[name, "changed"])
+        return [name for name in idle if name not in blamed]
+
+    @property
+    def stateful_passes(self) -> list[str]:
+        return [name for name, what in self.tally.passes if what == STATEFUL]
 
     def to_json(self) -> dict[str, Any]:
         tally = self.tally

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, fields
 
 COMPARISONS = ("compiled", "screened", "vacuous")
 FAST_PATH_EVENTS = ("used", "fallbacks", "audited", "disagreed")
+# Of a pass that has failed only in a process where it had seen other modules.
+STATEFUL = "stateful"
 
 
 @dataclass
@@ -18,7 +20,7 @@ class Tally:
     operators: Counter[str] = field(default_factory=Counter)
     # Output elements, by (operator, "elements" or "unjudged").
     elements: Counter[tuple[str, str]] = field(default_factory=Counter)
-    # By (pass, "applied" or "changed").
+    # By (pass, "applied", "changed" or `STATEFUL`).
     passes: Counter[tuple[str, str]] = field(default_factory=Counter)
     # By (target, "compiled" or "executed").
     targets: Counter[tuple[str, str]] = field(default_factory=Counter)

@@ -230,13 +230,16 @@ class Screen:
         ):
             if count:
                 self._line(f"{counted(count, noun)} {news}.")
+        if idle := progress.idle_plugin_passes:
+            self._line(f"Not tested, for want of a program to change: {', '.join(idle)}.")
         for line in notices:
             self._line(line)
         self._next_steps(progress)
 
     def _next_steps(self, progress: Progress) -> None:
         if not (findings := progress.findings()):
-            if progress.tally.verdicts and not progress.reducing:
+            is_open = progress.reducing or progress.stateful_passes or progress.idle_plugin_passes
+            if progress.tally.verdicts and not is_open:
                 self._line("Nothing found. A longer run reaches further: --hours 8")
             return
         folder = shlex.quote(str(progress.store.folders[findings[0][0].id]))

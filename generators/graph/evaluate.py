@@ -42,6 +42,7 @@ def evaluate(
     if program.symbols:
         program = specialise(program, sizes_in(program, inputs))
     leaves = program.leaves(inputs)
+    regrouped = _reaching_regroupable(program) if allowance.regroups else set()
     undefined = False
     # Values whose unbounded elements may be no number at all, as LLVM's poison is not.
     tainted: set[str] = set()
@@ -51,7 +52,9 @@ def evaluate(
         with np.errstate(all="ignore"):
             values = dict(known or {})
             values |= {
-                name: _leaf(x, allowance) for name, x in leaves.items() if name not in values
+                name: _leaf(x, allowance, name in regrouped)
+                for name, x in leaves.items()
+                if name not in values
             }
             for call in (call for call in program.calls if call.results[0] not in values):
                 results = results_of(call, [values[arg] for arg in call.args], noted)
@@ -80,9 +83,18 @@ def _without_options(x: Bounded) -> Bounded:
     return x.unknown_where(x.has_options) if x.options else x
 
 
-def _leaf(array: Array, allowance: Accuracy) -> Bounded:
+def _reaching_regroupable(program: Program) -> set[str]:
+    """The values that go into a sum or a product, at once or later."""
+    names: set[str] = set()
+    for call in reversed(program.calls):
+        if OPERATORS[call.op].regroupable or not names.isdisjoint(call.results):
+            names.update(call.args)
+    return names
+
+
+def _leaf(array: Array, allowance: Accuracy, is_regrouped: bool) -> Bounded:
     leaf = Bounded.nearest(array, array.dtype.name) if allowance.precision else Bounded.of(array)
-    if allowance.regroups and is_float(leaf.dtype):
+    if is_regrouped and is_float(leaf.dtype):
         # A few such numbers may overflow in one grouping and not in another.
         leaf = leaf.unknown_where(np.abs(leaf.value) > float(finfo(array.dtype).max) ** 0.25)
     return leaf.unknown_where(~np.isfinite(leaf.value)) if allowance.finite_only else leaf

@@ -105,6 +105,8 @@ class Operator:
     symbolic: tuple[str, ...] = ()
     # Operators with one lowering share a family, so that one fault in it is one finding.
     family: str = ""
+    # False for a function of one number, or a choice among some: it has no terms to regroup.
+    regroupable: bool = True
     # Attributes that the lowering treats as one, likewise.
     twins: tuple[str, ...] = ()
     aliases: tuple[str, ...] = ()

@@ -21,7 +21,7 @@ from oracles.backends.api import STOCK, FastPaths
 from oracles.config import WITNESS, Config
 from oracles.judging.compare import difference
 from oracles.judging.device_care import after_device, extra_seconds, process_for
-from oracles.outcome import WRONG_VALUES, Effect, Failed, Failure, Outcome
+from oracles.outcome import REFUSAL, WRONG_VALUES, Effect, Failed, Failure, Outcome
 from oracles.sandbox.runner import Runner
 
 # A race shows in some runs only.
@@ -206,7 +206,20 @@ class Bench(ABC, Generic[P]):
             if verdict.vacuous:
                 return verdict
             self.verdicts[config] = verdict
+            if verdict.failure and self._is_made_unbuildable(config, verdict.failure):
+                failure = replace(verdict.failure, kind="internal-error", culprit=config.last_pass)
+                self.verdicts[config] = replace(verdict, failure=failure)
         return self.verdicts[config]
+
+    def _is_made_unbuildable(self, config: Config, failure: Failure) -> bool:
+        """Whether TVM declines only what a plugin's pass has made. That is the pass's fault."""
+        if (failure.kind, failure.stage) != (REFUSAL, "build") or not failure.place:
+            return False
+        last = config.last_pass
+        # The pass itself may decline.
+        if last not in self.runner.build.all_plugin_passes or failure.culprit == last:
+            return False
+        return self.verdict(replace(config, passes=config.passes[:-1])).executed
 
     def safe_indices(self, config: Config) -> list[int]:
         safe = []

@@ -31,6 +31,7 @@ from fuzzer.reports.terminal import console, say
 from fuzzer.store.files import make_untracked
 from fuzzer.store.store import Store
 from fuzzer.text import counted, one_line
+from fuzzer.triage.wording import listed
 from oracles.checks import targets
 from oracles.outcome import Build
 from oracles.sandbox.installation import Installation, SetupError
@@ -119,6 +120,18 @@ def conclude(progress: Progress, screen: Screen, as_json: bool, tested: bool = F
         raise SetupError("nothing was tested: every comparison was vacuous, refused or blocked")
 
 
+def _vouch_for_plugin(progress: Progress) -> None:
+    """Raises `SetupError` where status 0 would clear a pass that has not earned it."""
+    if names := progress.stateful_passes:
+        raise SetupError(
+            f"{listed(names)} failed only after other modules had been through the same process. "
+            f"Does the pass keep state between them? The programs are in {progress.log}"
+        )
+    asked = {name for plan in progress.plans for name in plan.scope.passes}
+    if names := [name for name in progress.idle_plugin_passes if name in asked]:
+        raise SetupError(f"nothing was tested of {listed(names)}, which changed no program")
+
+
 def _seeds_around(
     options: Namespace,
     installation: Installation,
@@ -194,4 +207,7 @@ def run(options: Namespace) -> int:
         recorder.note(campaign.progress)
         screen.close()
     conclude(campaign.progress, screen, options.json)
-    return int(campaign.progress.new_findings > 0)
+    if campaign.progress.new_findings:
+        return 1
+    _vouch_for_plugin(campaign.progress)
+    return 0

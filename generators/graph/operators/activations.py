@@ -34,7 +34,7 @@ _LARGEST_ATTRIBUTE = 1e4
 
 def _activation(name: str, meaning: Callable[..., Bounded], **more: Any) -> None:
     usual = {"infer": same_type, "first": Need(dtypes.FLOATS), "weight": 0.6}
-    declare(Operator(f"nn.{name}", meaning=meaning, **{**usual, **more}))
+    declare(Operator(f"nn.{name}", meaning=meaning, regroupable=False, **{**usual, **more}))
 
 
 def _gated(x: Bounded, gate: Bounded) -> Bounded:

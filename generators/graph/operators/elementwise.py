@@ -62,8 +62,8 @@ def declare_binary(name: str, meaning: Callable[..., Bounded], **more: Any) -> N
 declare_binary("add", arithmetic.add, weight=5)
 declare_binary("subtract", arithmetic.subtract, draw=_draw_subtract, weight=3, aliases=("sub",))
 declare_binary("multiply", arithmetic.multiply, weight=4, aliases=("mul",))
-declare_binary("maximum", arithmetic.maximum)
-declare_binary("minimum", arithmetic.minimum)
+declare_binary("maximum", arithmetic.maximum, regroupable=False)
+declare_binary("minimum", arithmetic.minimum, regroupable=False)
 
 
 def _floor_divide(x: Bounded, y: Bounded) -> Bounded:
@@ -214,6 +214,7 @@ declare(
         _draw_clip,
         attrs={"min": REQUIRED, "max": REQUIRED},
         relay="relay.clip({0}, {min}, {max})",
+        regroupable=False,
         symbolic=("min", "max"),
     )
 )

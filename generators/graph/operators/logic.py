@@ -119,6 +119,7 @@ declare(
         first=None,
         draw=_draw_where,
         relay="relay.where({args})",
+        regroupable=False,
         aliases=("select",),
         weight=1.5,
     )

@@ -23,7 +23,7 @@ HALVES_TO_EVEN = "Since 0.25, `round` is documented to take a half to the even n
 
 def _unary(name: str, meaning: Callable[..., Bounded], need: Need = _FLOATS, **more: Any) -> None:
     usual = {"infer": same_type, "relay": f"relay.{name}({{0}})", "weight": 0.5}
-    declare(Operator(name, meaning=meaning, first=need, **{**usual, **more}))
+    declare(Operator(name, meaning=meaning, first=need, regroupable=False, **{**usual, **more}))
 
 
 def _draw_now_and_then_outside(g: Builder, x: Value) -> Drawn:

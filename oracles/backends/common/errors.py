@@ -14,7 +14,7 @@ from oracles.backends.devices.faults import device_failure
 from oracles.outcome import INVALID, REFUSAL, RUN_CHANGED, Failed, Failure, Unsupported
 
 SCRIPT_NAME = "<script>"
-_OUR_FOLDERS = tuple(str(Path(__file__).parents[3] / name) for name in ("oracles", "generators"))
+_OUR_FOLDERS = tuple(f"{Path(__file__).parents[3] / name}/" for name in ("oracles", "generators"))
 
 # Before 0.20 the native backtrace is part of the message, outermost frame first.
 _TRACE_LINE = re.compile(r"^(Traceback \(most|\s+\d+: |\s+at |\s+File \"|\s+\[bt\]|Stack trace)")

@@ -15,6 +15,7 @@ _REFUSES = re.compile(
 _PYTHONS_OWN = re.compile(
     r"unsupported (operand type\(s\)|format string)|not supported between instances"
     r"|object does(n't| not) support|ufunc \S+ not supported"
+    r"|numpy boolean \w+, .*? is not supported"
 )
 # Code that passes operands along, on meeting an object of a class that its caller should not give.
 _MISHANDLED = re.compile(r"not supported type in emit_te|Operator overloading is not supported")

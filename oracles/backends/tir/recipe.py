@@ -157,7 +157,8 @@ def _verified(applied: str) -> list[str]:
     """TVM may complete a kernel wrongly as it is written, which is no fault of the pass."""
     verify = f"tvm.{_VERIFIER}.analysis.verify_well_formed"
     before = f"was_well_formed = {verify}(mod, assert_mode=False)"
-    return [before, applied, f"{verify}(mod, assert_mode=was_well_formed)"]
+    # A `prim_func_pass` that returns nothing deletes its function.
+    return [before, applied, 'kernel = mod["main"]', f"{verify}(mod, assert_mode=was_well_formed)"]
 
 
 def lines_before(config: Config, schedule: Sequence[str]) -> list[str]:
