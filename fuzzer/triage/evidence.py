@@ -62,19 +62,19 @@ def _as_marked(subject: Config, marks: Collection[str]) -> Config:
     return subject
 
 
-def trigger_suffices(
+def of_trigger_alone(
     runner: Runner,
     trial: Trial,
     failure: Failure,
     marks: Collection[str],
     patterns: Sequence[Pattern],
-) -> bool:
-    """Whether the failure stays when all else is taken away. Raises `IllTyped`, `WouldTrap`."""
+) -> Failure | None:
+    """The failure, if it stays when all else is taken away. Raises `IllTyped`, `WouldTrap`."""
     run = isolating.isolated(language_of(trial).grammar, last_run(runner, trial), patterns)
     subject = _as_marked(trial.subject, marks)
     if run.program is trial.program and run.inputs is trial.inputs[0] and subject == trial.subject:
-        return True
-    return bool(recurrence(runner, replace(_with(trial, run), subject=subject), failure))
+        return failure
+    return recurrence(runner, replace(_with(trial, run), subject=subject), failure)
 
 
 def starts_with(runner: Runner, trial: Trial, failure: Failure, steps: Collection[str]) -> bool:

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any
 
-from fuzzer.triage.symptom import Symptom
+from fuzzer.triage.symptom import Symptom, wrong_part
 from generators.core.triggers import VALUE_TRAITS, Pattern, Site
 from oracles.catalogue import schedules
 from oracles.catalogue.target_kinds import GPU_KINDS, kind_of
@@ -166,7 +166,8 @@ def identify(
         found = replace(found, patterns=_patterns(symptom, config, apart))
     # Targets share most of their lowering, and so may share a bug.
     anywhere = frozenset(re.sub("^target:.*", "target", mark) for mark in found.marks)
-    triggers: list[list[object]] = [[found.trigger], [replace(by_family, marks=anywhere).trigger]]
+    loosely = replace(by_family, marks=anywhere).trigger
+    triggers: list[list[object]] = [[found.trigger, wrong_part(failure)], [loosely]]
     if symptom.statement:
         # Two converters may each lose what a third needs, and each needs its own fix.
         triggers = [[*(failing := _of_importer(symptom, sites)), *producers], failing]

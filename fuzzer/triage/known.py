@@ -18,7 +18,7 @@ from fuzzer.triage import evidence
 from fuzzer.triage.finding import Finding, size_of
 from fuzzer.triage.identity import identify, marks_of
 from fuzzer.triage.replay import FAILS, rerun, shows_as_recorded
-from fuzzer.triage.symptom import Symptom, keeps_wrong_dtype
+from fuzzer.triage.symptom import Symptom, keeps_wrong_dtype, wrong_part
 from fuzzer.triage.triage import CANDIDATE_HANG_SECONDS
 from generators.core import isolating
 from generators.core.bounds import WouldTrap
@@ -195,11 +195,17 @@ class Known:
                 if other and (again := evidence.recurrence(runner, other, failure)):
                     trial, failure = rest = other, again
                     sites = self._sites(trial)
-                elif trigger.finding.identity.symptom.names_cause or evidence.trigger_suffices(
-                    runner, trial, failure, trigger.marks, trigger.patterns
-                ):
+                elif self._suffices(trigger, trial, failure):
                     return self._hit(trigger)
         return rest
+
+    def _suffices(self, trigger: Trigger, trial: Trial, failure: Failure) -> bool:
+        """Raises `IllTyped` and `WouldTrap`."""
+        if trigger.finding.identity.symptom.names_cause:
+            return True
+        needs = trigger.marks, trigger.patterns
+        alone = evidence.of_trigger_alone(self._runner, trial, failure, *needs)
+        return alone is not None and wrong_part(alone) == wrong_part(trigger.finding.failure)
 
     def _hit(self, trigger: Trigger) -> str:
         of_values = any(not p.traits.isdisjoint(VALUE_TRAITS) for p in trigger.patterns)

@@ -15,6 +15,7 @@ _PRINTED_CODE = re.compile(r"# from tvm\.script|\bfn \(|\bdef @")
 _BRACKETED = re.compile(r"\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}|\"[^\"]*\"|`[^`]*`|(?<!\w)'[^']*'")
 # As `difference` words it.
 _WRONG_DTYPE = re.compile(r" is \w+(\[[\d,]*\]) where \w+\1 is expected$")
+_WRONG_SHAPE = re.compile(r" is \w+\[[\d,]*\] where \w+\[[\d,]*\] is expected$")
 # Words that are names: of a dtype, or of variables.
 _NAMES = ("bool", "lv", "gv", "n", "m", "p")
 # An error raised here is about whatever code some lowering produced, and does not name it.
@@ -47,9 +48,17 @@ def error_text(message: str) -> str:
     return _plain_words(complaint.partition(" %")[0] if preamble else complaint, 8)
 
 
+def wrong_part(failure: Failure) -> str:
+    """What is wrong with a result, if not its values. One call that gets another part wrong
+    mostly has another bug."""
+    if _WRONG_DTYPE.search(failure.message):
+        return "dtype"
+    return "shape" if _WRONG_SHAPE.search(failure.message) else ""
+
+
 def keeps_wrong_dtype(before: Failure, after: Failure) -> bool:
     """Wrong values can give a wrong shape further on, but no wrong dtype: that is another bug."""
-    return bool(_WRONG_DTYPE.search(after.message) or not _WRONG_DTYPE.search(before.message))
+    return wrong_part(before) != "dtype" or wrong_part(after) == "dtype"
 
 
 @dataclass(frozen=True)

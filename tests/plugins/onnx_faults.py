@@ -33,8 +33,14 @@ def log(_cls, _builder, inputs, _attr, _params):
     return relax.op.log(relax.op.maximum(inputs[0], relax.const(1e-30)))
 
 
+def hardmax(_cls, _builder, inputs, _attr, _params):
+    """Two faults: one of the shape, for a vector, and one of the values."""
+    x = inputs[0]
+    return relax.op.expand_dims(x, 0) if x.ty.ndim == 1 else relax.op.zeros_like(x)
+
+
 FAULTS = {"LeakyRelu": leaky_relu, "Floor": floor, "Sign": sign, "Constant": constant}
-FAULTS |= {"Softsign": softsign, "Log": log}
+FAULTS |= {"Softsign": softsign, "Log": log, "Hardmax": hardmax}
 for op, fault in FAULTS.items():
     converter = getattr(onnx_frontend, op)
     for name in [name for name in vars(converter) if name.startswith("_impl_v")]:
@@ -44,3 +50,15 @@ for op, fault in FAULTS.items():
 @register_op_attr("relax.cos", "FLegalize", level=20)
 def cos(builder, call):
     return builder.call_te(topi.sin, call.args[0])
+
+
+def _off_by_seven(convert):
+    return classmethod(
+        lambda _cls, builder, *rest: relax.op.add(
+            builder.normalize(convert(builder, *rest)), relax.const(7, "int64")
+        )
+    )
+
+
+_NMS = onnx_frontend.NonMaxSuppression
+_NMS._impl_v10 = _off_by_seven(_NMS._impl_v10)

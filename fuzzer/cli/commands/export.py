@@ -122,6 +122,8 @@ class _Exporter:
         write_atomically(
             path, pytest_source(finding, script, plugin, self._options.xfail, not news)
         )
+        if finding.script_fault and not news:
+            return f"doubtful, since repro.py does not show the bug: {finding.script_fault}"
         return news
 
 

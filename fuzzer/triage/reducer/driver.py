@@ -15,7 +15,7 @@ from itertools import product
 from typing import Any
 
 from fuzzer.triage.reducer import configs
-from fuzzer.triage.symptom import Symptom, keeps_wrong_dtype
+from fuzzer.triage.symptom import Symptom, keeps_wrong_dtype, wrong_part
 from generators.core.bounds import WouldTrap
 from generators.core.dtypes import is_float
 from generators.core.evaluation import Evaluation
@@ -213,11 +213,11 @@ class Reducer:
         return True
 
     def _slips(self, candidate: Trial, verdict: Verdict) -> bool:
-        """Fewer calls may bare a wrong dtype or an unwritten element behind wrong values. If the
+        """Fewer calls may bare a wrong type or an unwritten element behind wrong values. If the
         same calls show one on other operands, that is another bug."""
         if candidate.program.operators != self.best.program.operators or not verdict.failure:
             return False
-        if not keeps_wrong_dtype(verdict.failure, self.failure):
+        if wrong_part(verdict.failure) != wrong_part(self.failure):
             return True
         if not (self.best.subject.guarded and _is_unwritten(verdict)):
             return False

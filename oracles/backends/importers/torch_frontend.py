@@ -64,21 +64,30 @@ _remembered = lru_cache(maxsize=4)(_export)
 _quickly_decomposed = lru_cache(maxsize=4)(torch_export.quickly_decomposed)
 
 
+def _is_as_made(program: Any) -> bool:
+    """As when it was first asked about. An importer may edit the graph that it is given."""
+    graphs = [str(module.graph) for module in program.graph_module.modules()]
+    return bool(vars(program).setdefault("graphs_as_made", graphs) == graphs)
+
+
 def _exported(model: Model, config: Config, stock: bool) -> tuple[Any, Any]:
     """The exported program, and the one that the importer converts."""
     export = _export if stock else _remembered
     exported = export(module_source(model), _export_source(model, config))
-    if not _decomposes(config):
-        return exported, exported
-    with _before_tvm():
-        final = exported.run_decompositions() if stock else _quickly_decomposed(exported)
-    # The importer asks for this. Done here, its errors cannot pass for the importer's.
-    exported.run_decompositions = lambda: final
+    final = exported
+    if _decomposes(config):
+        with _before_tvm():
+            final = exported.run_decompositions() if stock else _quickly_decomposed(exported)
+        # The importer asks for this. Done here, its errors cannot pass for the importer's.
+        exported.run_decompositions = lambda: final
+    if not (_is_as_made(exported) and _is_as_made(final)):
+        _remembered.cache_clear()
+        return _exported(model, config, stock)
     return exported, final
 
 
 class _TorchFrontend(Frontend):
-    imports = ("import torch", "from tvm.relax.frontend.torch import from_exported_program")
+    imports = ("import torch",)
 
     def source(self, model: Model, config: Config) -> str:
         return f"{module_source(model)}\n\n\n{_export_source(model, config)}"
@@ -89,7 +98,9 @@ class _TorchFrontend(Frontend):
     def importing(self, model: Model, config: Config) -> list[str]:
         arguments = _arguments(config)
         stated = "".join(f", {name}={value}" for name, value in arguments.items())
-        lines = [f"mod = from_exported_program(exported{stated})"]
+        # Imported only here, behind a plugin that may replace it.
+        lines = ["from tvm.relax.frontend.torch import from_exported_program", ""]
+        lines.append(f"mod = from_exported_program(exported{stated})")
         if KEEP_PARAMS not in arguments:
             return [*lines, "weights = []"]
         detach = "mod, params = relax.frontend.detach_params(mod)"

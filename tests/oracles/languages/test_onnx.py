@@ -22,6 +22,7 @@ from oracles.outcome import IMPORT, POISON, REFUSAL, Failure
 from oracles.sandbox.installation import Installation
 from oracles.sandbox.runner import Runner
 from tests.onnx_support import ONNX, floats, model_trial
+from tests.samples import are_one, are_related, recognised
 from tests.support import PLUGINS, campaign, fuzzer, shipped
 
 FAULTS = PLUGINS / "onnx_faults.py"
@@ -262,3 +263,20 @@ def test_a_pole_is_judged_unless_it_hangs_on_the_sign_of_a_zero(faulty):
     )
     assert "where -inf is expected" in judge(faulty, log).failure.message
     assert last_run(faulty, reciprocal).evaluation.outputs[0].unknown.tolist() == [True, False]
+
+
+def test_wrong_values_are_no_hit_on_a_wrong_shape_of_the_same_node(faulty):
+    vector, matrix = (model_trial(faulty, {"x0": x}, ("v0", "Hardmax", "x0")) for x in (X[0, 0], X))
+    shape, values = found(faulty, vector), found(faulty, matrix)
+    assert "where" in shape.failure.message and values.observed[0].shape == values.expected[0].shape
+    assert recognised(faulty, matrix, shape) is None and recognised(faulty, vector, values) is None
+    assert recognised(faulty, matrix, shape, values) is values
+    assert are_related(shape, values) and not are_one(shape, values)
+
+
+def test_a_misstated_type_hides_no_wrong_value(runner, faulty):
+    finding = read_finding(shipped("onnx-invalid-ir-nonmaxsuppression-21d76367"))
+    assert judge(runner, finding.trial).failure.kind == "invalid-ir"
+    assert judge(faulty, finding.trial).failure.kind == "wrong-result"
+    body = Triage(runner).script(finding.trial, finding.failure, False).body
+    assert body.index("check_stated(") < body.index("assert len(outputs)")

@@ -221,3 +221,9 @@ def test_a_wrong_value_is_not_put_down_to_a_result_that_the_module_never_takes(r
     pool = node("v0", "max_pool2d", "self=x0", kernel_size=(2, 2))
     case = trial(runner, {"x0": np.float32(np.arange(16)).reshape(1, 1, 4, 4)}, pool)
     assert not TORCH.underlying(runner, case, Failure("wrong-result", "of a later call", "import"))
+
+
+def test_an_importer_that_edits_the_exported_graph_is_blamed_and_its_script_fails(faulty):
+    case = trial(faulty, X, node("v0", "asinh", "self=x0"), options=[UNDECOMPOSED])
+    assert (failure := judge(faulty, case).failure).kind == "wrong-result"
+    assert script_fault(faulty, Triage(faulty).finding(case, failure)) == ""
