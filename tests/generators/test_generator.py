@@ -12,9 +12,11 @@ from generators.core import dtypes
 from generators.core.bounds import WouldTrap
 from generators.core.choices import Chooser
 from generators.graph import grammar, serial
+from generators.graph.builder import Builder
 from generators.graph.evaluate import evaluate
 from generators.graph.inference import infer
 from generators.graph.inputs import input_sets
+from generators.graph.operators.numbers import check_number, draw_number
 from generators.graph.profile import vary
 from generators.graph.symbols import sizes_in
 from oracles.judging.compare import difference
@@ -35,6 +37,15 @@ def programs():
 def test_a_seed_repeats_its_programs(programs):
     again = [serial.program_to_json(program) for program in draw(range(5))]
     assert again == [serial.program_to_json(program) for program in programs[:15]]
+
+
+@pytest.mark.parametrize("dtype", dtypes.ALL)
+def test_a_drawn_number_fits_its_dtype(dtype):
+    builder = Builder(random.Random(0).randint, profile_of())
+    numbers = {draw_number(builder, dtype) for _ in range(200)}
+    assert len(numbers) > 1
+    for number in numbers:
+        check_number(number, dtype)
 
 
 def test_programs_survive_json(programs):

@@ -27,7 +27,7 @@ def draw_wide_number(g: Builder, dtype: str) -> float:
         endless = [-math.inf, math.inf] * dtypes.TABLE[dtype].has_infinity
         return g.choice((*endless, -far, far, 1 / 3, -0.7, 1e-3))
     low, high = _whole_limits(dtype)
-    return g.choice((low, high, high // 2 + 2, min(high, 2**24 + 1)))
+    return g.choice((low, high, min(high, high // 2 + 2), min(high, 2**24 + 1)))
 
 
 def draw_number(g: Builder, dtype: str) -> float:

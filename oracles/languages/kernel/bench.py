@@ -124,7 +124,9 @@ class KernelBench(Bench[Kernel]):
         """TVM declines a division by what is zero wherever it runs, even if it never does."""
         if not (failure and _is_about_zero(failure) and (busy := self._without_idle_divisions)):
             return failure
-        other = busy.builds.execute(as_built(config), busy.inputs).failure
+        # It is only compiled. Even so the sandbox may die, of another bug.
+        built = busy._once("execute", as_built(config), ())
+        other = built if isinstance(built, Failure) else built.failure
         return failure if other and _is_about_zero(other) else replace(failure, kind=REFUSAL)
 
     @cached_property
