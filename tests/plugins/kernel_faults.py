@@ -37,5 +37,8 @@ PASSES = {
     "MinAsMax": rewriting(tirx.Min, lambda node: tirx.Max(node.a, node.b)),
     "DropsWhere": rewriting(s_tir.SBlockRealize, without_predicate),
     "StrayVariable": rewriting(s_tir.SBlockRealize, with_stray_variable),
+    "SwapsLastTwo": rewriting(
+        tirx.SeqStmt, lambda node: tirx.SeqStmt([*node.seq[:-2], node.seq[-1], node.seq[-2]])
+    ),
     "OneRoundMore": rewriting(tirx.For, one_round_more),
 }

@@ -207,7 +207,9 @@ def _call(kernel: Kernel, config: Config) -> list[str]:
     if config.guarded:
         read = [at for at in range(len(kernel.params)) if at not in (*kernel.outputs, *scalars)]
         kept = f"all(args[at].numpy().tobytes() == inputs[at].tobytes() for at in {read})"
-        lines = ["around = []", "for at_end in (False, True):", *indented(lines)]
+        each = indented([*lines, "calls.append(args)"])
+        lines = ["around, calls = [], []", "for at_end in (False, True):", *each]
+        lines += ["args = calls[0]  # The second may find its results left in the temporaries."]
         lines += [
             f'assert all((x == 91).all() for x in around), "{RUN_CHANGED} memory beside a tensor"'
         ]

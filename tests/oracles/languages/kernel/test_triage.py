@@ -35,6 +35,17 @@ def test_a_write_past_a_buffer_is_found_though_the_output_is_right(faulty):
     assert finding.blame == "OneRoundMore" and script_fault(faulty, finding) == ""
 
 
+def test_a_temporary_that_is_read_too_early_is_not_right_by_an_earlier_call(faulty):
+    trial = table(Expr("load", "int32", (AT,), "B"), 512)
+    (read,) = trial.program.body
+    write = ir.For("j", read.start, read.extent, (ir.Store("B", (var("j"),), var("j")),))
+    temporary = ir.Allocate(Buffer("B", (read.extent,), "int32"))
+    trial = replace(trial, program=replace(trial.program, body=(temporary, write, read)))
+    with faulty.fresh():
+        assert judge(faulty, through(trial, "SwapsLastTwo")).failure.kind == "wrong-result"
+    assert judge(faulty, trial).is_right
+
+
 def test_a_variable_out_of_scope_is_blamed_on_the_pass_that_moved_it(runner):
     limit = ir.Let("x", Expr("load", "int32", (const(0),), "Y"))
     chosen = call("if_then_else", call("gt", AT, var("x")), const(1), const(2))
