@@ -62,6 +62,8 @@ class ModelFile:
     shapes: Mapping[str, Shape] = field(default_factory=dict)
     # Parts are cut out by `Network.dynamic_cut`.
     dynamic_parts: bool = False
+    # Its nodes are counted with the branch that each `If` takes in the place of that `If`.
+    unbranched: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +106,8 @@ class Signature:
     other_sizes: Mapping[str, int] = field(default_factory=dict)
     # It has dynamic dims, which a part loses unless it is asked to keep them.
     parts_lose_dims: bool = False
+    # Its inputs decide which of its nodes run.
+    branches: bool = False
 
 
 @dataclass(frozen=True)

@@ -65,6 +65,7 @@ class FrameworkSubject(Subject):
         self.outputs, self.node_count = signature.outputs, signature.nodes
         self.unchecked, self.own_options = signature.unchecked, signature.own_options
         self._other_sizes, self._parts_lose_dims = signature.other_sizes, signature.parts_lose_dims
+        self.branches = signature.branches
         self._yardstick: Yardstick | None = None
         self._runs = False
         self._witness = self._lack = ""
@@ -127,6 +128,24 @@ class FrameworkSubject(Subject):
             return None
         file = replace(self.file, sizes=self._other_sizes, shapes={})
         return FrameworkSubject(self.runner, file, self.given)
+
+    def with_flags_flipped(self) -> tuple[Subject, list[str]] | None:
+        ours = {} if self.given.inputs else self.inputs
+        flags = {n: np.asarray(~x) for n, x in ours.items() if x.dtype == bool and x.size == 1}
+        other = copy(self)
+        other.inputs = {**self.inputs, **flags}
+        if not flags or isinstance(found := self._measured(other.inputs, None), str):
+            return None
+        other._witness, other._yardstick = found
+        return other, [f"{name}={x.item()}" for name, x in flags.items()]
+
+    def unbranched(self) -> Subject | None:
+        if not self.branches:
+            return None
+        other = copy(self)
+        other.file = replace(self.file, unbranched=True)
+        other.node_count = len(other.nodes())
+        return other if other.node_count > self.node_count else None
 
     def with_dynamic_parts(self) -> Subject | None:
         if not self._parts_lose_dims:

@@ -37,6 +37,12 @@ def _answer(
     return whole, answer
 
 
+def _once_more(subject: Subject, checker: Checker, config: Config, settings: list[str]) -> None:
+    whole, answer = _answer(subject, checker, config, f" (with {','.join(settings)})")
+    if whole.state in (DIFFERS, FAILS):
+        Locator(subject, checker, config, whole, answer).run()
+
+
 def _at_other_sizes(subject: Subject, checker: Checker, config: Config) -> None:
     try:
         other = subject.resized()
@@ -44,10 +50,17 @@ def _at_other_sizes(subject: Subject, checker: Checker, config: Config) -> None:
         checker.progress.unchecked.append(f"The whole model ran at one size only: {error}")
         return
     if other:
-        sizes = ",".join(f"{dim}={size}" for dim, size in other.file.sizes.items())
-        whole, answer = _answer(other, checker, config, f" (with {sizes})")
-        if whole.state in (DIFFERS, FAILS):
-            Locator(other, checker, config, whole, answer).run()
+        _once_more(other, checker, config, [f"{dim}={n}" for dim, n in other.file.sizes.items()])
+
+
+def _down_other_branches(subject: Subject, checker: Checker, config: Config) -> None:
+    if flipped := subject.with_flags_flipped():
+        _once_more(flipped[0], checker, config, flipped[1])
+    if subject.branches:
+        checker.progress.unchecked.append(
+            "The whole model ran only down the branches that its inputs took; give --inputs "
+            "for any others."
+        )
 
 
 def _further(subject: Subject, checker: Checker) -> None:
@@ -97,6 +110,7 @@ def inquire(subject: Subject, checker: Checker) -> None:
             Locator(subject, checker, config, whole, answer).run()
     if answers[0][0].state == AGREES:
         _at_other_sizes(subject, checker, configs[0])
+        _down_other_branches(subject, checker, configs[0])
     if _LEVELS in plan.oracles and answers[0][0].state not in (DIFFERS, FAILS, REFUSED):
         fused = replace(configs[0], level=_HIGHEST)
         whole, answer = _answer(subject, checker, fused)

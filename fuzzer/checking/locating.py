@@ -74,10 +74,14 @@ class Locator:
     def __init__(
         self, subject: Subject, checker: Checker, config: Config, whole: Comparison, answer: Answer
     ) -> None:
-        self.subject, self.checker, self.progress = subject, checker, checker.progress
+        self.checker, self.progress = checker, checker.progress
         self.config, self.whole, self.answer = config, whole, answer
         self.progress.begin("running the witness node by node")
-        self.nodes = subject.nodes()
+        flat = subject.unbranched()
+        # Or else the fault needs the `If` itself.
+        if flat and flat.compare_part(config, tuple(range(flat.node_count))).state == whole.state:
+            subject = flat
+        self.subject, self.nodes = subject, subject.nodes()
         self._alone: dict[int, Comparison] = {}
         self._doubts: list[str] = []
         # The nodes that those are about. They may explain wrong values, but no error.
@@ -98,6 +102,8 @@ class Locator:
         self.progress.unchecked += self._doubts
         if self.whole.state in (DIFFERS, FAILS):
             self._conclude()
+        elif self.whole.state == AGREES and self.answer.wrong_nodes:
+            self.answer.message += "; but that hides a wrong node, which other inputs may show"
         if failure and self.answer.state in (DIFFERS, FAILS, REFUSED):
             self._try_settings()
 

@@ -95,6 +95,8 @@ class Subject(ABC):
     dynamic = False
     # Its nodes may be wrong in ways that the oracles on TVM's own IR cannot see.
     imported = False
+    # As in `Signature`.
+    branches = False
 
     def __init__(self, runner: Runner, file: ModelFile, given: Given) -> None:
         """Raises `SetupError`."""
@@ -130,6 +132,14 @@ class Subject(ABC):
 
     def resized(self) -> Subject | None:
         """The same model at other sizes, if the importer has been shown the present ones."""
+        return None
+
+    def with_flags_flipped(self) -> tuple[Subject, list[str]] | None:
+        """The same model on the other value of each lone boolean that the user has not given."""
+        return None
+
+    def unbranched(self) -> Subject | None:
+        """The same, but that its nodes are those of the branches that its inputs take."""
         return None
 
     def with_dynamic_parts(self) -> Subject | None:

@@ -22,6 +22,8 @@ from oracles.judging.compare import difference
 _SAMPLES, _SPREADS = 4, 4
 # No sound way of summing is so many times worse than another.
 _GROSS = 10
+# Fewer elements may all be small by chance.
+_LEAST_CHANNEL = 16
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,20 @@ def match(outputs: Sequence[Array], bounds: Sequence[Bounded], names: Sequence[s
     return Match(tuple(complaints), gross, largest, judged, nans, missed and not gross)
 
 
+def _largest_beside(x: Array) -> Array:
+    """For each element, the least of the largest values of its channels, one along each axis.
+
+    One output may hold boxes beside their scores, which must not get the boxes' tolerance.
+    """
+    found = np.array(np.inf)
+    for axis, length in enumerate(x.shape):
+        if length > 1 and x.size >= _LEAST_CHANNEL * length:
+            others = tuple(at for at in range(x.ndim) if at != axis)
+            largest = x.max(others, keepdims=True)
+            found = np.minimum(found, np.where(largest > 0, largest, np.inf))
+    return found
+
+
 def _bounded(value: Array, spread: Array | None, roundings: float) -> Bounded:
     x = Bounded.of(value)
     spread = spread if spread is not None and spread.shape == x.shape else np.zeros(x.shape)
@@ -85,7 +101,8 @@ def _bounded(value: Array, spread: Array | None, roundings: float) -> Bounded:
     # In a few samples one element may stay still by chance.
     spreads = spread[np.isfinite(spread) & (plain | (size == 0))]
     usual = float(np.quantile(spreads, 0.9)) if spreads.size else 0.0
-    radius = _SPREADS * (spread + usual) + roundings * step(value.dtype) * (size + typical)
+    radius = _SPREADS * (spread + np.minimum(usual, _largest_beside(spread)))
+    radius += roundings * step(value.dtype) * (size + np.minimum(typical, _largest_beside(size)))
     radius = radius + float(np.finfo(value.dtype).tiny)
     is_steady = spread == 0
     return replace(x, radius=np.where(finite, radius, np.where(is_steady, 0, UNKNOWN)))

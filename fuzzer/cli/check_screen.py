@@ -45,15 +45,15 @@ class CheckScreen(Screen):
         sections: dict[str, list[str]] = {
             "Not fully checked:": progress.unchecked,
             "Not affecting the default build:": [],
+            "Not seen in your model, but in the default build of a piece or on other inputs:": [],
             "In the default build:": [],
         }
         nodes = [node for answer in progress.answers for node in answer.wrong_nodes]
         for finding, _ in progress.findings():
             names = dict.fromkeys(node.name for node in nodes if node.finding == finding.id)
             where = f", at {', '.join(names)}" * bool(names)
-            heading = list(sections)[1 + (usual := progress.affects_default(finding))]
-            if usual and finding.id not in progress.of_default:
-                where += ", met in a piece of the model or on other inputs"
+            nearness = progress.affects_default(finding) + (finding.id in progress.of_default)
+            heading = list(sections)[1 + nearness]
             sections[heading].append(f"{finding.id}{where}: {finding.failure.message}")
         for heading, lines in sections.items():
             for at, line in enumerate([heading, *lines] if lines else ()):

@@ -19,7 +19,7 @@ from onnx import helper, numpy_helper
 from generators.core import dtypes
 from generators.core.tensors import Array, Inputs, TensorType, type_of
 from generators.model.program import Model
-from oracles.backends.checking import onnx_nodes
+from oracles.backends.checking import onnx_branches, onnx_nodes
 from oracles.backends.common import versions
 from oracles.backends.common.errors import message_of
 from oracles.backends.importers.network import LARGEST_SETTING, Disturb, Network, size_choices
@@ -139,6 +139,7 @@ class _Trace:
     # Those of them that depend on a symbolic dim.
     symbolic: set[str] = field(default_factory=set)
     dims: dict[str, list[int | str]] = field(default_factory=dict)
+    unbranched: Network | None = None
 
 
 class _Onnx(Network):
@@ -166,6 +167,7 @@ class _Onnx(Network):
             tuple(value.name for value in self.graph.output),
             len(self.graph.node),
             any(isinstance(d, str) for x in self.inputs for d in _dims(x) or [""]),
+            branches=any(node.op_type == "If" for node in self.graph.node),
         )
 
     def _started(self, model: Any) -> Any:
@@ -249,6 +251,13 @@ class _Onnx(Network):
                     if name in known and not np.array_equal(value, other):
                         trace.symbolic.add(name)
         return trace
+
+    def unbranched(self, inputs: Inputs) -> Network:
+        if not (trace := self._trace(inputs)).unbranched:
+            flat = _copy(self.skeleton)
+            has_changed = onnx_branches.inline_taken(flat.graph, trace.values)
+            trace.unbranched = _Onnx(flat, self.weights).unbranched(inputs) if has_changed else self
+        return trace.unbranched
 
     @cached_property
     def _makers(self) -> dict[str, int]:

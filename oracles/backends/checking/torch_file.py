@@ -178,6 +178,7 @@ class _Torch(Network):
             ("custom_convert_map",) * bool(self.options.get("custom_convert_map")),
             others,
             bool(usual),
+            any(call.target is torch.ops.higher_order.cond for call in self._calls),
         )
 
     def _arguments(self, inputs: Inputs, disturb: Disturb | None) -> list[Any]:

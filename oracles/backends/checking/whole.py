@@ -48,10 +48,14 @@ def _or_why(function: Callable[A, R]) -> Callable[A, R | str]:
     return guarded
 
 
+def _of_nodes(file: ModelFile, inputs: Inputs) -> Network:
+    return network_of(file).unbranched(inputs) if file.unbranched else network_of(file)
+
+
 def _cut(file: ModelFile, inputs: Inputs, part: Part | None) -> tuple[Network, Inputs]:
-    network = network_of(file)
     if part is None:
-        return network, inputs
+        return network_of(file), inputs
+    network = _of_nodes(file, inputs)
     digest = hashlib.sha256(b"".join(array.tobytes() for array in inputs.values())).digest()
     if (key := (network, digest, part, file.dynamic_parts)) not in _last_cut:
         _last_cut.clear()
@@ -77,7 +81,7 @@ def witness(
 
 @_or_why
 def nodes(file: ModelFile, inputs: Inputs) -> list[Node]:
-    return network_of(file).nodes(inputs)
+    return _of_nodes(file, inputs).nodes(inputs)
 
 
 @_or_why

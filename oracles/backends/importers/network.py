@@ -49,6 +49,10 @@ class Network(ABC):
         """For a framework whose `cut` fixes every dim, the same with the whole's dynamic dims."""
         return self.cut(inputs, part)
 
+    def unbranched(self, inputs: Inputs) -> Network:
+        """With the nodes of the branches that these inputs take, if the framework can list them."""
+        return self
+
     @abstractmethod
     def as_model(self, inputs: Inputs) -> tuple[Model, Inputs, list[str]]:
         """In its language, with the importer's options. Raises if that cannot hold it."""

@@ -205,3 +205,25 @@ def test_large_values_of_every_size_are_no_masks():
 def test_an_expected_float_may_overflow_the_models_dtype():
     (right,) = expected_outputs({"y": np.exp([0.0, 100.0])}, (), [np.float32([1, np.inf])], Path())
     assert right.dtype == "float32" and right.tolist() == [1, np.inf]
+
+
+def test_scores_beside_boxes_are_held_to_their_own_size():
+    rng = np.random.default_rng(0)
+    right = np.float16(rng.random((1, 8, 64)) * np.array([1280] * 6 + [1] * 2)[:, None])
+
+    def complaints(boxes, scores):
+        outputs = right + np.float16([boxes] * 6 + [scores] * 2)[:, None]
+        yardstick = Yardstick([right], lambda _: [right * np.float16(1.002)])
+        return yardstick.measure([outputs], ()).complaints
+
+    assert complaints(0, 0.1) and not complaints(1, 0.001)
+
+
+@pytest.mark.parametrize("arms", [("Erf", "Abs"), ("Abs", "Erf")])
+def test_a_wrong_node_is_named_in_whichever_branch_it_is(faulty, tmp_path, arms):
+    bodies = (f"b () => (float[2,5] r) {{ [in_{op}] r = {op}(t) }}" for op in arms)
+    choice = "If<then_branch = {}, else_branch = {}>(flag)".format(*bodies)
+    text = f"{HEAD}net (float[2,5] x, bool flag) => (float[2,5] y) {{ t = Tanh(x)  y = {choice} }}"
+    summary = checked(faulty, tmp_path, text, *ONLY)
+    named = [node["name"] for verdict in summary["verdicts"] for node in verdict["wrong_nodes"]]
+    assert (named, found(summary)) == (["in_Erf"], [("wrong-result", "Erf")])
