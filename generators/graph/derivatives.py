@@ -32,6 +32,8 @@ DIFFERENTIABLE = (
     *("nn.relu", "nn.silu", "nn.softmax", "nn.log_softmax"),
     *("nn.cross_entropy_with_logits", "nn.nll_loss", "nn.conv2d", "nn.max_pool2d", "nn.avg_pool2d"),
 )
+# TVM states that it has none for the weights of this loss.
+_OF_FIRST_OPERAND = ("nn.nll_loss",)
 # What every loss is made with.
 AROUND = ("add", "multiply", "sigmoid", "sum")
 _SCALAR = TensorType((), DTYPE)
@@ -56,10 +58,24 @@ def is_loss(program: Program) -> bool:
     return one_block and scalars and known and program.outputs == program.calls[-1].results
 
 
-def _moved(g: Builder, along: Value, need: Need) -> Value:
-    with g.leaves("input"):
-        x = g.pick(Need((DTYPE,), min_rank=need.min_rank, max_rank=need.max_rank, nonempty=True))
+def _moved(g: Builder, along: Value, x: Value) -> Value:
     return g.call("add", x, g.call("multiply", along, g.fresh(x.shape, DTYPE, kind="input")))
+
+
+def _first_operand(g: Builder, need: Need) -> Value:
+    with g.leaves("input"):
+        return g.pick(Need((DTYPE,), min_rank=need.min_rank, max_rank=need.max_rank, nonempty=True))
+
+
+def _with_others_moved(g: Builder, along: Value) -> Value:
+    """The last call again, with operands such as a divisor or a weight that move as well."""
+    call = g.calls.pop()
+    del g.values[-len(call.results) :]
+    operands = list(map(g.value, call.args))
+    for at, x in enumerate(operands[1:] * (call.op not in _OF_FIRST_OPERAND), 1):
+        if x.dtype == DTYPE and g.chance(0.6):
+            operands[at] = _moved(g, along, x)
+    return g.call(call.op, *operands, **call.attrs)
 
 
 def draw_loss(g: Builder) -> Program:
@@ -68,8 +84,9 @@ def draw_loss(g: Builder) -> Program:
         need = OPERATORS[name := g.choice(g.profile.operators)].first or Need()
         if x and not need.admits(x):
             continue
-        x = x or _moved(g, along, need)
-        result = g.apply(name, g.call("sigmoid", x) if need.domain else x)
+        x = x or _moved(g, along, _first_operand(g, need))
+        g.apply(name, g.call("sigmoid", x) if need.domain else x)
+        result = _with_others_moved(g, along)
         # An operator that picks its own operands may take an index or a mask.
         x = result if result.dtype == DTYPE else x
     assert x

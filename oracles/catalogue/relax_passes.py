@@ -12,6 +12,7 @@ from generators.graph.inference import infer
 from generators.graph.program import Program
 from generators.graph.symbols import DRAWN_SIZES, sizes_in
 from oracles.catalogue.entry import CLEANUPS, Condition, Order, Pass, declare, leave_out
+from oracles.outcome import RUN_CHANGED
 
 _REGROUPS = Accuracy(rounding=4, regroups=True, finite_only=True)
 _BOTH = (False, True)
@@ -286,7 +287,9 @@ declare(
     Pass(
         "Gradient",
         source='relax.transform.Gradient("main", mod["main"].params[0])',
-        call='_loss, (result,) = vm["main_adjoint"](*args)',
+        call=f"""\
+loss, (result,) = vm["main_adjoint"](*args)
+assert loss.numpy().tobytes() == vm["main"](*args).numpy().tobytes(), "{RUN_CHANGED} the loss\"""",
         order=Order(alone=True),
         only_if=Condition("it gives a scalar loss of a scalar, in float64", derivatives.is_loss),
         accuracy=Accuracy(differentiates=True),

@@ -20,6 +20,7 @@ from oracles.backends.common import modules, plugin, progress, versions
 from oracles.backends.common.errors import failure_of, message_of
 from oracles.backends.common.modules import imported, run_lines
 from oracles.backends.common.recipe import Namespace, Recipe, backend, pass_line
+from oracles.backends.common.stale_memory import scrub_pool
 from oracles.backends.common.targets import recipe_for
 from oracles.config import Config, Step
 from oracles.outcome import REFUSAL, Effect, Failure, Outcome, Unsupported
@@ -186,6 +187,7 @@ class Stock:
     ) -> Outcome:
         """Build, and run on each input set. Another `build` may give None for "not worth it"."""
         outputs: list[list[Array]] = []
+        scrub_pool()
         try:
             if not (recipe := (build or self.build)(config, namespace := self.namespace(config))):
                 return Outcome(vacuous=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from generators.graph.program import Program
 from oracles.backends.common import executors, versions
@@ -68,13 +68,18 @@ def executor_of(program: Program, config: Config) -> Executor:
         return Executor()
     if config.target != "llvm" or convention_lines(program, config):
         raise Unsupported(f"cannot run {config}")
-    match config.executor:
+    own, kept = _named(config.executor), executors.results_unchanged(output_paths(program))
+    return replace(
+        own,
+        after_build=[*own.after_build, executors.NO_RESULTS_YET],
+        checks=[*executors.inputs_unchanged("args"), *kept],
+    )
+
+
+def _named(name: str) -> Executor:
+    match name:
         case "rerun":
-            kept = executors.results_unchanged(output_paths(program))
-            return Executor(
-                after_build=[executors.NO_RESULTS_YET],
-                checks=[*executors.inputs_unchanged("args"), *kept],
-            )
+            return Executor()
         case "invoke_stateful":
             return Executor(invoke=_STATEFUL)
         case "save_function":
@@ -104,4 +109,4 @@ def executor_of(program: Program, config: Config) -> Executor:
         case "export_library":
             reloaded = executors.exported_and_loaded("executable")
             return Executor(preamble=("import tempfile",), after_build=reloaded)
-    raise Unsupported(f"Relax has no executor {config.executor}")
+    raise Unsupported(f"Relax has no executor {name}")

@@ -121,9 +121,16 @@ def _windows(block: Any) -> Iterator[tuple[int, int]]:
 def _replay(as_json: bool) -> str:
     package = f"tvm.{versions.SCHEDULING}"
     again = f"trace, sch = sch.trace, {package}.Schedule(kernel)"
+    replay = "trace.apply_to_schedule(sch, remove_postproc=False)"
     if as_json:
-        return f"{again}\n{package}.schedule.Trace.apply_json_to_schedule(trace.as_json(), sch)"
-    return f"{again}\ntrace.apply_to_schedule(sch, remove_postproc=False)"
+        replay = f"{package}.schedule.Trace.apply_json_to_schedule(trace.as_json(), sch)"
+    return f"""\
+{again}
+try:
+    {replay}
+except {package}.ScheduleError as error:
+    # This is no refusal, since every step has just been accepted.
+    raise RuntimeError("the trace fails when it is replayed").with_traceback(error.__traceback__)"""
 
 
 class TensorIR(State):

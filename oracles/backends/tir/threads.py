@@ -23,8 +23,8 @@ def run_in_turns(kernel, args):
     # On a busy machine the turn goes to other programs as well, so the switching must not last.
     limit = threading.Timer(0.02, signal.setitimer, (signal.ITIMER_REAL, 0))
     limit.start()
-    results, end = set(), time.monotonic() + 0.003
-    while not results or (len(results) == 1 and time.monotonic() < end):
+
+    def run():
         for tensor, data in given:
             tensor.copyfrom(data)
         if limit.is_alive():
@@ -33,7 +33,16 @@ def run_in_turns(kernel, args):
             kernel(*args)
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
-        results.add(b"".join(tensor.numpy().tobytes() for tensor, _ in given))
+        return [tensor.numpy().tobytes() for tensor, _ in given]
+
+    end = time.monotonic() + 0.003
+    results = [run()]
+    while results[-1] == results[0] and time.monotonic() < end:
+        results[2:] = [run()]
+    # If only the first differs, later runs have found its values left in their temporaries.
+    is_first_odd = len(results) == 2 and results[0] != results[1] == run()
+    for (tensor, data), odd in zip(given, results[0 if is_first_odd else -1]):
+        tensor.copyfrom(np.frombuffer(odd, data.dtype).reshape(data.shape))
     limit.cancel()
 '''
 PREAMBLE = _IN_TURNS.split("\n")

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -74,3 +75,17 @@ def test_a_result_of_another_dtype_is_left_out_of_the_loss():
 @pytest.mark.filterwarnings("error")
 def test_an_overflow_is_unjudged_and_prints_no_warning():
     assert slope(loss("exp", [800, 1])).unknown.all()
+
+
+@pytest.mark.parametrize("op", ["divide", "power", "nn.conv2d"])
+def test_a_second_operand_moves_too(runner, op):
+    biased = gradient.ORACLE.bias(Scope(runner.build), profile_of(), None)
+    drawn = islice(examples(grammar.programs(replace(biased, operators=(op,))), 1), 10)
+
+    def moves(program):
+        moving = {program.params[0].name}
+        for each in program.calls:
+            moving.update(each.results if moving.intersection(each.args) else ())
+        return any(each.op == op and each.args[1] in moving for each in program.calls)
+
+    assert sum(map(moves, drawn)) >= 3
