@@ -251,6 +251,8 @@ class FollowUp:
         """A plugin's pass that goes on failing in this process, though not in a new one."""
         if (last := trial.subject.last_pass) not in self.runner.build.all_plugin_passes:
             return ""
+        if Triage(self.runner).afresh(trial).failure:
+            return ""
         bench = bench_for(self.runner, trial, stock=True)
         failure = bench.verdict(trial.subject).failure
         before = replace(trial.subject, passes=trial.subject.passes[:-1])

@@ -75,11 +75,10 @@ class Progress:
 
     @property
     def idle_plugin_passes(self) -> list[str]:
-        """Those that were applied, and have neither changed a program nor failed."""
+        """Those that were to be tested, and have neither changed a program nor failed."""
         counts, blamed = self.tally.passes, {one.culprit.name for one, _ in self.findings()}
-        own = self.plans[0].scope.build.all_plugin_passes if self.plans else ()
-        idle = (name for name in own if counts[name, "applied"] and not counts[name, "changed"])
-        return [name for name in idle if name not in blamed]
+        own = (x for p in self.plans for x in p.passes if x in p.scope.build.all_plugin_passes)
+        return [x for x in dict.fromkeys(own) if not counts[x, "changed"] and x not in blamed]
 
     @property
     def stateful_passes(self) -> list[str]:

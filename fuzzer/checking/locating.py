@@ -68,6 +68,15 @@ def _is_alike(first: Failure, second: Failure | None) -> bool:
     return second is not None and (first.kind, first.place) == (second.kind, second.place)
 
 
+def _opened(subject: Subject, config: Config, whole: Comparison) -> Subject:
+    """Without its branching, unless that changes how it fails."""
+    if not (flat := subject.unbranched()):
+        return subject
+    seen = flat.compare_part(config, tuple(range(flat.node_count)))
+    is_alike = not whole.failure or _is_alike(whole.failure, seen.failure)
+    return flat if is_alike and seen.state == whole.state else subject
+
+
 class Locator:
     """For one configuration, whose `answer` it completes."""
 
@@ -77,10 +86,7 @@ class Locator:
         self.checker, self.progress = checker, checker.progress
         self.config, self.whole, self.answer = config, whole, answer
         self.progress.begin("running the witness node by node")
-        flat = subject.unbranched()
-        # Or else the fault needs the `If` itself.
-        if flat and flat.compare_part(config, tuple(range(flat.node_count))).state == whole.state:
-            subject = flat
+        subject = _opened(subject, config, whole)
         self.subject, self.nodes = subject, subject.nodes()
         self._alone: dict[int, Comparison] = {}
         self._doubts: list[str] = []

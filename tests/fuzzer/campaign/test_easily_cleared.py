@@ -50,7 +50,11 @@ def test_a_pass_that_deletes_its_kernel_is_blamed(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "complaint"),
-    [("Misspelt", "nothing was tested of Misspelt"), ("Remember", "keep state")],
+    [
+        ("Misspelt", "nothing was tested of Misspelt"),
+        ("Decline", "nothing was tested of Decline"),
+        ("Remember", "keep state"),
+    ],
 )
 def test_a_pass_that_cannot_be_vouched_for_gives_status_2(tmp_path, name, complaint):
     narrowing = ("--oracles", "reference,passes", "--passes", name, "--programs", 6)

@@ -227,3 +227,17 @@ def test_a_wrong_node_is_named_in_whichever_branch_it_is(faulty, tmp_path, arms)
     summary = checked(faulty, tmp_path, text, *ONLY)
     named = [node["name"] for verdict in summary["verdicts"] for node in verdict["wrong_nodes"]]
     assert (named, found(summary)) == (["in_Erf"], [("wrong-result", "Erf")])
+
+
+def test_branches_that_share_a_name_are_searched_too(faulty, tmp_path):
+    def choice(op, x):
+        body = f"b () => (float[1] r) {{ [in_{op}] r = {op}({x}) }}"
+        return f"If<then_branch = {body}, else_branch = {body}>(flag)"
+
+    nodes = (
+        f"s = Sigmoid(x)  flag = Greater(s, x)  t = {choice('Abs', 'x')}  y = {choice('Erf', 't')}"
+    )
+    summary = checked(
+        faulty, tmp_path, f"{HEAD}net (float[1] x) => (float[1] y) {{ {nodes} }}", *ONLY
+    )
+    assert [name for name, _, _ in wrong(summary)] == ["s", "in_Erf"]
