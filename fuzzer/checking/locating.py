@@ -24,6 +24,7 @@ from fuzzer.checking.subject import (
     Subject,
 )
 from fuzzer.triage.finding import Finding
+from fuzzer.triage.symptom import Symptom
 from fuzzer.triage.wording import listed
 from generators.graph.program import IRS
 from oracles import catalogue
@@ -73,8 +74,8 @@ def _opened(subject: Subject, config: Config, whole: Comparison) -> Subject:
     if not (flat := subject.unbranched()):
         return subject
     seen = flat.compare_part(config, tuple(range(flat.node_count)))
-    is_alike = not whole.failure or _is_alike(whole.failure, seen.failure)
-    return flat if is_alike and seen.state == whole.state else subject
+    ours, theirs = ((x.state, x.failure and Symptom.of(x.failure)) for x in (seen, whole))
+    return flat if ours == theirs else subject
 
 
 class Locator:
