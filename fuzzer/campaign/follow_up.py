@@ -18,6 +18,7 @@ from fuzzer.triage.finding import Finding
 from fuzzer.triage.known import Known
 from fuzzer.triage.locating.driver import located
 from fuzzer.triage.script_check import with_checked_script
+from fuzzer.triage.symptom import Symptom
 from fuzzer.triage.triage import NotConfirmed, OutOfTime, Repeats, Triage
 from oracles.checks.oracle import REFERENCE
 from oracles.config import WITNESS
@@ -126,10 +127,19 @@ class FollowUp:
     def resume(self, paused: Paused) -> None:
         self._paused = ""
         if failure := paused.failure or self._inherited(paused.trial):
-            self.handle(paused.trial, failure, paused)
+            self.handle(
+                paused.trial, failure, None if self._is_another(paused, failure) else paused
+            )
         # After a fault of ours it stays in hand.
         if self._paused != paused.key:
             self.emit(Reducing(paused.key, None))
+
+    def _is_another(self, paused: Paused, failure: Failure) -> bool:
+        """Whether a finding that was stored unreduced now fails in another way, as after an edit
+        of its plugin. That is no smaller form of it."""
+        stored = None if paused.failure else self.known.findings.get(paused.key)
+        now = Symptom.of(failure, self.runner.installation.plugin)
+        return stored is not None and stored.identity.symptom != now
 
     def _inherited(self, trial: Trial) -> Failure | None:
         """It may need the stock build or many runs, and this may be its only copy."""

@@ -6,6 +6,7 @@ import hashlib
 import shutil
 from collections.abc import Callable, Collection, Mapping
 from contextlib import nullcontext, suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +67,13 @@ def _is_as_generated(path: Path, digests: Collection[object]) -> bool:
     with suppress(OSError):
         return _digest(path.read_text("utf-8", errors="replace")) in digests
     return False
+
+
+def set_aside(path: Path) -> Path:
+    """Copies the record to a new file beside it."""
+    record = folder / FILE_NAME if (folder := folder_of(path)) else path
+    names = (record.with_stem(f"{record.stem}.earlier{at}") for at in count(1))
+    return Path(shutil.copy(record, next(name for name in names if not name.exists())))
 
 
 def amend(

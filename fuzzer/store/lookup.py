@@ -22,7 +22,11 @@ def locate(text: str, out: Path) -> list[Path]:
         return [_by_id(text, out / "crashes")]
     if not path.is_dir() or any((path / name).exists() for name in (FILE_NAME, "repro.py")):
         return [path]
-    return finding_folders(path / "crashes" if (path / "crashes").is_dir() else path)
+    if (path / "crashes").is_dir():
+        return finding_folders(path / "crashes")
+    if not (folders := finding_folders(path)) and any(path.glob("*.json")):
+        raise SetupError(f"{text} holds no finding's folder; if its files are findings, name them")
+    return folders
 
 
 def locate_one(text: str, out: Path) -> Path:

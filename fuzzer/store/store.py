@@ -49,8 +49,11 @@ class Store:
         for path in finding_folders(self.crashes):
             if path not in seen:
                 try:
-                    self._take(finding := read_finding(path), path)
-                    self.findings[finding.id] = self.ledger.applied_to(finding)
+                    finding = read_finding(path)
+                    # A copy that the user has kept does not stand for the folder that `mark` finds.
+                    if finding.id not in self.folders or path.name == finding.id:
+                        self._take(finding, path)
+                        self.findings[finding.id] = self.ledger.applied_to(finding)
                 except SetupError as error:
                     self.damaged[path] = str(error)
 

@@ -29,6 +29,8 @@ from oracles.outcome import Failure
 from oracles.sandbox.runner import Runner
 
 _FLAKY_PROCESSES = 10
+# An error that came in both of its confirming runs may still come only now and then.
+_ERROR_PROCESSES = 3
 _REDUCTION_SECONDS = 30.0
 
 
@@ -95,7 +97,8 @@ def _has_its_trigger(runner: Runner, finding: Finding, failure: Failure) -> bool
 
 def _run_again(runner: Runner, finding: Finding) -> Verdict:
     run = partial(Triage(runner).afresh, finding.trial, REPEATS if finding.is_flaky else 1)
-    for _ in range(_FLAKY_PROCESSES if finding.is_flaky else 1):
+    usual = 1 if may_be_stray(finding.failure) else _ERROR_PROCESSES
+    for _ in range(_FLAKY_PROCESSES if finding.is_flaky else usual):
         if (verdict := run()).failure:
             break
     if verdict.is_right and may_be_stray(finding.failure):

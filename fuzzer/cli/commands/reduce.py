@@ -18,7 +18,7 @@ from fuzzer.cli import options as shared
 from fuzzer.cli.commands.locate import keep_beside
 from fuzzer.reports.terminal import say
 from fuzzer.store.finding import finding_to_json, read_finding
-from fuzzer.store.folder import amend, ledger_of
+from fuzzer.store.folder import amend, ledger_of, set_aside
 from fuzzer.store.lookup import locate_one
 from fuzzer.text import counted, one_line
 from fuzzer.triage.finding import Finding
@@ -31,6 +31,8 @@ from oracles.sandbox.runner import Runner
 
 # What belongs to the finding, and not to its reproducer.
 _KEPT = ("id", "status", "link", "hits", "found", "releases")
+# What the old reproducer may have had, and the new one may lack.
+_OPTIONAL = ("essence", "script_fault", "diagnosis", "radii", "witness")
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -52,7 +54,7 @@ def _start(runner: Runner, old: Finding, path: Path) -> tuple[Trial, Replayed]:
 
 
 def _changes(new: Finding, old: Finding) -> dict[str, Any]:
-    record = dict.fromkeys(("essence", "script_fault", "diagnosis")) | finding_to_json(new)
+    record = dict.fromkeys(_OPTIONAL) | finding_to_json(new)
     changes = {key: value for key, value in record.items() if key not in _KEPT}
     # The environment goes with the reproducer, so the TVM that the bug was found on is kept apart.
     if (found_on := old.environment.get("tvm")) and found_on != new.environment.get("tvm"):
@@ -88,6 +90,10 @@ def run(options: Namespace) -> int:
     if old.reduced and new.identity.symptom.kind != old.identity.symptom.kind:
         say(f"{old.id} is left as it is: its smaller form is another failure.")
         return 0
+    if old.reduced and (new.calls, new.identity.trigger) != (old.calls, old.identity.trigger):
+        say(
+            one_line(f"What is left may be another bug, so the old record stays: {set_aside(path)}")
+        )
     keep_beside(amend(path, partial(_changes, new)))
     before, after = (finding.calls for finding in (old, new))
     say(f"{old.id}: from {counted(before, 'call')} to {after}; blame: {one_line(new.blame)}")

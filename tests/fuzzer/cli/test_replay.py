@@ -96,3 +96,10 @@ def test_a_finding_passes_only_under_its_own_plugin(tmp_path, name, status):
     stored(tmp_path, replace(swapped(), trial=case, plugin="/elsewhere/lowerings.py"))
     (plugin := tmp_path / name).write_text("# It changes nothing.")
     assert run("replay", tmp_path, "--plugin", plugin) == status
+
+
+def test_a_folder_of_loose_records_does_not_pass_unread(tmp_path, capsys):
+    (folder,) = stored(tmp_path, unsigned_sign())
+    (loose := tmp_path / "loose").mkdir()
+    (folder / "finding.json").rename(loose / "sign.json")
+    assert run("replay", loose) == 2 and "name them" in capsys.readouterr().err

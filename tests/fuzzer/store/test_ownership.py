@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -217,3 +218,18 @@ def test_bisect_does_not_record_a_tvm_with_other_libraries_as_the_release(tmp_pa
     assert run("bisect", folder) == 0
     (name,) = read_finding(folder).releases
     assert name.endswith(" (local)")
+
+
+def test_a_copy_of_its_folder_hides_no_mark(tmp_path):
+    (folder,) = stored(tmp_path, unsigned_sign())
+    for name in ("a-copy", f"{folder.name}.bak"):
+        shutil.copytree(folder, folder.with_name(name))
+    assert run("mark", folder.name, "ignored", "--out", tmp_path) == 0
+    assert [one.status for one in Store(tmp_path).findings.values()] == ["ignored"]
+
+
+def test_an_unreduced_finding_swallows_no_other_failure_of_its_program(tmp_path):
+    other = replace(unsigned_sign().failure, kind="crash", message="the process died of SIGSEGV")
+    (folder,) = stored(tmp_path, replace(unsigned_sign(), id="old", reduced=False, failure=other))
+    status, result = campaign(tmp_path, *SIGN)
+    assert status == 1 and folder.name not in [found["id"] for found in result["findings"]]

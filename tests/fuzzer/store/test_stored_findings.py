@@ -161,3 +161,11 @@ def test_a_passs_errors_and_wrong_values_on_the_same_calls_are_all_kept_and_link
     kinds = [Store(tmp_path).findings[id_].kind for id_ in news]
     assert kinds == ["internal-error", "internal-error", "wrong-result"]
     assert set(store.related(news[-1])) == set(news[:-1])
+
+
+def test_reduce_keeps_a_reduced_record_whose_calls_it_changes(forms, tmp_path):
+    store, old = Store(tmp_path), replace(forms[0], reduced=True)
+    folder = store.folders[store.add(old)[0]]
+    assert fuzzer("reduce", folder).returncode == 0
+    earlier = read_finding(folder / "finding.earlier1.json")
+    assert earlier.calls == old.calls > read_finding(folder).calls
