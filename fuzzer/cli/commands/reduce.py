@@ -91,9 +91,8 @@ def run(options: Namespace) -> int:
         say(f"{old.id} is left as it is: its smaller form is another failure.")
         return 0
     if old.reduced and (new.calls, new.identity.trigger) != (old.calls, old.identity.trigger):
-        say(
-            one_line(f"What is left may be another bug, so the old record stays: {set_aside(path)}")
-        )
+        kept = set_aside(path)
+        say(one_line(f"What is left may be another bug, so the old record stays as {kept}"))
     keep_beside(amend(path, partial(_changes, new)))
     before, after = (finding.calls for finding in (old, new))
     say(f"{old.id}: from {counted(before, 'call')} to {after}; blame: {one_line(new.blame)}")

@@ -164,7 +164,9 @@ def test_a_passs_errors_and_wrong_values_on_the_same_calls_are_all_kept_and_link
 
 
 def test_reduce_keeps_a_reduced_record_whose_calls_it_changes(forms, tmp_path):
-    store, old = Store(tmp_path), replace(forms[0], reduced=True)
+    calls = call("v0", "bitwise_not", "x0"), call("v1", "sign", "v0")
+    longer = trial(forms[1].trial.inputs[0], *calls)
+    store, old = Store(tmp_path), replace(forms[1], trial=longer)
     folder = store.folders[store.add(old)[0]]
     assert fuzzer("reduce", folder).returncode == 0
     earlier = read_finding(folder / "finding.earlier1.json")
