@@ -141,6 +141,16 @@ def _repeats_an_axis(node: Node, args: Sequence[Bounded | None], rank: int) -> b
     return len(np.unique(np.where(axes < 0, axes + rank, axes))) < len(axes)
 
 
+def _lacks_room(node: Node, sides: Sequence[int]) -> bool:
+    """For a single window. The formula for the result's size then gives 0, and runtimes 1."""
+    attrs, count = node.attrs, len(sides)
+    if attrs.get("ceil_mode") or attrs.get("auto_pad", "").startswith("SAME"):
+        return False
+    spans = (np.array(attrs["kernel_shape"]) - 1) * attrs.get("dilations", 1) + 1
+    pads = np.reshape(attrs.get("pads", (0,) * 2 * count), (2, count)).sum(0)
+    return bool((spans > sides + pads).any())
+
+
 def _why_undefined(node: Node, args: Sequence[Bounded | None]) -> str | None:
     op, (x, y) = node.op, [*args, None, None][:2]
     if x is None:
@@ -157,6 +167,10 @@ def _why_undefined(node: Node, args: Sequence[Bounded | None]) -> str | None:
         nans = (np.isnan(x.value) & (~x.unknown | (op in _RANKING)) for x in floats)
         if any(mask.any() for mask in nans):
             return "NaN has no place in an order"
+    if op in ("MaxPool", "AveragePool", "LpPool") and _lacks_room(node, x.shape[2:]):
+        return "its window is larger than its input"
+    if op == "PRelu" and y and np.broadcast_shapes(x.shape, y.shape) != x.shape:
+        return "its slope does not broadcast one way"
     if op == "TopK" and not node.attrs.get("sorted", 1):
         return "its order is open"
     if op == "Dropout" and args[2:] and args[2] and args[2].value.any():

@@ -70,8 +70,13 @@ class _Runtimes:
         only object. Unlike the reference, it does so to an index out of range."""
         own = next((type_.dtype for type_ in self._types.values()), "")
         usual_dtypes = ("float32",) if is_float(own) else ("int64", "int32", "float32")
-        for version, usual in product(_alike(self._nodes[-1].op, self._version), usual_dtypes):
-            changed = {n: replace(t, dtype=usual) for n, t in self._types.items() if t.dtype == own}
+        node, alike = self._nodes[-1], [n for n, t in self._types.items() if t.dtype == own]
+        # Sizes and axes must stay int64 beside data of that dtype.
+        settings = {arg for at, arg in enumerate(node.args) if meaning.is_setting(node, at)}
+        for kept, version, usual in product(
+            (set[str](), settings), _alike(node.op, self._version), usual_dtypes
+        ):
+            changed = {n: replace(self._types[n], dtype=usual) for n in alike if n not in kept}
             model = model_of(self._nodes, {**self._types, **changed}, version)
             try:
                 run = by_onnxruntime(model)
