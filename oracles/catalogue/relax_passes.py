@@ -288,8 +288,9 @@ declare(
         "Gradient",
         source='relax.transform.Gradient("main", mod["main"].params[0])',
         call=f"""\
+plain = vm["main"](*args).numpy()
 loss, (result,) = vm["main_adjoint"](*args)
-assert loss.numpy().tobytes() == vm["main"](*args).numpy().tobytes(), "{RUN_CHANGED} the loss\"""",
+assert loss.numpy().tobytes() == plain.tobytes(), "{RUN_CHANGED} the loss\"""",
         order=Order(alone=True),
         only_if=Condition("it gives a scalar loss of a scalar, in float64", derivatives.is_loss),
         accuracy=Accuracy(differentiates=True),
