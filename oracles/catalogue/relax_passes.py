@@ -15,6 +15,10 @@ from oracles.catalogue.entry import CLEANUPS, Condition, Order, Pass, declare, l
 from oracles.outcome import RUN_CHANGED
 
 _REGROUPS = Accuracy(rounding=4, regroups=True, finite_only=True)
+_COPIED = """\
+def copied(x):
+    return x.copyto(device) if hasattr(x, "copyto") else [copied(field) for field in x]
+"""
 _BOTH = (False, True)
 CLEANUPS["relax"] = ("CanonicalizeBindings", "EliminateCommonSubexpr", "DeadCodeElimination")
 # Their job is the layout of bindings and blocks. Any other pass has done work only if the result
@@ -248,9 +252,8 @@ declare(
     Pass(
         "LazySetOutput",
         # What a callback is given may be written over as soon as it returns.
-        call="""\
-def copied(x):
-    return x.copyto(device) if hasattr(x, "copyto") else [copied(field) for field in x]
+        call=_COPIED
+        + """\
 found = {{}}
 vm["main"](*args[:{inputs}], lambda at, x: found.update({{at: copied(x)}}), *args[{inputs}:])
 result = found if len(found) > 1 else found[0]""",
@@ -266,10 +269,11 @@ declare(
         "LazyTransformParams",
         source="tvm.transform.Sequential([relax.transform.ToNonDataflow(), "
         "relax.transform.RemovePurityChecking(), relax.transform.LazyTransformParams()])",
-        before_run="""\
+        before_run=_COPIED
+        + """\
 given, lifted = [], {}
 tvm.register_global_func("get_item", lambda at: given[at], True)
-tvm.register_global_func("set_item", lambda at, x: lifted.update({at: x.copyto(device)}), True)""",
+tvm.register_global_func("set_item", lambda at, x: lifted.update({at: copied(x)}), True)""",
         convention="""\
 given[:] = args[{inputs}:]
 vm["main_transform_params"]()
