@@ -179,6 +179,10 @@ class _Witnesses:
 def _check(model: Model) -> None:
     if model.version > defs.onnx_opset_version():
         raise WouldTrap(f"the installed onnx lacks opset {model.version}")
+    # The checker reads no attribute's value, and onnxruntime still takes this one.
+    modes = [node.attrs.get("coordinate_transformation_mode") for node in edits.every_node(model)]
+    if model.version >= 13 and "tf_half_pixel_for_nn" in modes:
+        raise WouldTrap("the model is invalid: opset 13 dropped tf_half_pixel_for_nn")
     # One whose types are being worked out is checked once it has them.
     if set(model.outputs) <= model.types.keys():
         try:
