@@ -169,7 +169,7 @@ class Examiner:
     ) -> None:
         """It is no test of a pass. But the user who asks about that pass would ship its faults."""
         effects, scope = bench.effects(subject), self.plan.scope
-        asked = subject.passes[-1].name in (*scope.passes, *scope.build.plugin_passes)
+        asked = subject.last_pass in (*scope.passes, *scope.build.plugin_passes)
         if (
             asked
             and not isinstance(effects, Failure)

@@ -37,8 +37,9 @@ def _answer(
     return whole, answer
 
 
-def _once_more(subject: Subject, checker: Checker, config: Config, settings: list[str]) -> None:
-    whole, answer = _answer(subject, checker, config, f" (with {','.join(settings)})")
+def _once_more(subject: Subject, checker: Checker, config: Config, *settings: str) -> None:
+    condition = f" (with {','.join(settings)})" if settings else ""
+    whole, answer = _answer(subject, checker, config, condition)
     if whole.state in (DIFFERS, FAILS):
         Locator(subject, checker, config, whole, answer).run()
 
@@ -50,12 +51,12 @@ def _at_other_sizes(subject: Subject, checker: Checker, config: Config) -> None:
         checker.progress.unchecked.append(f"The whole model ran at one size only: {error}")
         return
     if other:
-        _once_more(other, checker, config, [f"{dim}={n}" for dim, n in other.file.sizes.items()])
+        _once_more(other, checker, config, *(f"{dim}={n}" for dim, n in other.file.sizes.items()))
 
 
 def _down_other_branches(subject: Subject, checker: Checker, config: Config) -> None:
     if flipped := subject.with_flags_flipped():
-        _once_more(flipped[0], checker, config, flipped[1])
+        _once_more(flipped[0], checker, config, *flipped[1])
     if subject.branches:
         checker.progress.unchecked.append(
             "The whole model ran only down the branches that its inputs took; give --inputs "
@@ -112,10 +113,7 @@ def inquire(subject: Subject, checker: Checker) -> None:
         _at_other_sizes(subject, checker, configs[0])
         _down_other_branches(subject, checker, configs[0])
     if _LEVELS in plan.oracles and answers[0][0].state not in (DIFFERS, FAILS, REFUSED):
-        fused = replace(configs[0], level=_HIGHEST)
-        whole, answer = _answer(subject, checker, fused)
-        if whole.state in (DIFFERS, FAILS):
-            Locator(subject, checker, fused, whole, answer).run()
+        _once_more(subject, checker, replace(configs[0], level=_HIGHEST))
     if not all(whole.state == REFUSED for whole, _ in answers) or not subject.imported:
         _further(subject, checker)
     progress.begin("")
