@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from generators.core.bounds import Bounded, WouldTrap
 from generators.core.dtypes import TABLE, is_float
-from generators.core.tensors import Array
+from generators.core.tensors import Array, array_of
 from generators.model.program import Node
 from generators.model.spread import Rounding
 from generators.onnx.schemas import DTYPES
 
 # Sums and products of a few multiples of its reciprocal are exact in float32.
 _SHORT_FRACTION = 256
+# They fit an int8, and their count is prime, so that neighbours in a column differ too.
+_PIXEL_NUMBERS = np.arange(97) + 20
 
 
 def named(words: str) -> frozenset[str]:
@@ -66,6 +68,13 @@ _MENDED = {
 
 def is_mended(op: str, version: int) -> bool:
     return version < _MENDED.get(op, 0)
+
+
+def check_modes(nodes: Iterable[Node], version: int) -> None:
+    """ONNX's checker reads no attribute's value, and onnxruntime still takes a dropped one."""
+    modes = [node.attrs.get("coordinate_transformation_mode") for node in nodes]
+    if version >= 13 and "tf_half_pixel_for_nn" in modes:
+        raise WouldTrap("the model is invalid: opset 13 dropped tf_half_pixel_for_nn")
 
 
 def is_setting(node: Node, at: int) -> bool:
@@ -118,6 +127,21 @@ def with_rounded_coordinates(node: Node, values: Mapping[str, Bounded]) -> Mappi
             radius = is_long * 4 * np.finfo(np.float32).eps * np.maximum(np.abs(x.value), 1)
             loose[name] = replace(x, radius=x.radius + radius)
     return loose
+
+
+def with_numbered_pixels(node: Node, values: Mapping[str, Bounded]) -> Mapping[str, Bounded] | None:
+    """Operands on which a result shows which pixel it took, if rounding has a say in that.
+
+    The image itself may hide the choice. At its edge, the pixel before and what lies beyond may be
+    equal, while the one between them, which no shaken coordinate hits, is not.
+    """
+    if node.op not in ("Resize", "Upsample") or node.attrs.get("mode", "nearest") != "nearest":
+        return None
+    name, x = node.args[0], values[node.args[0]]
+    if all(setting.exact for other, setting in values.items() if other != name):
+        return None
+    numbers = np.resize(_PIXEL_NUMBERS, x.shape)
+    return {**values, name: Bounded.of(array_of(numbers, x.dtype))}
 
 
 def _overwrites(node: Node) -> bool:

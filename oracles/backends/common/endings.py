@@ -29,21 +29,26 @@ _VARYING = re.compile(
 def ending(status: int | None, errors: str, script: str) -> str:
     """How a script ended, as tags and then its standard error. No status: it was still running."""
     *_, stage = ["start", *re.findall(r"^stage: (\w+)$", errors, re.M)]
-    files = re.findall(r'^  File "(.*)", line', errors, re.M)
-    files = [file for file in files if not re.search(r"/numpy/|/contextlib\.py$", file)]
+    # A damaged heap may kill Python after it has printed the script's error. TVM then prints too.
+    printed = errors.partition("!!!!!!! ")[0]
+    frames = re.findall(r'^  File "(.*)", line \d+(?:, in (.*))?$', printed, re.M)
+    files = [file for file, _ in frames if not re.search(r"/numpy/|/contextlib\.py$", file)]
+    if not files:
+        error = ""
+    elif files[-1].endswith(script) and re.search(r"^AssertionError", printed, re.M):
+        error = "[error] [in its own check]"
+    else:
+        error = f"[error] [raised in {frames[-1][1]}]"
     if status == 0:
         tags = "[passed]"
     elif status is None or re.search(r"^Timeout \(", errors, re.M):
         tags = f"[hang in {stage}] [never returns from {stage}]"
     elif status in (-2, -9, -15):
         tags = "[killed]"
-    elif status < 0 or not files:
-        tags = f"[crash in {stage}] [never returns from {stage}]"
-    elif files[-1].endswith(script) and re.search(r"^AssertionError", errors, re.M):
-        tags = "[error] [in its own check]"
+    elif status < 0 or not error:
+        tags = f"[crash in {stage}] [never returns from {stage}] {error}".rstrip()
     else:
-        *_, function = ["", *re.findall(r'^  File ".*", line \d+, in (.*)', errors, re.M)]
-        tags = f"[error] [raised in {function}]"
+        tags = error
     if status and re.search("MemoryError|bad_alloc|out of memory", errors):
         tags += f" [out of memory in {stage}]"
     return " ".join([tags, *errors.split()])

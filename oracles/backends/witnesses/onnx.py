@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 from onnx import checker, defs, shape_inference
 
-from generators.core.bounds import Bounded, WouldTrap
+from generators.core.bounds import UNKNOWN, Bounded, WouldTrap
 from generators.core.dtypes import is_float
 from generators.core.evaluation import Evaluation
 from generators.core.tensors import Array, IllTyped, Inputs, TensorType, array_of
 from generators.model import edits, spread
 from generators.model.program import Model, Node
-from generators.model.spread import Compute
+from generators.model.spread import Compute, Rounding
 from generators.model.turning import with_wide_operands_unknown
 from generators.onnx import meaning
 from generators.onnx.proto import to_proto
@@ -158,13 +158,24 @@ class _Witnesses:
         nodes = node.bodies[_GROUP].nodes if _GROUP in node.bodies else (node,)
         runtimes = _runtimes(nodes, values, self.version)
         steady = [arg for at, arg in enumerate(node.args) if meaning.is_setting(node, at)]
-        way = meaning.rounding(node, args), steady, _FINEST
+        rounding, numbered = (
+            meaning.rounding(node, args),
+            meaning.with_numbered_pixels(node, values),
+        )
+
+        def bounded(run: Compute) -> list[Bounded]:
+            found = spread.bounded(run, values, rounding, steady, _FINEST)
+            if numbered is None:
+                return found
+            (x,), (pixel,) = found, spread.bounded(run, numbered, Rounding.NONE)
+            return [replace(x, radius=np.where(pixel.radius > 0, UNKNOWN, x.radius))]
+
         found, other, alone = None, runtimes.stand_in if not runtimes.runtime else None, _REFERENCE
         if runtimes.runtime:
             with suppress(CannotRun):
-                found, other = spread.bounded(runtimes.runtime, values, *way), runtimes.reference
+                found, other = bounded(runtimes.runtime), runtimes.reference
                 alone = _RUNTIME
-        found = found or spread.bounded(runtimes.reference, values, *way)
+        found = found or bounded(runtimes.reference)
         with suppress(CannotRun):
             if other:
                 others = other({n: array_of(x.value, x.dtype) for n, x in values.items()})
@@ -179,10 +190,7 @@ class _Witnesses:
 def _check(model: Model) -> None:
     if model.version > defs.onnx_opset_version():
         raise WouldTrap(f"the installed onnx lacks opset {model.version}")
-    # The checker reads no attribute's value, and onnxruntime still takes this one.
-    modes = [node.attrs.get("coordinate_transformation_mode") for node in edits.every_node(model)]
-    if model.version >= 13 and "tf_half_pixel_for_nn" in modes:
-        raise WouldTrap("the model is invalid: opset 13 dropped tf_half_pixel_for_nn")
+    meaning.check_modes(edits.every_node(model), model.version)
     # One whose types are being worked out is checked once it has them.
     if set(model.outputs) <= model.types.keys():
         try:

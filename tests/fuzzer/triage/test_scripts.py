@@ -92,6 +92,13 @@ def test_a_script_that_fails_otherwise_is_a_fault_of_ours(runner, planted, name)
         assert "fails in another way" in script_fault(runner, replace(finding, script=script)), line
 
 
+def test_a_script_that_shows_its_fault_may_die_as_python_shuts_down(runner, planted):
+    finding = planted("Wrong")
+    dying = "import atexit, ctypes\natexit.register(ctypes.string_at, 0)"
+    script = replace(finding.script, body=f"{dying}\n{finding.script.body}")
+    assert script_fault(runner, replace(finding, script=script)) == ""
+
+
 def test_the_same_type_of_error_in_other_words_is_another_error(runner):
     finding = unsigned_sign()
     assert script_fault(runner, finding) == ""
