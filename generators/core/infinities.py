@@ -46,6 +46,15 @@ def or_else(result: Bounded, mask: Any, other: Any) -> Bounded:
     return membership.one_of(result, *(membership.elementwise(mask, x) for x in choices))
 
 
+def at_pole(result: Bounded, x: Bounded) -> Bounded:
+    """Where a power of an exact zero is infinite. It has either sign, as the zero has."""
+    certain = (x.value == 0) & (x.radius == 0) & np.isinf(result.value)
+    if not (certain.any() and honours_infinities(x.dtype)):
+        return result
+    signs = (Bounded.of(infinity, x.dtype) for infinity in (np.inf, -np.inf))
+    return membership.one_of(result, *(membership.elementwise(certain, one) for one in signs))
+
+
 def over_zero(quotient: Bounded, x: Bounded, y: Bounded) -> Bounded:
     """The sign of a zero is not tracked, so neither is that of the infinity that it gives."""
     if not (pole := y.may_be(0)).any():

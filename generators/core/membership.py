@@ -31,6 +31,31 @@ def intervals(x: Bounded) -> Options:
     return Options.joined([plain, x.options]) if x.options else plain
 
 
+def extremes(x: Bounded) -> tuple[Array, Array]:
+    """The least and the greatest that each float may be: NaN if it may be that, or is not judged.
+
+    An element that overflows has no radius, and yet a place in the order.
+    """
+    table, ends = intervals(x), []
+    has_interval = np.bincount(table.at, minlength=x.value.size) > 0
+    for pick, start, values in ((np.minimum, np.inf, table.low), (np.maximum, -np.inf, table.high)):
+        pick.at(end := np.where(has_interval, start, np.nan), table.at, values)
+        ends.append(end.reshape(x.shape))
+    return ends[0], ends[1]
+
+
+def _narrowed(result: Bounded, low: Array, high: Array) -> Bounded:
+    """Without the parts of its options that lie beyond these ends. A NaN is no end."""
+    if not (options := result.options):
+        return result
+    least, most = (np.broadcast_to(end, result.shape).ravel()[options.at] for end in (low, high))
+    has_ends = ~np.isnan(least)
+    least = np.where(has_ends, np.maximum(least, options.low), options.low)
+    most = np.where(has_ends, np.minimum(most, options.high), options.high)
+    kept = Options(options.at, least, most).only(~(least > most))
+    return replace(result, options=None).among(kept)
+
+
 def between(result: Bounded, mask: Any, low: Any, high: Any) -> Bounded:
     """Where `mask` holds, anything from `low` to `high` is right."""
     if not np.any(mask):
@@ -80,7 +105,10 @@ def picked(pick: np.ufunc, x: Bounded, y: Bounded) -> Bounded:
     result = monotone(pick, x, y)
     if result.exact or not (open_ := result.unknown).any():
         return result
-    return one_of(result, elementwise(open_, x), elementwise(open_, y))
+    result = one_of(result, elementwise(open_, x), elementwise(open_, y))
+    if not is_float(result.dtype):
+        return result
+    return _narrowed(result, *map(pick, extremes(x), extremes(y)))
 
 
 def folded(
@@ -100,11 +128,17 @@ def folded(
     nans, count = (np.bincount(at, minlength=size) for at in (targets[may_be_nan], targets))
     survives = (nans == count) | np.ravel(padded) | accuracy.get().pads_reductions
     at = np.flatnonzero(survives & (nans > 0) & result.has_options.ravel())
-    sign = -pick([-1.0, 1.0])
+    sign, reach = -pick([-1.0, 1.0]), []
+    for end in extremes(x):
+        np.minimum.at(least := np.full(size, np.inf), targets, sign * end.ravel()[places])
+        reach.append(sign * least.reshape(result.shape))
+    result = _narrowed(result, *reach)
     # Which number of the last binade it starts from is an implementation's own affair.
     ends = sorted(sign * np.array([float(finfo(result.dtype).max) / 2, np.inf]))
     start = Options(at, *(np.full(at.shape, end) for end in ends))
-    return replace(result, options=None).among(Options.joined([result.options, start]))
+    return replace(result, options=None).among(
+        Options.joined(filter(None, [result.options, start]))
+    )
 
 
 def rules_to_check(expected: Sequence[Bounded], index: int) -> Iterator[tuple[Rule, list[int]]]:

@@ -30,7 +30,7 @@ def _origin(name: str, makers: Mapping[str, Call], evaluation: Evaluation) -> st
 def _is_loose(x: Bounded) -> Array:
     """A bound that is wider than the tensor's largest value lets all but garbage pass."""
     sizes = np.abs(x.value[np.isfinite(x.value)].astype(float))
-    return np.asarray((x.radius > sizes.max(initial=1)) & ~x.has_options)
+    return np.asarray((x.radius > (sizes.max(initial=0) or 1)) & ~x.has_options)
 
 
 def count_elements(program: Program, evaluation: Evaluation) -> Counter[tuple[str, str]]:

@@ -219,3 +219,44 @@ def test_a_message_names_the_right_answers():
     assert difference([np.array(123, "float32")], one_call("max", f32([1, NAN]))) == (
         "the output is 123.0 where 1.0 or nan is expected"
     )
+
+
+def after_exp(op, **attrs):
+    return reference([f32([100, 1, 2])], call("v0", "exp", "x0"), call("v1", op, "v0", **attrs))
+
+
+@pytest.mark.parametrize(
+    ("op", "attrs", "right", "wrong"),
+    [
+        ("clip", {"min": 0.0, "max": 2.0}, [2, 2, 2], [[INF, 2, 2], [0, 2, 2]]),
+        ("nn.relu", {}, [INF, np.e, np.e**2], [[0, np.e, np.e**2]]),
+        ("min", {}, np.e, [INF, np.e**2]),
+        ("max", {}, INF, [np.e**2]),
+        ("argmax", {}, 0, [1, 2]),
+        ("argmin", {}, 1, [0, 2]),
+    ],
+)
+def test_what_overflows_keeps_its_place_in_the_order(op, attrs, right, wrong):
+    expected = after_exp(op, **attrs)
+    assert accepts(expected, right) and not any(accepts(expected, each) for each in wrong)
+
+
+@pytest.mark.parametrize(
+    ("op", "operands", "right"),
+    [("power", [100, 100], [INF]), ("power", [0, -1], [INF, -INF]), ("rsqrt", [0], [INF, -INF])],
+)
+def test_a_power_that_is_infinite_is_judged(op, operands, right):
+    expected = one_call(op, *(f32([x]) for x in operands))
+    assert [x for x in (INF, -INF, -1, 0, NAN) if accepts(expected, [x])] == right
+
+
+def test_a_long_softmax_of_halves_is_not_zero():
+    expected = one_call("nn.softmax", np.zeros(512, "float16"))
+    assert accepts(expected, np.full(512, 1 / 512)) and not accepts(expected, np.zeros(512))
+
+
+def test_a_tied_index_keeps_its_rank_when_it_is_moved():
+    calls = call("v0", "argsort", "x0"), call("v1", "reshape", "v0", shape=(2, 2))
+    expected = reference([f32([5, 1, 5, 1])], *calls)
+    assert accepts(expected, [1, 3, 0, 2]) and accepts(expected, [3, 1, 2, 0])
+    assert not accepts(expected, [0, 0, 0, 0])

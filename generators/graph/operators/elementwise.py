@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from generators.core import arithmetic, dtypes
+from generators.core import arithmetic, dtypes, infinities
 from generators.core.bounds import Bounded, accuracy, epsilon, integral, rounded, spread, whole
 from generators.core.tensors import Domain, TensorType, require
 from generators.graph.builder import Builder
@@ -150,7 +150,11 @@ def _power(x: Bounded, y: Bounded) -> Bounded:
     # Computing it as exp(y * log(x)) magnifies roundings by that exponent. OpenCL allows 16 ulp.
     size = np.abs(result.value)
     growth = 8 + 2 * np.abs(np.log(np.where(size > 0, size, 1.0)))
-    result = rounded(result.value, result.radius, x.dtype, error=growth * epsilon(x.dtype) * size)
+    error = growth * epsilon(x.dtype) * size
+    result = rounded(result.value, result.radius, x.dtype, error=error)
+    if result.unknown.any():
+        result = infinities.overflowing(result, spread(np.float_power, (x, y))[1] + error, x, y)
+        result = infinities.at_pole(result, x)
     at_pole = x.may_be(0) & ((x.radius != 0) | (y.radius != 0)) & (y.low <= 0)
     return result.unknown_where(at_pole | ((x.low < 0) & (y.radius != 0)))
 

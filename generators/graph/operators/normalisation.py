@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from generators.core import arithmetic, dtypes
+from generators.core import arithmetic, dtypes, membership
 from generators.core.arithmetic import (
     EXP_LIMIT,
     add,
@@ -60,7 +60,13 @@ def _shifted(x: Bounded, axis: int) -> tuple[Bounded, Bounded]:
 
 def softmax(x: Bounded, axis: int) -> Bounded:
     _, powers = _shifted(x, axis)
-    return divide(powers, arithmetic.total(powers, axis))
+    total = arithmetic.total(powers, axis)
+    result = divide(powers, total)
+    if not (reaches_zero := np.isfinite(result.radius) & (result.low <= 0)).any():
+        return result
+    # A long sum of a narrow float is uncertain by a factor, which a radius stretches below zero.
+    least = divide(Bounded.of(powers.low, x.dtype), Bounded.of(total.high, x.dtype)).low
+    return membership.between(result, reaches_zero & (least > 0), least, result.high)
 
 
 def _log_softmax(x: Bounded, axis: int) -> Bounded:

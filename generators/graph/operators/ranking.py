@@ -12,6 +12,9 @@ from generators.core.answers import Options, Rule
 from generators.core.bounds import Bounded, monotone, moved
 from generators.core.tensors import Array
 
+# Beyond this many, an index is only held to its row, and by the rules.
+_MOST_TIED_PAIRS = 1 << 12
+
 
 def ranked(
     x: Bounded, descending: bool, ranks: slice, dtype: str, arrange: Callable[[Array], Array]
@@ -35,6 +38,14 @@ def ranked(
     if not unsure.any():
         return moved(arrange, values), moved(arrange, indices)
     indices = membership.between(indices, unsure, 0, x.shape[1] - 1)
+    # Runs of neighbours that may change places, numbered through all rows.
+    runs = np.cumsum(np.pad(before < after, ((0, 0), (1, 0)), constant_values=True)).reshape(
+        x.shape
+    )
+    at = np.flatnonzero(unsure & ~cut(lost))
+    if np.bincount(runs.ravel())[tied := cut(runs).ravel()[at]].sum() <= _MOST_TIED_PAIRS:
+        members = order.astype(dtype).ravel()
+        indices = indices.among(Options(runs.ravel(), members, members).copied(tied, at))
     # Where each element of a row goes to.
     places = np.argsort(arrange(membership.places_of(indices)), axis=None).reshape(indices.shape)
     of_values, of_indices = _rules(x, values, places, np.asarray(unsure.any(-1)))

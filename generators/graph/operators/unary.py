@@ -65,6 +65,10 @@ def _sign(x: Bounded) -> Bounded:
     return infinities.or_else(arithmetic.stepwise(np.sign, x), np.isnan(x.value), 0)
 
 
+def _rsqrt(x: Bounded) -> Bounded:
+    return infinities.at_pole(elementary(lambda a: 1 / np.sqrt(a), x), x)
+
+
 def _acosh(x: Bounded) -> Bounded:
     # A device may square the operand, a rounding that the slope near 1 magnifies.
     return through_zero(np.arccosh, arithmetic.multiply(x, 1) if accuracy.get().cancels else x)
@@ -90,7 +94,7 @@ _unary("asinh", partial(through_zero, np.arcsinh), aliases=("arcsinh",))
 
 _partial("log", arithmetic.log, Domain(0.125, 8), weight=1)
 _partial("sqrt", arithmetic.sqrt, Domain(0, 9), weight=1)
-_partial("rsqrt", partial(elementary, lambda a: 1 / np.sqrt(a)), Domain(0.125, 9))
+_partial("rsqrt", _rsqrt, Domain(0.125, 9))
 _partial("asin", partial(through_zero, np.arcsin), Domain(-1, 1), aliases=("arcsin",))
 _partial("acos", partial(through_zero, np.arccos), Domain(-1, 1), aliases=("arccos",))
 _partial("acosh", _acosh, Domain(1, 9), aliases=("arccosh",))
