@@ -21,6 +21,10 @@ from oracles.sandbox.runner import Runner
 _SECOND_DEVICES = {"pyopencl": "oclgrind" + ALTERED, "oclgrind": "pyopencl"}
 # A kernel that races or strays may be right by chance, in one process.
 _CLEAN_RUNS = 3
+# TVM's own build may die in some processes only. Building alone is quick.
+_CLEAN_BUILDS = 8
+# Oclgrind's word for a use of memory that nothing wrote. Alone that is no finding.
+_UNWRITTEN = "Uninitiali"
 
 
 def _on(runner: Runner, trial: Trial, device: str) -> Verdict:
@@ -33,8 +37,10 @@ def _is_right_on(runner: Runner, trial: Trial, device: str) -> bool | None:
     """None if that device cannot tell."""
     for _ in range(_CLEAN_RUNS):
         verdict = _on(runner, trial, device)
-        if verdict.failure or not verdict.executed:
-            return False if verdict.failure and verdict.failure.is_finding else None
+        if failure := verdict.failure:
+            return False if failure.is_finding or _UNWRITTEN in failure.message else None
+        if not verdict.executed:
+            return None
     return True
 
 
@@ -48,7 +54,8 @@ def devices_own_fault(runner: Runner, trial: Trial, failure: Failure) -> str | N
     if failure.stage != "run" and not is_invalid_source(failure):
         # Whatever the source, a device's compiler must not die of it.
         fatal = failure.kind in ("crash", "hang")
-        if fatal and not _on(runner, trial, GENERATE).failure:
+        builds = (_on(runner, trial, GENERATE) for _ in range(_CLEAN_BUILDS))
+        if fatal and not any(build.failure for build in builds):
             return f"TVM builds it, and only the compiler of {device.way} fails"
         return None
     # A device that does not check may well survive a race or an overrun.

@@ -10,7 +10,7 @@ from generators.core.profile import Profile
 from generators.graph.inference import infer
 from oracles import catalogue
 from oracles.catalogue.relax_tuning import TUNING
-from oracles.catalogue.target_kinds import KINDS, Device
+from oracles.catalogue.target_kinds import KINDS, Device, kind_of
 from oracles.checks import passes, schedule, targets
 from oracles.checks.oracle import InCheck, Oracle, Pair, Scope
 from oracles.config import Config, Step
@@ -25,10 +25,23 @@ def _tested(scope: Scope) -> list[str]:
     return [TUNING.name] * (TUNING.name in (scope.passes or passes.available(scope)))
 
 
+def _is_tunable(target: str) -> bool:
+    """For other processors than the plain one, the tuner would have to be told of them."""
+    return target == "llvm" or kind_of(target) in set(TUNING.choices["target"]) - {"llvm"}
+
+
+def _obstacle(scope: Scope) -> str | None:
+    if not _tested(scope):
+        return f"{TUNING.name} is not among the passes"
+    if scope.targets and not any(map(_is_tunable, scope.targets)):
+        return f"it tunes only for {', '.join(map(str, TUNING.choices['target']))}"
+    return None
+
+
 def _gpus(scope: Scope, bench: GraphBench) -> Iterator[str]:
     held = {type_.dtype for type_ in infer(bench.program).values()}
     for target in targets.chosen(scope):
-        if target in TUNING.choices["target"] and held <= set(KINDS[target].dtypes):
+        if _is_tunable(target) and held <= set(KINDS[kind_of(target)].dtypes):
             device = targets.device_for(bench.runner, target)
             yield from [target] * (isinstance(device, Device) and device.executes)
 
@@ -39,7 +52,7 @@ def _propose(scope: Scope, bench: GraphBench, choose: Chooser) -> Iterator[Pair]
     # Tuning fuses first, so the baseline does too.
     baseline = Config(scope.ir, level=4, target=target, gpu_rules="fallback" * bool(gpus))
     args = {name: choose.choice(values) for name, values in TUNING.choices.items()}
-    step = Step(TUNING.name, tuple((args | {"target": target}).items()))
+    step = Step(TUNING.name, tuple((args | {"target": kind_of(target)}).items()))
     if catalogue.is_legal(bench.program, subject := replace(baseline, passes=(step,))):
         # Or else a fault of the lowering would be met in the tuner, which lowers first.
         yield (baseline, baseline) if bench.verdict(baseline).failure else (baseline, subject)
@@ -55,7 +68,7 @@ ORACLE = Oracle(
     "a program with and without MetaSchedule's choice of schedules",
     _propose,
     share=1.5,
-    obstacle=lambda scope: None if _tested(scope) else f"{TUNING.name} is not among the passes",
+    obstacle=_obstacle,
     bias=_bias,
     passes=_tested,
     in_check=InCheck(on_pieces=False, schedules=True),

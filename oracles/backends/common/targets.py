@@ -91,7 +91,8 @@ def virtual_machine_lines(config: Config) -> list[str]:
     if not is_gpu(config):
         return ["vm = relax.VirtualMachine(executable, device)"]
     lines = ['vm = relax.VirtualMachine(executable, device, memory_cfg="naive")']
-    return lines + ["vm.set_instrument(note_sizes)"] * config.device.startswith("oclgrind")
+    sees_overruns = survey.device_for(config.target, config.device).way in ("oclgrind", "c++")
+    return lines + ["vm.set_instrument(note_sizes)"] * sees_overruns
 
 
 @cache

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from oracles.backends.devices.host import Complaint, Launch
+from oracles.backends.devices.host import Complaint, Launch, guard_for, with_dirty_locals
 from oracles.backends.devices.nvcc import asks_for_fast_math, check_cuda
 
 CUDA_HEADER = r"""
@@ -103,6 +103,9 @@ static void make_fiber() {
   makecontext(&first, live, 0);
   if (!_setjmp(scheduler)) setcontext(&first);
 }
+// A race may be harmless in one order of threads, so every other block takes the opposite one.
+static bool falling;
+static unsigned in_turn(unsigned at, unsigned all) { return falling ? all - 1 - at : at; }
 static void become(unsigned t) {
   threadIdx = {(me = t) % blockDim.x, t / blockDim.x % blockDim.y, t / blockDim.x / blockDim.y};
 }
@@ -117,7 +120,8 @@ template <class T> T shuffle(T value, int from, int width) {
 static bool run_warp(unsigned first) {
   for (bool again = true, waits = false;; ) {
     again = waits = false;
-    for (unsigned t = first; t < first + 32 && t < count; t++) {
+    for (unsigned lane = 0, t; lane < 32; lane++) {
+      if ((t = first + in_turn(lane, 32)) >= count) continue;
       if (states[t] == READY) become(t), pass(scheduler, fibers[t]);
       if (states[t] == AT_WARP) states[t] = READY, again = true;
       waits |= states[t] == AT_BARRIER;
@@ -131,7 +135,8 @@ static void run_block() {
   for (unsigned t = 0; t < count; t++) states[t] = READY;
   for (bool waits = true; waits;) {
     waits = false;
-    for (unsigned first = 0; first < count; first += 32) waits |= run_warp(first);
+    for (unsigned w = 0, all = (count + 31) / 32; w < all; w++)
+      waits |= run_warp(32 * in_turn(w, all));
     for (unsigned t = 0; t < count; t++) if (states[t] == AT_BARRIER) states[t] = READY;
   }
 }
@@ -147,8 +152,9 @@ static void launch_all(void (*function)(void**), void** given, uint3* sizes, int
   count = blockDim.x * blockDim.y * blockDim.z;
   for (unsigned b = 0; b < gridDim.x * gridDim.y * gridDim.z; b++) {
     blockIdx = {b % gridDim.x, b / gridDim.x % gridDim.y, b / gridDim.x / gridDim.y};
+    falling = b % 2;
     if (waits) run_block();
-    else for (unsigned t = 0; t < count; t++) become(t), kernel(args);
+    else for (unsigned t = 0; t < count; t++) become(in_turn(t, count)), kernel(args);
   }
 }
 // Whether it divided an integer by zero, which stops a CPU and no GPU.
@@ -181,14 +187,14 @@ class CudaOnCpu:
     name, is_hardware = "CUDA source compiled for the CPU", False
     # A launch of more would take seconds.
     MOST_FIBERS = 1 << 20
-    GUARD = np.full(1 << 14, 91, np.uint8)
+    GUARD_BYTES = 1 << 14
 
     def __init__(self) -> None:
         if not find_cpp_compiler():
             raise OSError("there is no g++ or clang++")
 
     def compile(self, source: str) -> Launch:
-        text = re.sub(r"#include.*", "", source)
+        text = re.sub(r"#include.*", "", with_dirty_locals(source))
         text = re.sub(r"extern (__shared__ .*)\[\];", r"\1[1 << 17];", text)
         # TVM marks as volatile the shared memory that a warp uses in lockstep, with no barrier.
         text = re.sub(r"(?m)^ *\(\(volatile .*;$", r"__syncwarp(); \g<0> __syncwarp();", text)
@@ -202,6 +208,10 @@ class CudaOnCpu:
                 f"cpu::Arg{{a[{at}]}}" for at in range(params.count(",") + bool(params))
             )
             text += f'extern "C" void call_{name}(void** a) {{ {name}({args}); }}\n'
+        most_threads = {
+            name: int(most)
+            for most, name in re.findall(r"__launch_bounds__\((\d+).*?\) (\w+)", text)
+        }
         with tempfile.TemporaryDirectory() as folder:
             flags = ["-std=c++17", "-w", "-pipe", "-shared", "-fPIC", "-Wl,-Bsymbolic", "-x", "c++"]
             flags += ["-DFAST_MATH"] * asks_for_fast_math()
@@ -218,11 +228,14 @@ class CudaOnCpu:
         def launch(name: str, args: list[Any], grid: list[int], block: list[int]) -> None:
             if np.prod(block) > 1024 or block[2] > 64 or max(grid[1:]) > 65535:
                 raise Complaint("invalid launch", f"no CUDA device can launch {grid} x {block}")
+            if np.prod(block) > most_threads.get(name, 1024):
+                raise Complaint("invalid launch", "a block has more threads than its launch bounds")
             if waits[name] and np.prod(grid) * np.prod(block) > self.MOST_FIBERS:
                 raise Complaint("device lacks", "the speed for so many threads")
             # On copies with a guard behind them: an overrun would damage the heap, by chance.
             buffers = {id(x): x for x in args if isinstance(x, np.ndarray)}
-            copies = {at: np.concatenate([x, self.GUARD]) for at, x in buffers.items()}
+            guards = {at: guard_for(nth, self.GUARD_BYTES) for nth, at in enumerate(buffers)}
+            copies = {at: np.concatenate([x, guards[at]]) for at, x in buffers.items()}
             values = [np.array(copies[id(x)].ctypes.data if id(x) in copies else x) for x in args]
             pointers = (ctypes.c_void_p * len(values))(*(x.ctypes.data for x in values))
             sizes = (ctypes.c_uint * 6)(*grid, *block)
@@ -230,7 +243,7 @@ class CudaOnCpu:
                 raise Complaint("device lacks", "a GPU's way past an integer division by zero")
             for at, buffer in buffers.items():
                 buffer[:] = copies[at][: buffer.size]
-                if (copies[at][buffer.size :] != self.GUARD).any():
+                if (copies[at][buffer.size :] != guards[at]).any():
                     raise Complaint("overrun", f"Invalid write past a buffer's end, in {name}")
             if (misaligned := ctypes.c_int.in_dll(library, "misaligned")).value:
                 misaligned.value = 0

@@ -49,6 +49,18 @@ def kernels_in(source: str) -> dict[str, str]:
     return kernels
 
 
+def guard_for(nth_buffer: int, size: int) -> Any:
+    """Each buffer has its own, or a copy that runs past two ends would leave both as they were."""
+    return np.full(size, 91 + nth_buffer % 32, np.uint8)
+
+
+def with_dirty_locals(source: str) -> str:
+    """A thread's own arrays start with anything on a GPU. On a stack that is often a lucky zero."""
+    declaration = r"(?m)^ +(?!__|extern|return)\w[\w ]* (\w+)\[\d+\];$"
+    filling = r" for (int byte_ = 0; byte_ < sizeof \1; byte_++) ((char*)\1)[byte_] = 91;"
+    return re.sub(declaration, r"\g<0>" + filling, source)
+
+
 def register(name: str, function: Any) -> None:
     ffi = sys.modules.get("tvm_ffi") or tvm._ffi
     (getattr(ffi, "register_global_func", None) or ffi.register_func)(name, function, override=True)

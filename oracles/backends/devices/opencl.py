@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from oracles.backends.devices.host import Complaint, Launch, kernels_in
+from oracles.backends.devices.host import Complaint, Launch, kernels_in, with_dirty_locals
 
 
 class PyOpenCL:
@@ -56,7 +56,8 @@ class PyOpenCL:
         try:
             # PoCL's optimiser takes longer than any kernel, and is not what is being tested.
             options = [] if self.is_hardware else ["-cl-opt-disable"]
-            return self.cl.Program(self.context, text).build(options)
+            built = text if self.is_hardware else with_dirty_locals(text)
+            return self.cl.Program(self.context, built).build(options)
         except self.cl.RuntimeError as error:
             if found := self.REJECTED.search(str(error)):
                 raise Complaint("invalid source", f"OpenCL C: {found[1]}\n{text}") from None
@@ -66,6 +67,10 @@ class PyOpenCL:
 
     def launch(self, kernel: Any, args: list[Any], grid: list[int], block: list[int]) -> None:
         cl, info = self.cl, self.cl.kernel_work_group_info
+        if len(args) != kernel.num_args:
+            raise Complaint(
+                "invalid launch", "the host gives a kernel other arguments than it takes"
+            )
         if np.prod(block) > kernel.get_work_group_info(info.WORK_GROUP_SIZE, self.device):
             raise Complaint("device lacks", "room for so many threads in a block")
         if (

@@ -14,13 +14,13 @@ from typing import Any
 import numpy as np
 import tvm
 
-from oracles.backends.devices.host import Complaint, address_of, register
+from oracles.backends.devices.host import Complaint, address_of, guard_for, register
 
 # By architecture: a processor that has every extension which the targets ask for.
 PROCESSORS = {"aarch64": "max", "riscv64": "rv64,v=true,vlen=128,vext_spec=v1.0"}
 # Where the driver maps the arguments, so that they can hold pointers.
 BASE = 1 << 32
-GUARD = bytes([91]) * 256
+GUARD_BYTES = 256
 DRIVER = r"""
 #include <fcntl.h>
 #include <stdio.h>
@@ -86,7 +86,7 @@ def memory_of(args: Any) -> tuple[bytearray, dict[tuple[int, int], int]]:
         span = 1 + sum((size - 1) * step for size, step in zip(arg.shape, arg.strides, strict=True))
         block = address_of(arg), span * all(arg.shape) * type_.itemsize
         if block not in places:
-            places[block] = put(ctypes.string_at(*block) + GUARD)
+            places[block] = put(ctypes.string_at(*block) + bytes(guard_for(at, GUARD_BYTES)))
         shape = BASE + put(np.array([*arg.shape, *arg.strides], "int64").tobytes())
         head = BASE + places[block], 1, 0, rank, type_.type_code, type_.bits, type_.lanes
         tensor = put(struct.pack("QiiiBBHQQQ", *head, shape, shape + 8 * rank, 0))
@@ -110,7 +110,8 @@ def call_emulated(architecture: str, folder: Any, index: int, *args: Any) -> Non
         raise Complaint("device failed", run.stderr.decode(errors="replace"))
     after = file.read_bytes()
     for (address, size), start in places.items():
-        if not after.startswith(GUARD, start + size):
+        guard = slice(start + size, start + size + GUARD_BYTES)
+        if after[guard] != memory[guard]:
             raise Complaint("overrun", "a kernel wrote past the end of a tensor")
         if (data := after[start : start + size]) != memory[start : start + size]:
             ctypes.memmove(address, data, size)
@@ -129,6 +130,10 @@ def linked(architecture: str, module: Any, names: list[str]) -> Any:
         text=True,
     )
     if missing := re.search(r"undefined reference to `(\w+)", run.stderr):
+        # TVM's runtime is absent here, and so may be a function that LLVM chose to call.
+        is_named = re.search(rf"^declare .*@{missing[1]}\(", module.inspect_source("ll"), re.M)
+        if is_named and not missing[1].startswith(("TVM", "__")):
+            raise Complaint("invalid source", f"LLVM IR: no function '{missing[1]}'")
         raise Complaint("device lacks", f"the function {missing[1]}")
     if run.returncode:
         raise Complaint("device failed", run.stderr)

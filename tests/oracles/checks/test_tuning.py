@@ -6,7 +6,7 @@ import pytest
 from oracles import catalogue
 from oracles.config import Config, Step
 from oracles.judging.graph.bench import GraphBench
-from tests.support import PLUGINS, call, campaign, trial
+from tests.support import PLUGINS, call, campaign, fuzzer, trial
 
 LAYER = trial(
     {"x0": np.ones((8, 16), "float32"), "w0": np.arange(64, dtype="float32").reshape(16, 4)},
@@ -52,3 +52,8 @@ def test_a_wrong_schedule_is_blamed_on_the_tuner(tmp_path):
     narrowed = ("--oracles", "tuning", "--ops", "exp", "--dtypes", "float32", "--programs", 2)
     status, result = campaign(tmp_path, *narrowed, "--plugin", PLUGINS / "tuning_fault.py")
     assert status == 1 and {one["blame"] for one in result["findings"]} == {"MetaSchedule"}
+
+
+def test_a_target_that_cannot_be_tuned_is_not_replaced_by_llvm(tmp_path):
+    done = fuzzer("--out", tmp_path, "--oracles", "tuning", "--targets", "native", "--programs", 1)
+    assert done.returncode == 2 and "tunes only for" in done.stderr
