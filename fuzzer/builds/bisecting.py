@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from fuzzer.triage.finding import FAILS, PASSES, UNKNOWN, release_order
+from fuzzer.triage.replay import Replayed
 
 
 def in_order(states: Mapping[str, str]) -> dict[str, str]:
@@ -14,10 +15,11 @@ def in_order(states: Mapping[str, str]) -> dict[str, str]:
     return {name: states[name] for name in sorted(sorted(states), key=release_order)}
 
 
-def recorded(releases: Mapping[str, str], release: str, state: str) -> dict[str, str]:
-    """What could not be judged this time does not erase what once was."""
-    if state == UNKNOWN:
-        state = releases.get(release, UNKNOWN)
+def recorded(releases: Mapping[str, str], release: str, result: Replayed) -> dict[str, str]:
+    """What could not be run this time does not erase what once was."""
+    state, before = result.state, releases.get(release, UNKNOWN)
+    if state == UNKNOWN and not (before == PASSES and result.refutes_a_pass):
+        state = before
     return in_order({**releases, release: state})
 
 

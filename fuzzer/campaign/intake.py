@@ -10,7 +10,7 @@ from fuzzer.campaign.tally import Tally
 from fuzzer.store.fixes import has_fix
 from fuzzer.store.log import Log
 from fuzzer.store.unfinished import Unfinished
-from fuzzer.triage.finding import Finding
+from fuzzer.triage.finding import UNKNOWN, Finding
 from oracles.judging.bench import Trial
 
 
@@ -56,7 +56,8 @@ class Intake:
             if not event.trial:
                 self._in_hand.pop(event.key, None)
         elif isinstance(event, Rerun) and event.id in self._store.findings:
-            self._store.record(event.id, self._build_of(event.id), event.state)
+            if event.state != UNKNOWN:
+                self._store.record(event.id, self._build_of(event.id), event.state)
         elif isinstance(event, Logged):
             self._log.write(event.text)
 

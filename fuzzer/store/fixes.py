@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Callable
 from contextlib import suppress
 from importlib import metadata
 
@@ -9,16 +11,22 @@ from packaging.version import InvalidVersion, Version
 
 from fuzzer.triage.finding import Finding
 from fuzzer.triage.replay import FAILS, PASSES
+from oracles.sandbox.installation import SetupError
 
 
 def _version(name: str) -> Version:
     """One that cannot be read is as late as can be: in doubt a return is announced."""
     with suppress(InvalidVersion):
-        return Version(name.partition(" ")[0])
+        # A release's wheel may say `.post1` where its source does not.
+        return Version(re.sub(r"\.post\d+|[+ ].*", "", name))
     return Version("1000000")
 
 
-def likely_fix(finding: Finding) -> str:
+def _installed_wheel() -> str:
+    return next((wheel.version for wheel in metadata.distributions(name="apache-tvm")), "0")
+
+
+def likely_fix(finding: Finding, in_use: Callable[[], str] = _installed_wheel) -> str:
     """The oldest build on which it has passed since it last failed. Failing that, the TVM that
     a plain `replay` would run it on."""
     found = finding.environment.get("tvm", "")
@@ -27,9 +35,9 @@ def likely_fix(finding: Finding) -> str:
     passing = [name for name in results if results[name] == PASSES]
     if later := [name for name in passing if _version(name) >= _version(last)]:
         return min(later, key=_version)
-    with suppress(metadata.PackageNotFoundError):
-        if not finding.plugin and not finding.language.tvm_package(finding.trial.subject):
-            return max(found, metadata.version("apache-tvm"), key=_version)
+    if not finding.plugin and not finding.language.tvm_package(finding.trial.subject):
+        with suppress(SetupError):
+            return max(found, in_use(), key=_version)
     return found
 
 

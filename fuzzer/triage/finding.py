@@ -161,7 +161,9 @@ class Finding:
         if (found, PASSES) not in {(release_order(x), state) for x, state in self.releases.items()}:
             failing.append(found)
         latest = max(failing, default=())
-        return {name: state for name, state in states.items() if release_order(name) < latest}
+        # A build that is no release may pass by a patch of its own.
+        patched = {name for name in states if name.endswith(")") and states[name] == PASSES}
+        return {x: states[x] for x in states if release_order(x) < latest and x not in patched}
 
     @cached_property
     def regression(self) -> bool | None:

@@ -39,6 +39,8 @@ class Replayed:
     state: str
     why: str = ""
     failure: Failure | None = None
+    # It cannot be judged, but it has run, and not soundly.
+    refutes_a_pass: bool = False
 
 
 def _obstacle(runner: Runner, finding: Finding) -> str | None:
@@ -133,7 +135,7 @@ def _unless_by_chance(runner: Runner, finding: Finding) -> Replayed:
         why = f"with its memory guarded, {failure.message}"
     elif not (why := stray_in_lowered_code(runner, finding.trial)):
         return Replayed(PASSES)
-    return Replayed(UNKNOWN, f"it passes only by chance: {why}")
+    return Replayed(UNKNOWN, f"it passes only by chance: {why}", refutes_a_pass=True)
 
 
 def rerun(runner: Runner, finding: Finding, across_releases: bool = False) -> Replayed:
@@ -167,7 +169,8 @@ def rerun(runner: Runner, finding: Finding, across_releases: bool = False) -> Re
     other = in_other_layouts(runner, trial) if is_stray else None
     if other and other.failure and shows_as_recorded(runner, finding, other):
         return Replayed(FAILS, other.failure.message, other.failure)
-    return Replayed(UNKNOWN, f"it meets another failure ({failure.kind}): {failure.message}")
+    why = f"it meets another failure ({failure.kind}): {failure.message}"
+    return Replayed(UNKNOWN, why, refutes_a_pass=True)
 
 
 def replay(runner: Runner, finding: Finding, across_releases: bool = False) -> Replayed:

@@ -33,8 +33,8 @@ def configure(parser: ArgumentParser) -> None:
     shared.add_json(parser)
 
 
-def _with_result(release: str, state: str, finding: Finding) -> dict[str, object]:
-    return {"releases": recorded(finding.releases, release, state)}
+def _with_result(release: str, result: Replayed, finding: Finding) -> dict[str, object]:
+    return {"releases": recorded(finding.releases, release, result)}
 
 
 class _Bisection:
@@ -56,17 +56,18 @@ class _Bisection:
                 name = f"{version} (--tvm)"
             elif not name:
                 name = name_of(version) if runner.tvm.is_published_wheel() else f"{version} (local)"
-            if name in self.tried:
-                return
             self.tried.add(name)
             for path, finding in self.findings.items():
+                # A second interpreter with that release may have more, such as PyTorch.
+                if (earlier := self.results[path].get(name)) and earlier.state != UNKNOWN:
+                    continue
                 result = self.results[path][name] = replay(runner, finding, across_releases=True)
                 say(one_line(f"{name}: {finding.id}: {result.state}"), stderr=True, style="dim")
                 # With a plugin that the finding does not need, the result is not that release's.
                 if installation.plugin and not finding.plugin:
                     continue
                 try:
-                    amend(path, partial(_with_result, name, result.state))
+                    amend(path, partial(_with_result, name, result))
                 except (SetupError, OSError) as error:
                     self.give_up_on(f"{finding.id}: the result is not recorded: {error}")
 

@@ -7,6 +7,7 @@ Example: python -m fuzzer mark 71e5b317 reported --link https://github.com/apach
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from functools import cache, partial
 from pathlib import Path
 
 from fuzzer import COMMAND
@@ -70,11 +71,12 @@ def run(options: Namespace) -> int:
         raise SetupError("--tvm says where a finding was fixed, so it goes with the status fixed")
     # Every name is checked before anything changes.
     folders = dict.fromkeys([_folder(text, options.out) for text in options.ids])
-    tvm = _version(options) if options.tvm else ""
+    in_use = cache(partial(_version, options))
+    tvm = in_use() if options.tvm else ""
     for folder in folders:
         old = load(folder)
         fixed_on = (
-            (tvm or (old.status == status and old.mark.fixed_on) or likely_fix(old))
+            (tvm or (old.status == status and old.mark.fixed_on) or likely_fix(old, in_use))
             if status == "fixed"
             else None
         )

@@ -13,6 +13,7 @@ from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from queue import SimpleQueue
 
@@ -33,6 +34,7 @@ from fuzzer.triage.finding import Finding, release_order
 from fuzzer.triage.replay import FAILS, PASSES, UNKNOWN, Replayed, replay
 from fuzzer.triage.titles import title
 from oracles.sandbox.installation import SetupError
+from oracles.sandbox.runner import Runner
 
 _STYLES = {FAILS: "red", UNKNOWN: "yellow", PASSES: "green"}
 _OUTCOMES = {FAILS: "failure", UNKNOWN: "skipped", PASSES: ""}
@@ -45,6 +47,8 @@ class _Row:
     result: Replayed
     seconds: float = 0.0
     tvm: str = ""
+    # That TVM may have been changed, and still has its release's version.
+    is_local: bool = False
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -61,6 +65,10 @@ def _replay_all(findings: Mapping[Path, Finding], options: Namespace) -> Iterato
     waiting = deque(findings.items())
     done: SimpleQueue[_Row | Exception] = SimpleQueue()
 
+    @cache
+    def is_local(runner: Runner) -> bool:
+        return not (runner.installation.isolated or runner.tvm.is_published_wheel())
+
     def work() -> None:
         with closing(Runners(options)) as runners:
             while True:
@@ -71,7 +79,11 @@ def _replay_all(findings: Mapping[Path, Finding], options: Namespace) -> Iterato
                 try:
                     runner, start = runners.for_finding(finding), time.monotonic()
                     result, tvm = replay(runner, finding), runner.build.environment["tvm"]
-                    done.put(_Row(path, finding, result, time.monotonic() - start, tvm))
+                    seconds, local = (
+                        time.monotonic() - start,
+                        result.state == PASSES and is_local(runner),
+                    )
+                    done.put(_Row(path, finding, result, seconds, tvm, local))
                 except NoTvmFor as error:
                     done.put(_Row(path, finding, Replayed(UNKNOWN, str(error))))
                 except Exception as error:
@@ -90,6 +102,10 @@ def _replay_all(findings: Mapping[Path, Finding], options: Namespace) -> Iterato
         yield row
     for thread in threads:
         thread.join()
+
+
+def _has_returned(row: _Row) -> bool:
+    return row.result.state == FAILS and has_fix(row.tvm, row.finding)
 
 
 def _summarise(rows: Sequence[_Row], damaged: int, stderr: bool) -> None:
@@ -111,9 +127,8 @@ def _summarise(rows: Sequence[_Row], damaged: int, stderr: bool) -> None:
     total = counted(len(rows) + damaged, "finding")
     say(f"{total}{on}: {', '.join(parts)}.", stderr=stderr, style="bold")
     pairs = Counter((row.finding.status, row.result.state) for row in rows)
-    if back := sum(row.result.state == FAILS and has_fix(row.tvm, row.finding) for row in rows):
-        how = f"{COMMAND} mark ID open"
-        say(f"{back} marked as fixed still failing. To reopen: {how}", stderr=stderr)
+    if back := sum(map(_has_returned, rows)):
+        say(f"{back} marked as fixed still failing, which is a regression.", stderr=stderr)
     if pairs["open", PASSES] or pairs["reported", PASSES]:
         say(f"If one that passes has been fixed: {COMMAND} mark ID fixed", stderr=stderr)
 
@@ -158,7 +173,10 @@ def _record(row: _Row, plugin: str | None) -> None:
     if ledger and own and row.result.state != UNKNOWN:
         # The folder may be someone else's, and only readable.
         with suppress(OSError, SetupError), ledger.editing(row.finding.id) as entry:
-            entry.builds[row.tvm] = row.result.state
+            entry.builds.pop(local := f"{row.tvm} (local)", None)
+            entry.builds[local if row.is_local else row.tvm] = row.result.state
+            if _has_returned(row):
+                entry.returned = {row.finding.mark.fixed_at: row.tvm}
 
 
 def _to_json(row: _Row, related: list[str]) -> dict[str, object]:

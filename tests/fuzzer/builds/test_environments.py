@@ -142,3 +142,10 @@ def test_pythonpath_reaches_an_interpreter_but_not_an_environment(
         Runner(chosen(python_019))
     with Runner(chosen("0.19")) as runner:
         assert runner.build.irs == ("relax", "relay")
+
+
+def test_an_environment_does_not_load_a_library_of_the_users(tmp_path, monkeypatch):
+    (tmp_path / "libtvm.so").touch()
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"{tmp_path}:/opt/drivers")
+    seen = (Installation(isolated=each).variables()["LD_LIBRARY_PATH"] for each in (True, False))
+    assert list(seen) == ["/opt/drivers", f"{tmp_path}:/opt/drivers"]

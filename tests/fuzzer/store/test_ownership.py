@@ -74,6 +74,27 @@ def test_only_the_fixed_build_and_later_ones_have_the_fix():
     assert [has_fix(tvm, fixed) for tvm in builds] == [False, False, True, True, True, True]
 
 
+def test_the_source_of_a_release_has_the_fixes_of_its_wheel():
+    assert has_fix("0.27.0", replace(swapped(), mark=Mark("fixed", fixed_on="0.27.0.post1")))
+
+
+def test_a_pass_on_a_local_build_shows_no_regression():
+    finding = replace(swapped(), environment={"tvm": "0.27.0"}, releases={"0.26": "fails"})
+    assert replace(finding, builds={"0.26.0 (local)": "passes"}).regression is False
+
+
+def test_replay_reopens_a_fixed_finding_that_fails(tmp_path):
+    folder = with_shipped(tmp_path, "internal-error-sign-9a0ed0bd")
+    assert run("mark", folder, "fixed") == 0
+    before = contents(folder)
+    assert run("replay", folder) == 1
+    assert (load(folder).status, load(folder).regression, contents(folder)) == (
+        "open",
+        True,
+        before,
+    )
+
+
 def test_an_older_build_does_not_reopen_a_finding_and_the_fixed_one_does(tmp_path):
     folder = with_shipped(tmp_path, "internal-error-sign-9a0ed0bd")
     assert run("mark", folder, "fixed") == 0

@@ -10,7 +10,7 @@ import pytest
 from fuzzer.builds.bisecting import history, recorded
 from fuzzer.store.finding import read_finding
 from fuzzer.store.store import Store
-from fuzzer.triage.replay import FAILS, PASSES, UNKNOWN, replay
+from fuzzer.triage.replay import FAILS, PASSES, UNKNOWN, Replayed, replay
 from fuzzer.triage.triage import Triage
 from generators.graph.evaluate import evaluate
 from generators.kernel import ir
@@ -105,11 +105,17 @@ def test_a_release_on_which_the_baseline_is_wrong_too_cannot_judge(finding, rela
 
 
 def test_a_result_is_not_erased_by_a_replay_that_cannot_judge(finding):
-    known = recorded(recorded(finding.releases, "0.26", FAILS), "0.9", PASSES)
-    assert list(recorded(known, "0.26", UNKNOWN).items()) == [
-        ("0.9", PASSES),
-        ("0.26", FAILS),
-    ]
+    known = recorded(recorded(finding.releases, "0.26", Replayed(FAILS)), "0.9", Replayed(PASSES))
+    for release in known:
+        assert list(recorded(known, release, Replayed(UNKNOWN)).items()) == [
+            ("0.9", PASSES),
+            ("0.26", FAILS),
+        ]
+
+
+def test_a_pass_is_erased_by_a_run_that_is_not_sound():
+    known, unsound = {"0.25": PASSES, "0.26": FAILS}, Replayed(UNKNOWN, refutes_a_pass=True)
+    assert [recorded(known, name, unsound)[name] for name in known] == [UNKNOWN, FAILS]
 
 
 @pytest.mark.parametrize(
