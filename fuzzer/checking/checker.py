@@ -14,6 +14,7 @@ from fuzzer.campaign.examine import Examiner
 from fuzzer.campaign.follow_up import FollowUp
 from fuzzer.campaign.intake import Intake
 from fuzzer.campaign.messages import Event, Found, Logged
+from fuzzer.campaign.tally import Tally
 from fuzzer.checking.cases import Case
 from fuzzer.checking.progress import CheckProgress
 from fuzzer.checking.subject import DIFFERS, FAILS
@@ -188,6 +189,10 @@ class Checker:
             if self._closed:
                 return
             sightings = self.progress.sightings
+            if isinstance(event, Tally):
+                # A program counts once, and not once an oracle.
+                event.events.pop("programs", None)
+                event.operators.clear()
             if not isinstance(event, Found) or _elements(event.finding) <= _MAX_STORED_ELEMENTS:
                 before = {id_: sighting.hits for id_, sighting in sightings.items()}
                 self._intake.handle(event)

@@ -130,9 +130,7 @@ class FrameworkSubject(Subject):
         return FrameworkSubject(self.runner, file, self.given)
 
     def with_flags_flipped(self) -> tuple[Subject, list[str]] | None:
-        ours = {} if self.given.inputs else self.inputs
-        flags = {n: np.asarray(~x) for n, x in ours.items() if x.dtype == bool and x.size == 1}
-        other = copy(self)
+        flags, other = self.other_flags(), copy(self)
         other.inputs = {**self.inputs, **flags}
         if not flags or isinstance(found := self._measured(other.inputs, None), str):
             return None

@@ -61,6 +61,19 @@ class GraphSubject(Subject):
         self.node_count = len(program.calls)
         self._witness = "NumPy" + " and the TIR interpreter" * bool(self.walk.interpreted)
         self._known = model.whole and not self.walk.left_out
+        self.branches = "if" in program.operators
+
+    def with_flags_flipped(self) -> tuple[Subject, list[str]] | None:
+        if not (flags := self.other_flags()):
+            return None
+        other = GraphSubject(
+            self.runner, self.file, replace(self.given, inputs={**self.inputs, **flags})
+        )
+        return other, [f"{name}={x.item()}" for name, x in flags.items()]
+
+    def unwitnessed(self) -> list[str]:
+        calls = (self.walk.calls[at] for at in self.walk.unwitnessed)
+        return sorted({call.op.removeprefix(opaque.PREFIX) for call in calls})
 
     def may_run(self) -> bool:
         return self._known or len(self.own) == len(self.inputs)

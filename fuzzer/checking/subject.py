@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import psutil
 
 from fuzzer.checking import files
@@ -146,6 +147,15 @@ class Subject(ABC):
         """The same, but that its parts keep the dynamic dims which they would lose."""
         return None
 
+    def unwitnessed(self) -> Collection[str]:
+        """The operators for which the witness is a plain build by TVM."""
+        return ()
+
+    def other_flags(self) -> dict[str, Array]:
+        """The other value of each lone boolean, unless the user has given inputs."""
+        ours = {} if self.given.inputs else self.inputs
+        return {n: np.asarray(~x) for n, x in ours.items() if x.dtype == bool and x.size == 1}
+
     def may_run(self) -> bool:
         """Whether it is known to be defined on its inputs."""
         return True
@@ -187,11 +197,14 @@ class Subject(ABC):
             return theirs
         both = (*own.compared_with, _EXPECT)
         if (own.state, theirs.state) == (AGREES, DIFFERS):
-            text = (
-                f"{theirs.text}. It {own.text}, so TVM computes what this file says: look at how "
-                "the file was exported or imported, and at the inputs"
+            advice = "look at how the file was exported or imported, and at the inputs"
+            if suspects := ", ".join(self.unwitnessed()):
+                advice = f"but TVM is its own witness for {suspects}: look there first"
+            else:
+                advice = f"so TVM computes what this file says: {advice}"
+            return Comparison(
+                DIFFERS, f"{theirs.text}. It {own.text}, {advice}", compared_with=both
             )
-            return Comparison(DIFFERS, text, compared_with=both)
         return replace(own, text=f"{own.text}. It {theirs.text}", compared_with=both)
 
     def _against_expected(self, outputs: Sequence[Array]) -> Match:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import random
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice, product
@@ -102,9 +101,6 @@ def examine(examiner: Examiner, case: Case, oracles: Sequence[str]) -> None:
             if not case.is_piece or plan.oracle(oracle).in_check.on_pieces:
                 pairs = _pairs(oracle, plan, bench, case)
                 examiner.examine(oracle, bench, pairs, random.Random(plan.seed))
-                # The caller counts programs: once each, and not once an oracle.
-                examiner.tally.events.pop("programs", None)
-                examiner.tally.operators = Counter()
                 examiner.follow_up.flush()
             plain = plan.scope.plain
             failure = bench.verdict(plain).failure if bench.has_run(plain) else None

@@ -109,6 +109,8 @@ def _vetted(node: ast.AST, names: dict[str, str], kernels: dict[str, str]) -> as
             return node
         if callee == "range":
             node.func = ast.parse("T.serial", mode="eval").body
+            node.keywords += [ast.keyword("step", step) for step in node.args[2:]]
+            del node.args[2:]
         elif not is_permitted(callee, ()):
             refuse(callee)
         if callee == "R.call_tir" and not ast.unparse(node.args[0]).startswith("cls."):

@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from generators.core.bounds import Bounded
-from generators.core.tensors import IllTyped
+from generators.core.tensors import IllTyped, TensorType
 from generators.graph import opaque
 from generators.graph.program import Attrs
 from generators.kernel.interpreter import Rules, interpret
@@ -55,3 +55,10 @@ def interpreted(attrs: Attrs, operands: Sequence[Bounded]) -> tuple[Bounded, ...
         return str(reason)
     except (Unjudgeable, IllTyped):
         return None
+
+
+def writes_its_results(attrs: Attrs, takes: Sequence[TensorType]) -> bool:
+    """Whether, as written, the kernel is known to give each element, whatever that held before."""
+    ones = [Bounded.of(np.ones(tensor.shape, tensor.dtype)) for tensor in takes]
+    results = interpreted(attrs, ones)
+    return isinstance(results, tuple) and not any(x.unknown.any() for x in results)

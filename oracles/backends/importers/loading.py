@@ -199,6 +199,12 @@ def chosen(among: dict[str, Any], named: str, usual: str, noun: str) -> str:
     return named or (usual if usual in among else next(iter(among)))
 
 
+def _calls_main(function: Any) -> bool:
+    if isinstance(function, relax.Function):
+        return any(var.name_hint == "main" for var in relax.analysis.all_global_vars(function))
+    return bool(re.search(r"@main\b", str(function)))
+
+
 def with_main(module: Any, entry: str) -> Any:
     functions = _function_names(module)
     if not functions:
@@ -206,11 +212,13 @@ def with_main(module: Any, entry: str) -> Any:
     graphs = {name: f for name, f in functions.items() if kind(f) == "Function"}
     public = {name: f for name, f in graphs.items() if f.attrs and "global_symbol" in f.attrs}
     among = functions if entry or "main" in graphs else public or graphs or functions
-    function = functions[chosen(among, entry, "main", "functions")]
+    function = functions[name := chosen(among, entry, "main", "functions")]
     if isinstance(function, versions.PrimFunc):
-        return as_model(function)
+        return as_model(function, functions.keys() - {name, "main"})
     module = module.clone()
     is_relax = isinstance(function, relax.Function)
+    if name != "main" and any(_calls_main(graphs[other]) for other in graphs.keys() - {"main"}):
+        raise BadModel(f"--entry: {name} would replace main, which is called; rename that function")
     module["main"] = function.with_attr("global_symbol", "main") if is_relax else function
     return module
 

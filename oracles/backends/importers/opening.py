@@ -39,6 +39,10 @@ def read_module(file: ModelFile, module: Any, names: list[str], whole: bool) -> 
         raise BadModel(f"--dims: it has no dim {min(unknown)}; its symbolic dims are: {dims}")
     given = {name: size for name, size in found.items() if size is not None}
     given |= {name: size for name, size in file.sizes.items() if name in found}
+    ranges: dict[str, range] = reader.ranges(module)
+    for name, size in given.items():
+        if size not in ranges.get(name, [size]):
+            raise BadModel(f"{name}={size} is beyond the bounds that the function declares for it")
 
     def at(sizes: Mapping[str, int]) -> Draft:
         try:
@@ -49,7 +53,7 @@ def read_module(file: ModelFile, module: Any, names: list[str], whole: bool) -> 
             where = "".join(f" at {name}={size}" for name, size in sizes.items())
             raise BadModel(f"it cannot be read{where}: {message_of(error)}") from None
 
-    draft, sizes = _best_draft(at, list(found), given)
+    draft, sizes = _best_draft(at, list(found), given, ranges)
     if not (whole or draft.program.outputs):
         raise BadModel(draft.emptiness())
     notes = draft.sentences()
@@ -62,12 +66,17 @@ def read_module(file: ModelFile, module: Any, names: list[str], whole: bool) -> 
 
 
 def _best_draft(
-    at: Callable[[Mapping[str, int]], Draft], symbols: list[str], given: Mapping[str, int]
+    at: Callable[[Mapping[str, int]], Draft],
+    symbols: list[str],
+    given: Mapping[str, int],
+    ranges: Mapping[str, range],
 ) -> tuple[Draft, dict[str, int]]:
     """At the first sizes at which nothing is left out, or else at those where least is."""
     drafts, errors = [], []
     for choice in TRIAL_SIZES[: None if set(symbols) - set(given) else 1]:
         sizes = {name: given.get(name, choice[i % len(choice)]) for i, name in enumerate(symbols)}
+        for name in sizes.keys() & ranges.keys():
+            sizes[name] = min(max(sizes[name], ranges[name].start), ranges[name].stop - 1)
         try:
             drafts.append((at(sizes), sizes))
         except BadModel as error:

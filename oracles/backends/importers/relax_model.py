@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import importlib
 import itertools
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -17,18 +18,21 @@ from generators.core.tensors import Inputs, TensorType
 from generators.graph import opaque
 from generators.graph.operator import OPERATORS
 from generators.graph.program import Region
-from oracles.backends.common import versions
+from oracles.backends.common import modules, versions
 from oracles.backends.common.reading import Unreadable, leaves, shaped
 from oracles.backends.common.recipe import Namespace
 from oracles.backends.common.source import use_of
 from oracles.backends.common.stock import Stock
 from oracles.backends.importers import kernels
 from oracles.backends.importers.draft import Draft, Lost, described, fits
+from oracles.backends.importers.interpreting import writes_its_results
 from oracles.backends.importers.relax_callee import Callee, Pending, static_type
 from oracles.backends.relax.attrs import kind, plain
 from oracles.backends.relax.calls import spell
 from oracles.backends.relax.reader import Reader, Scope, Value, _Shape
+from oracles.config import Config
 from oracles.model import BadModel, ModelFile
+from oracles.outcome import Failed
 
 _SUMMARISED = "A result's shape depends on data, so only its shape and its sum are compared."
 # Whether the ONNX importer keeps the order of a model's inputs.
@@ -87,6 +91,19 @@ def symbols(module: Any, names: Sequence[str], file: ModelFile) -> dict[str, int
     return found
 
 
+def ranges(module: Any) -> dict[str, range]:
+    """The sizes that symbolic dims are declared to have. TVM plans memory by them."""
+    attrs = module["main"].attrs or {}
+    least, most = (
+        {str(name): int(size) for name, size in attrs.get(f"tir_var_{end}_bound", {}).items()}
+        for end in ("lower", "upper")
+    )
+    return {
+        name: range(least.get(name, 0), most.get(name, sys.maxsize - 1) + 1)
+        for name in least | most
+    }
+
+
 def read(module: Any, names: Sequence[str], file: ModelFile, sizes: Mapping[str, int]) -> Draft:
     reader, main = _ModelReader(module), module["main"]
     types = [versions.type_of(param) for param in main.params]
@@ -128,6 +145,7 @@ class _ModelReader(Reader):
         self._numbers = itertools.count(1)
         self._in_function = False
         self._in_dataflow = False
+        self._is_mistyped = False
         self._blocks = itertools.count()
 
     def _function(self, function: Any, outer: Scope) -> Callable[..., Value]:
@@ -199,13 +217,28 @@ class _ModelReader(Reader):
             value = self._cast(versions.type_of(binding), value, scope)
         elif kind(node) == "Tuple" and unpacked and all(isinstance(x, str) for x in value):
             value = self.graph.call("tuple", value, {})
-        self._match([versions.type_of(binding.var)], [value], scope)
+        try:
+            self._match([versions.type_of(binding.var)], [value], scope)
+        except Unreadable:
+            # As an opaque call, TVM would be its own witness. What follows has the wrong type too.
+            self._is_mistyped = self._is_mistyped or self._is_inferred_wrongly(value)
+            if not self._is_mistyped:
+                raise
         for call in self.graph.calls[count:]:
             if not all(fits(self.graph.types[name]) for name in call.args):
                 raise Unreadable("an operand is too large")
             if not OPERATORS[call.op].construct and not opaque.is_opaque(call.op):
                 spell(call.op, use_of(call, call.args, self.graph.types))
         return value
+
+    def _is_inferred_wrongly(self, value: Value) -> bool:
+        """Whether TVM differs on the call as we spell it too, so that it is no misreading."""
+        program = self.graph.program(value)
+        try:
+            modules.check_inference(program, Stock(program, "relax", {}).result_types(Config()))
+        except Failed:
+            return True
+        return False
 
     def _opaque(self, pending: Pending, summarised: bool = False) -> Value:
         callee = Callee(self)
@@ -230,7 +263,11 @@ class _ModelReader(Reader):
             plain_call = (
                 len(kernel.params) == len(takes) + len(gives) and len(callee.operators) == 1
             )
-            if plain_call and not risky and kernels.depends_on_old_results(kernel, takes, gives):
+            doubted = (
+                plain_call and not risky and kernels.depends_on_old_results(kernel, takes, gives)
+            )
+            # It may be TVM's build that loses a store.
+            if doubted and not writes_its_results(attrs, takes):
                 raise Unreadable(f"{name} reads its result before writing it, or leaves some out")
         return shaped(stated, iter(names))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -21,7 +22,14 @@ from oracles.backends.common.recipe import Namespace
 from oracles.backends.common.source import use_of
 from oracles.backends.common.stock import Stock
 from oracles.backends.importers.draft import Draft, Lost, described, fits
-from oracles.backends.relay.reader import Reader, Scope, Value, at_shapes, tensor_types
+from oracles.backends.relay.reader import (
+    Reader,
+    Scope,
+    Value,
+    at_shapes,
+    attributes_of,
+    tensor_types,
+)
 from oracles.model import BadModel, ModelFile
 
 # Whether the ONNX importer keeps the order of a model's inputs.
@@ -72,6 +80,10 @@ def symbols(module: Any, names: Sequence[str], file: ModelFile) -> dict[str, int
             if isinstance(dim, tvm.tir.Any) and found.get(_symbol(axis)) is None:
                 found[_symbol(axis)] = size
     return found
+
+
+def ranges(_module: Any) -> dict[str, range]:
+    return {}
 
 
 def _types(type_: Any) -> Any:
@@ -171,6 +183,10 @@ class _ModelReader(Reader):
 
         call = relay.Call(node.op, [variable(arg) for arg in args], node.attrs)
         text = re.sub(r"\s*/\*.*?\*/", "", "".join(str(relay.Function(params, call))))
+        # The printer keeps six digits.
+        for key, value in (attributes_of(node.attrs) if node.attrs else {}).items():
+            if isinstance(value, float) and math.isfinite(value):
+                text = re.sub(rf"\b{key}=[^,)]+", f"{key}={value!r}f64", text)
         takes: list[TensorType] = [self.graph.types[name] for name in operands]
         risky = any(tensor.dtype in dtypes.INTEGERS for tensor in takes)
         op = f"{opaque.PREFIX}{node.op.name}"

@@ -47,7 +47,7 @@ def _plain(value: Any) -> Any:
     return value
 
 
-def _attributes(attrs: Any) -> dict[str, Any]:
+def attributes_of(attrs: Any) -> dict[str, Any]:
     # Attributes without a Python class have no `keys`.
     keys = (str(each.name) for each in items(tvm.ir._ffi_api.AttrsListFieldInfo(attrs)))
     return {key: _plain(getattr(attrs, key)) for key in keys}
@@ -175,7 +175,7 @@ class Reader:
         name, operands = self._memo.read(node.op, lambda op: str(op.name)), list(leaves(args))
         if name in ("copy", "annotation.stop_fusion", "annotation.cast_hint"):
             return args[0]
-        attrs = {} if (stated := node.attrs) is None else self._memo.read(stated, _attributes)
+        attrs = {} if (stated := node.attrs) is None else self._memo.read(stated, attributes_of)
         types, type_ = [self.graph.types[x] for x in operands], node.checked_type
         results = self._memo.tensor_types(type_)
         lookups = (self.graph.value_of, self.graph.source_of)
