@@ -207,14 +207,17 @@ class Bench(ABC, Generic[P]):
                 return verdict
             self.verdicts[config] = verdict
             if verdict.failure and self._is_made_unbuildable(config, verdict.failure):
-                failure = replace(verdict.failure, kind="internal-error", culprit=config.last_pass)
+                culprit = config.last_pass or verdict.failure.culprit
+                failure = replace(verdict.failure, kind="internal-error", culprit=culprit)
                 self.verdicts[config] = replace(verdict, failure=failure)
         return self.verdicts[config]
 
     def _is_made_unbuildable(self, config: Config, failure: Failure) -> bool:
-        """Whether TVM declines only what a plugin's pass has made. That is the pass's fault."""
+        """Whether TVM declines only what its own pipeline or a plugin's pass has made."""
         if (failure.kind, failure.stage) != (REFUSAL, "build") or not failure.place:
             return False
+        if config.level != 0 and config == Config(config.ir, level=config.level):
+            return self.verdict(replace(config, level=0)).executed
         last = config.last_pass
         # The pass itself may decline.
         if last not in self.runner.build.all_plugin_passes or failure.culprit == last:

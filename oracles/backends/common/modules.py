@@ -22,6 +22,7 @@ from oracles.backends.common.recipe import Namespace, backend
 from oracles.outcome import Failed, Failure
 
 TYPE_CHANGED = "the type of the result changed"
+PARAMETERS_CHANGED = "the parameters of main changed"
 
 
 @lru_cache(maxsize=512)
@@ -84,10 +85,13 @@ def check_inference(program: Program, theirs: Sequence[tuple[str, Any]]) -> None
 
 
 def check_pass(program: Program, ir: str, name: str, before: Any, after: Any) -> None:
+    entry = catalogue.entry_for(ir, name)
     try:
         backend(ir).assert_well_formed(after)
+        if not (entry.convention or entry.call or backend(ir).is_called_alike(before, after)):
+            raise Failed(Failure("invalid-ir", PARAMETERS_CHANGED, "pass", name))
         types = list(map(backend(ir).result_type, (before, after)))
-        if catalogue.entry_for(ir, name).hands_over or versions.is_equal(*types):
+        if entry.hands_over or versions.is_equal(*types):
             return
         old, new = result_types(ir, before), result_types(ir, after)
     except Exception as error:

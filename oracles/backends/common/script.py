@@ -12,7 +12,7 @@ from generators.graph.program import Program
 from oracles.backends.common import versions
 from oracles.backends.common.assertions import assertions
 from oracles.backends.common.endings import STAGE
-from oracles.backends.common.modules import TYPE_CHANGED
+from oracles.backends.common.modules import PARAMETERS_CHANGED, TYPE_CHANGED
 from oracles.backends.common.recipe import backend, output_paths, pass_line
 from oracles.backends.common.targets import for_script, recipe_for
 from oracles.config import Config
@@ -41,6 +41,15 @@ def states(tensor_type, fields, shape, dtype):
     return (len(dims), sizes, stated) == (len(shape), shape, dtype)'''
 
 
+_SAME_PARAMETERS = (
+    "before, after = (",
+    '    [(x.name_hint, str(x.type_annotation)) for x in module["main"].params]',
+    "    for module in (Module, relay.transform.InferType()(mod))",
+    ")",
+    f'assert before == after, f"{PARAMETERS_CHANGED}: {{after}}"',
+)
+
+
 def announced(stage: str, failure: Failure) -> list[str]:
     silent = failure.kind in ("crash", "hang")
     return [f'print("{STAGE}{stage}", file=sys.stderr)'] if silent else []
@@ -53,6 +62,12 @@ def precautions(failure: Failure) -> list[str]:
         preamble += ["import faulthandler", "", "# Fail, and show where, if it does not end."]
         preamble += [f"faulthandler.dump_traceback_later({_HANG_SECONDS}, exit=True)"]
     preamble += _MEMORY_LIMIT if failure.message.startswith(RUNAWAY) else ()
+    if (failure.kind, failure.stage) == ("internal-error", "construct"):
+        preamble += [
+            "import os",
+            "",
+            'os.environ["TVM_BACKTRACE"] = "1"  # or TVMScript hides its error',
+        ]
     if first := announced("construct", failure):
         preamble += ["import sys", "", *first]
     return preamble
@@ -95,6 +110,8 @@ def write(
     for step in config.passes:
         body.append(pass_line(program, config.ir, step))
         body += [ir.ASSERT_WELL_FORMED] if failure.kind == "invalid-ir" else []
+    if failure.message == PARAMETERS_CHANGED:
+        body += _SAME_PARAMETERS
     if failure.message.startswith(TYPE_CHANGED):
         preamble.append(_STATES)
         body.append(f"result_type = {ir.RESULT_TYPE}")

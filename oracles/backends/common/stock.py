@@ -12,6 +12,7 @@ import tvm
 
 from generators.core.dtypes import NARROW
 from generators.core.tensors import Array, Inputs
+from generators.graph import opaque
 from generators.graph.inference import infer
 from generators.graph.program import Program
 from generators.graph.symbols import DRAWN_SIZES, specialise
@@ -23,10 +24,13 @@ from oracles.backends.common.recipe import Namespace, Recipe, backend, pass_line
 from oracles.backends.common.stale_memory import scrub_pool
 from oracles.backends.common.targets import recipe_for
 from oracles.config import Config, Step
-from oracles.outcome import REFUSAL, Effect, Failure, Outcome, Unsupported
+from oracles.outcome import REFUSAL, Effect, Failed, Failure, Outcome, Unsupported
 
 # Elements of constants. They are copied through JSON, which takes seconds for a real model's.
 _MOST_COPIED = 1 << 18
+# Where TVM rejects a call's types. The grammar's rules are held to these by the tests, so a
+# rejection of a valid program is a change in TVM, and must not pass for a fault of ours.
+_TYPING_RULES = ("relax/op/", "relay/op/", "relay/qnn/op/", "ir/diagnostic.cc")
 # No draw does so, but reducing may take a binding away.
 _UNBOUND = Failure(REFUSAL, "the schedule leaves a block to no thread of the GPU", "build")
 
@@ -68,6 +72,10 @@ class Stock:
         except Exception as error:
             if self._lacks_rejected() or self._lacks_narrow_float(error):
                 raise Unsupported(f"this TVM rejects it: {message_of(error)}") from None
+            failure = failure_of(error, "construct", "")
+            is_typed_by_us = not any(map(opaque.is_opaque, self.program.operators))
+            if is_typed_by_us and failure.place.startswith(_TYPING_RULES):
+                raise Failed(replace(failure, kind="internal-error")) from None
             raise
 
     def _lacks_narrow_float(self, error: Exception) -> bool:

@@ -73,6 +73,14 @@ def text(module: Any) -> str:
     return str(module.astext(show_meta_data=False))
 
 
+def is_called_alike(module: Any, other: Any) -> bool:
+    """Our runs bind inputs by name, and our reader sets their sizes, so neither would notice."""
+    ours, theirs = (typed(each)["main"] for each in (module, other))
+    names = [[str(param.name_hint) for param in main.params] for main in (ours, theirs)]
+    types = (main.checked_type.arg_types for main in (ours, theirs))
+    return names[0] == names[1] and bool(versions.structural_equal(*types))
+
+
 def result_type(module: Any) -> Any:
     return typed(module)["main"].checked_type.ret_type
 

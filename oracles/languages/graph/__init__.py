@@ -197,8 +197,8 @@ class GraphLanguage(Language[Program]):
     def underlying(self, runner: Runner, trial: Trial, failure: Failure) -> Failing | None:
         if failure.kind in WRONG_VALUES:
             return upstream.faulty_conversion(runner, trial, failure)
-        # A program that TVM rejects looks like a fault of ours, until a call is found mistyped.
-        rejected = (failure.kind, failure.stage) == (INVALID, "construct")
+        # The call that TVM rejects may be sound, and take the result of one that it has mistyped.
+        rejected = failure.stage == "construct" and failure.kind in (INVALID, "internal-error")
         return upstream.mistyped_call(runner, as_written(trial)) if rejected else None
 
     def upstream(self, runner: Runner, reduced: Trial, failure: Failure) -> Failing | None:

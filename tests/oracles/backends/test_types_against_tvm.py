@@ -32,7 +32,7 @@ def test_tvm_rejects_no_drawn_program_unless_it_has_mistyped_a_call(runner):
     rejected = []
     for program in drawn(COUNT, profile_of()):
         result = inferred(runner, program)
-        if isinstance(result, Failure) and result.kind == "invalid":
+        if isinstance(result, Failure) and result.kind in ("invalid", "internal-error"):
             inputs = tuple(one for one, _ in input_sets(program, 0))
             if not mistyped_call(
                 runner, Trial("reference", program, inputs[:1], WITNESS, Config())

@@ -1,0 +1,63 @@
+"""Faults that leave nothing to run, or that only a caller would notice."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from fuzzer.triage.script_check import script_fault
+from fuzzer.triage.triage import Triage
+from generators.graph.symbols import generalise
+from oracles.config import Config, Step
+from oracles.languages.trials import judge
+from oracles.sandbox.installation import Installation
+from oracles.sandbox.runner import Runner
+from tests.support import PLUGINS, call, campaign, trial
+
+ROWS, ROW = np.ones((7, 3), "float32"), np.ones(3, "float32")
+
+
+@pytest.fixture(scope="module")
+def faulty_relay(python_019):
+    with Runner(Installation(python_019, str(PLUGINS / "relay_callers.py"), True)) as runner:
+        yield runner
+
+
+def confirmed(runner, case):
+    finding = Triage(runner, seconds=0).finding(case, judge(runner, case).failure)
+    assert script_fault(runner, finding) == ""
+    return finding
+
+
+def test_a_typing_rule_that_rejects_a_valid_call_is_a_finding(tmp_path):
+    narrowed = "--oracles", "reference", "--ops", "abs", "--dtypes", "int32", "--programs", 2
+    status, result = campaign(tmp_path, *narrowed, "--plugin", PLUGINS / "wrong_typing_rule.py")
+    (finding,) = result["findings"]
+    assert (status, result["invalid"], finding["operators"]) == (1, 0, ["abs"])
+    assert "script_fault" not in json.loads(Path(finding["path"], "finding.json").read_text())
+
+
+def test_a_type_relation_that_rejects_a_valid_call_is_a_finding(faulty_relay):
+    case = trial(
+        {"x0": ROWS, "x1": ROW}, call("v0", "subtract", "x0", "x1"), subject=Config("relay")
+    )
+    assert confirmed(faulty_relay, case).kind == "internal-error"
+
+
+def test_tvm_may_not_refuse_what_its_own_pipeline_has_made(faulty_relay):
+    image = np.ones((1, 1, 2, 2), "float32")
+    convolution = call("v0", "nn.conv2d", "x0", "x1")
+    case = trial({"x0": image, "x1": image}, convolution, subject=Config("relay", level=4))
+    finding = confirmed(faulty_relay, case)
+    assert finding.kind == "internal-error" and "CHWN" in finding.failure.message
+
+
+@pytest.mark.parametrize("name", ["Reorder", "Pin"])
+def test_a_pass_may_not_change_the_parameters_of_main(faulty_relay, name):
+    subject = Config("relay", level=0, passes=(Step(name),))
+    case = trial({"x0": ROWS, "x1": ROW}, call("v0", "add", "x1", "x0"), subject=subject)
+    case = replace(case, program=generalise(case.program, "n", 7))
+    finding = confirmed(faulty_relay, case)
+    assert (finding.kind, finding.blame) == ("invalid-ir", name)
