@@ -205,7 +205,9 @@ class Campaign:
         while not self._is_over():
             while self.pool.idle() and (batch := self._resumption() or self._next_batch()):
                 self.pool.submit(batch)
-            if not self._running and self._programs == self.budget.programs:
+            # What a lost worker had in hand waits for the next to be ready.
+            is_awaited = self._turns.are_waiting and not self.pool.idle()
+            if not (self._running or is_awaited) and self._programs == self.budget.programs:
                 break
             show(self.progress)
             for event in self.pool.events(_TICK_SECONDS):

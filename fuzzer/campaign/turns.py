@@ -20,6 +20,10 @@ class Turns:
     def add(self, paused: Paused) -> None:
         self._waiting[paused.key] = paused
 
+    @property
+    def are_waiting(self) -> bool:
+        return bool(self._waiting)
+
     def charge(self, seconds: float, resumed: bool) -> None:
         self._seconds[resumed] += seconds
 

@@ -25,14 +25,15 @@ import psutil
 
 from fuzzer import __version__
 from fuzzer.builds import choosing
-from fuzzer.campaign.messages import Broken, Event, Finished, Found, Ready
+from fuzzer.campaign.messages import Broken, Event, Finished, Found, Ready, Reducing
 from fuzzer.campaign.pool import serve
+from fuzzer.triage.finding import Finding
 from oracles.sandbox import wire
 from oracles.sandbox.watch import cpu_seconds_with_children
 
 # A process that nobody has asked after for this long has lost its coordinator.
 LEASE_SECONDS = 90.0
-# Counts wait this long for company. A finding, or the end of a batch, goes back at once.
+# Counts wait this long for company. A failure, or the end of a batch, goes back at once.
 _GATHER_SECONDS = 2.0
 _ROOT = Path(__file__).parents[2]
 _MAIN = "import sys; sys.path[:] = sys.argv[2:]; import fuzzer.cluster.agent as a; a.main()"
@@ -66,7 +67,7 @@ def version() -> str:
 
 class _Process:
     def __init__(self, key: str, setup: Setup) -> None:
-        self._key, self._plugin = key, setup.plugin
+        self._key, self._plugin, self._reducing = key, setup.plugin, ""
         self._folder = tempfile.TemporaryDirectory(prefix="fuzzer-plugin-")
         copy = None
         if setup.plugin:
@@ -93,6 +94,16 @@ class _Process:
         self._lease.daemon = True
         self._lease.start()
 
+    def _with_users_paths(self, finding: Finding) -> Finding:
+        """In place of those of our copy of the plugin."""
+        plugin, located = self._plugin or "", finding.measured
+        if located:
+            suspects = (
+                replace(x, file=plugin) if x.file == finding.plugin else x for x in located.suspects
+            )
+            located = replace(located, suspects=tuple(suspects))
+        return replace(finding, plugin=plugin, measured=located)
+
     def exchange(self, batch: bytes) -> Reply:
         self._renew()
         events: list[Event] = []
@@ -102,10 +113,11 @@ class _Process:
                 self._connection.send_bytes(batch)
             while (left := deadline - time.monotonic()) > 0 and self._connection.poll(left):
                 if isinstance(event := self._connection.recv(), Found):
-                    event = replace(
-                        event, finding=replace(event.finding, plugin=self._plugin or "")
-                    )
+                    event = replace(event, finding=self._with_users_paths(event.finding))
                 events.append(event)
+                if isinstance(event, Reducing) and event.key != self._reducing:
+                    self._reducing = event.key
+                    break
                 if isinstance(event, Ready | Broken | Found | Finished):
                     break
         except (EOFError, OSError):

@@ -70,6 +70,7 @@ class ClusterPool:
         self._names: dict[str, str] = {}
         self._refused: dict[str, str] = {}
         self._suited: dict[tuple[str, str], list[Seat]] = {}
+        self._handed_on: set[str] = set()
         self._spent = 0.0
         self._first_ready: float | None = None
         self._planned = self._said_empty = False
@@ -132,7 +133,10 @@ class ClusterPool:
         self._suited.clear()
         self._spent += seat.cpu_seconds
         seat.leave()
-        return [] if seat.batch is None else [Finished(seat.batch, 0.0)]
+        # Once each, since a failure may be what killed the worker.
+        orphans = [one for key, one in seat.in_hand.items() if key not in self._handed_on]
+        self._handed_on.update(seat.in_hand)
+        return [] if seat.batch is None else [*orphans, Finished(seat.batch, 0.0)]
 
     def _dismiss(self, address: str) -> list[Event]:
         seats = [seat for seat in self._seats if seat.address == address]
@@ -166,8 +170,7 @@ class ClusterPool:
                 self._suited.clear()
                 self._first_ready = self._first_ready or time.monotonic()
                 continue
-            if isinstance(event, Finished):
-                seat.batch, seat.deaths = None, 0
+            seat.note(event)
             found.append(event)
         return found
 

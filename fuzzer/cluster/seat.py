@@ -12,7 +12,7 @@ from operator import methodcaller
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from fuzzer.campaign.messages import Batch, Broken, Finished, Ready
+from fuzzer.campaign.messages import Batch, Broken, Event, Finished, Paused, Ready, Reducing
 from fuzzer.cluster import agent
 from fuzzer.triage.finding import Finding
 from oracles.outcome import Build
@@ -55,6 +55,8 @@ class Seat:
         self.batch: int | None = None
         self.cpu_seconds = 0.0
         self.deaths = 0
+        # By key, the failures that it is confirming or reducing.
+        self.in_hand: dict[str, Paused] = {}
         self._client, self._post = client, post
         self._batches: SimpleQueue[Batch | None] = SimpleQueue()
         self._sent: set[Finding] = set()
@@ -66,7 +68,16 @@ class Seat:
 
     def submit(self, batch: Batch) -> None:
         self.batch = batch.number
+        self.in_hand = {batch.resumed.key: batch.resumed} if batch.resumed else {}
         self._batches.put(batch.after(self._sent))
+
+    def note(self, event: Event) -> None:
+        if isinstance(event, Reducing) and event.trial:
+            self.in_hand[event.key] = Paused(event.key, event.trial)
+        elif isinstance(event, Reducing | Paused):
+            self.in_hand.pop(event.key, None)
+        elif isinstance(event, Finished):
+            self.batch, self.deaths, self.in_hand = None, 0, {}
 
     def leave(self) -> None:
         self._left = True

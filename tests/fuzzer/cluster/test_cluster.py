@@ -42,6 +42,26 @@ SMALL = (
     "--dtypes",
     "int32",
 )
+STALLING = f"""
+import os, pathlib, runpy, time
+
+swap = runpy.run_path({str(SWAPS)!r})["PASSES"]["SwapSubtract"]
+
+
+def stalling():
+    def apply(module):
+        if (marks := os.environ.get("STALLS_IN")) and "subtract" in module.script():
+            with open(marks, "a") as file:
+                print(os.getpid(), file=file)
+            time.sleep(600 * (len(set(pathlib.Path(marks).read_text().split())) > 1))
+        return swap()(module)
+
+    import tvm
+    return tvm.transform.module_pass(lambda module, _: apply(module), opt_level=0, name="Swap")
+
+
+PASSES = {{"SwapSubtract": stalling}}
+"""
 
 
 class Cluster:
@@ -122,8 +142,22 @@ def test_a_killed_worker_loses_no_finding_and_the_other_goes_on(cluster, tmp_pat
     assert run.returncode == 1
     assert [finding["id"] for finding in summary["findings"]] == [found.id]
     assert (found.blame, found.plugin) == ("SwapSubtract", str(plugin))
+    assert not any("fuzzer-plugin-" in suspect.file for suspect in found.diagnosis.suspects)
     assert list(Store(tmp_path).findings) == [found.id]
     until(lambda: not psutil.Process(second.pid).children())
+
+
+def test_a_failure_that_a_lost_worker_had_in_hand_goes_to_another(cluster, tmp_path):
+    # The first worker stalls as it confirms: in the second process that meets the pass's fault.
+    (plugin := tmp_path / "stalling.py").write_text(STALLING)
+    words = "--plugin", plugin, "--programs", 1, "--seed", 1
+    first = cluster.worker("first", STALLS_IN=str(marks := tmp_path / "marks"))
+    run = cluster.campaign(*words)
+    until(lambda: marks.exists() and len(set(marks.read_text().split())) > 1)
+    cluster.worker("second")
+    first.kill()
+    summary = json.loads(run.communicate()[0])
+    assert [finding["blame"] for finding in summary["findings"]] == ["SwapSubtract"]
 
 
 def test_workers_with_another_tvm_or_another_version_are_refused_by_name(cluster, tmp_path):
