@@ -113,12 +113,16 @@ class Harvest:
                     )
                 except Failed as failed:
                     self.skipped.append(f"{path}: {failed.failure.message}")
+            if "BlockBuilder(" in file.text:
+                self.skipped.append(
+                    f"{path}: beside TVMScript, what a BlockBuilder makes is not read"
+                )
         elif path in self.named or path.suffix != ".py":
             if file.format.language:
                 for piece in self._nodes(path, file):
                     self._add(path, file.format.language, [piece])
             model = self.runner.tvm.read_model(file)
-            self._add(path, file.ir, model if isinstance(model, str) else [model.program])
+            self._add(path, file.ir, [model if isinstance(model, str) else model.program])
 
     def _nodes(self, path: Path, file: ModelFile) -> Iterator[Any]:
         """A framework's model in its own language, a few nodes at a time, and cropped."""
@@ -130,11 +134,12 @@ class Harvest:
             with suppress(Doubt, StopIteration):
                 yield next(subject.in_language(Config(file.ir), part)).program
 
-    def _add(self, path: Path, ir: str, programs: Sequence[Any] | str) -> None:
-        if isinstance(programs, str):
-            self.skipped.append(f"{path}: {programs}")
-            return
+    def _add(self, path: Path, ir: str, programs: Sequence[Any]) -> None:
+        """A string stands for a program that could not be read, and says why."""
         for program in programs:
+            if isinstance(program, str):
+                self.skipped.append(f"{path}: {program}")
+                continue
             if not (pieces := list(_pieces(ir, program))):
                 self.skipped.append(f"{path}: a function has no operator that can be drawn")
             for piece in pieces:

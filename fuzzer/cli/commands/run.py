@@ -161,7 +161,9 @@ def _seeds_around(
     return tuple(found.seeds.values())
 
 
-def _with_seeds(plans: tuple[Plan, ...], seeds: Sequence[Seed]) -> tuple[Plan, ...]:
+def _with_seeds(
+    plans: tuple[Plan, ...], seeds: Sequence[Seed], tell: Callable[[str], None]
+) -> tuple[Plan, ...]:
     """Those of the seeds' languages, if there are seeds. Raises `SetupError`."""
     kept = tuple(plan for plan in plans if not seeds or any(map(plan.admits, seeds)))
     if not kept:
@@ -169,6 +171,14 @@ def _with_seeds(plans: tuple[Plan, ...], seeds: Sequence[Seed]) -> tuple[Plan, .
         raise SetupError(
             f"--around: its programs need --ir {irs}, and all their operators in --ops"
         )
+    if unused := sum(not any(plan.admits(seed) for plan in kept) for seed in seeds):
+        tell(f"  {unused} of them cannot be used with these languages and operators")
+    own = [x for plan in plans for x in plan.passes if x in plan.scope.build.all_plugin_passes]
+    untested = [x for x in dict.fromkeys(own) if not any(x in plan.passes for plan in kept)]
+    if untested and len(untested) == len(set(own)):
+        raise SetupError(f"--around: none of its programs is in the language of {listed(untested)}")
+    if untested:
+        tell(f"Not tested, since no seed is in their language: {listed(untested)}")
     return kept
 
 
@@ -191,7 +201,7 @@ def run(options: Namespace) -> int:
     screen = Screen(console(stderr=options.json))
 
     def make_plans(build: Build) -> tuple[Plan, ...]:
-        plans = _with_seeds(request.plans(build), seeds)
+        plans = _with_seeds(request.plans(build), seeds, tell)
         introduce(plans, request, store, tell)
         return plans
 

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import ast
 import re
-import textwrap
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -40,15 +39,35 @@ def _is_tvmscript(node: ast.stmt, before: list[ast.stmt]) -> bool:
     return not names.isdisjoint(roots)
 
 
+def _first_parameters(test: ast.AST) -> Iterator[ast.stmt]:
+    """Assignments of the first values with which pytest calls it."""
+    for mark in getattr(test, "decorator_list", ()):
+        if isinstance(mark, ast.Call) and ast.unparse(mark.func).endswith("parametrize"):
+            with suppress(ValueError, IndexError, SyntaxError):
+                names = ast.literal_eval(mark.args[0])
+                targets = names if isinstance(names, str) else ", ".join(names) + ","
+                yield from ast.parse(f"{targets} = [*{ast.unparse(mark.args[1])}][0]").body
+
+
+def _as_first_value(node: ast.stmt) -> ast.stmt:
+    """Of a fixture that `tvm.testing.parameter` makes. Any other statement stays as it is."""
+    match node:
+        case ast.Assign(
+            targets, ast.Call(ast.Attribute(attr="parameter" | "parameters"), [first, *_])
+        ):
+            return ast.copy_location(ast.Assign(targets, first), node)
+    return node
+
+
 def _found(node: ast.AST, before: list[ast.stmt]) -> Iterator[list[ast.stmt]]:
     """Each outermost definition, after the statements of its scopes that come before it."""
-    before = list(before)
+    before = [*before, *_first_parameters(node)]
     for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.stmt) and _is_tvmscript(child, before):
             yield [*before, child]
         elif not isinstance(child, ast.expr):
             yield from _found(child, before)
-        before += [child] if isinstance(child, ast.stmt) else []
+        before += [_as_first_value(child)] if isinstance(child, ast.stmt) else []
 
 
 @lru_cache(maxsize=1)
@@ -83,10 +102,7 @@ def _needed(statements: list[ast.stmt]) -> list[ast.stmt]:
 
 def _defined(file: ModelFile, statements: list[ast.stmt]) -> Any:
     """They become a file of their own, since TVMScript finds a class by its name in the text."""
-    lines, texts = file.text.split("\n"), []
-    for node in _needed(statements):
-        start = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
-        texts.append(textwrap.dedent("\n".join(lines[start - 1 : node.end_lineno])))
+    texts = map(ast.unparse, _needed(statements))
     file = replace(file, path=f"{file.path}:{statements[-1].lineno}", text="\n".join(texts))
     names = loading.namespace_for(file)
     *earlier, last = (
@@ -100,15 +116,16 @@ def _defined(file: ModelFile, statements: list[ast.stmt]) -> Any:
     return names[statements[-1].name]  # type: ignore[attr-defined]
 
 
-def programs(file: ModelFile, index: int) -> list[Program] | str:
-    """One for each function of that definition that can be read, or else why none can."""
-    found, why = [], "it has no function"
+def programs(file: ModelFile, index: int) -> list[Program | str]:
+    """For each function of that definition, its program or why it cannot be read."""
+    found: list[Program | str] = []
     try:
         made = _defined(file, _definitions(file.text)[index])
         module = made if isinstance(made, tvm.IRModule) else tvm.IRModule({"main": made})
     except (Exception, SystemExit) as error:
-        return message_of(error)
-    for name in sorted(str(each.name_hint) for each in module.functions):
+        return [message_of(error)]
+    graphs = (x for x, f in module.functions.items() if not isinstance(f, versions.PrimFunc))
+    for name in sorted(str(each.name_hint) for each in graphs):
         try:
             whole = loading.reader_of(file).typed(loading.with_main(module, name))
             params = [versions.name_of(param) for param in whole["main"].params]
@@ -116,4 +133,5 @@ def programs(file: ModelFile, index: int) -> list[Program] | str:
             found.append(model.symbolic or model.program)
         except Exception as error:
             why = str(error) if isinstance(error, BadModel) else message_of(error)
-    return found or why
+            found.append(f"{name}: {why.removesuffix('; give it with --inputs')}")
+    return found or ["it has no Relax function, and kernels are not read"]

@@ -9,7 +9,7 @@ from generators.graph.inference import infer
 from generators.graph.program import Constant
 from oracles.languages import LANGUAGES
 from oracles.sandbox.installation import SetupError
-from tests.support import call, campaign, examples, fuzzer, profile_of, trial
+from tests.support import PLUGINS, call, campaign, examples, fuzzer, profile_of, trial
 
 TESTS = """
 import a_package_that_is_missing
@@ -102,3 +102,40 @@ def test_a_missing_file_or_an_empty_folder_is_an_error(tmp_path):
         files_in([tmp_path])
     done = fuzzer("--around", tmp_path / "absent.py", "--out", tmp_path)
     assert done.returncode == 2 and "no such file" in done.stderr
+
+
+PARAMETRISED = """
+import pytest, tvm.testing
+
+size = tvm.testing.parameter(4, 8)
+
+
+@pytest.mark.parametrize(("dtype", "unused"), [("int32", 0), ("float32", 1)])
+def test_one(size, dtype, unused):
+    @I.ir_module
+    class Before:
+# A comment at the margin.
+        @R.function
+        def first(x: R.Tensor((size,), dtype)):
+            return R.abs(x)
+
+        @R.function
+        def second(x: R.Object):
+            return x
+"""
+
+
+def test_a_test_is_read_with_its_first_parameters_and_no_function_is_dropped_in_silence(
+    runner, tmp_path
+):
+    (tmp_path / "test_pass.py").write_text(PARAMETRISED)
+    (found := Harvest(runner, math.inf, math.inf, [tmp_path])).read(files_in([tmp_path]), 1)
+    ((seed,), (skipped,)) = found.seeds.values(), found.skipped
+    assert seed.program.params[0].dtype == "int32" and "second: no input" in skipped
+
+
+def test_a_pass_on_kernels_is_not_cleared_by_seeds_that_are_graphs(tmp_path):
+    (tmp_path / "test_pass.py").write_text(PARAMETRISED)
+    plugin = PLUGINS / "kernel_faults.py"
+    done = fuzzer("--out", tmp_path, "--around", tmp_path, "--plugin", plugin, "--programs", 1)
+    assert done.returncode == 2 and "none of its programs is in the language of" in done.stderr
