@@ -17,6 +17,8 @@ from generators.onnx.schemas import DTYPES
 
 # Sums and products of a few multiples of its reciprocal are exact in float32.
 _SHORT_FRACTION = 256
+# A quotient of quarters up to this is not rounded across a whole number, even in float16.
+_SMALL_QUARTERS = 32
 # They fit an int8, and their count is prime, so that neighbours in a column differ too.
 _PIXEL_NUMBERS = np.arange(97) + 20
 
@@ -44,6 +46,7 @@ EXACT = ON_NON_NUMBERS | named(
     " ReduceMin MaxPool GlobalMaxPool MaxUnpool ReverseSequence SequenceAt SequenceLength"
     " ConcatFromSequence OptionalGetElement OptionalHasElement CenterCropPad NonMaxSuppression"
 )
+_WITHOUT_CONSTANTS = named("MatMul Einsum Sum CumSum ReduceSum ReduceProd")
 _ROUNDED_ONCE = named("Add Sub Mul Div Sqrt Reciprocal")
 # These choose by comparing, and the specification does not say where NaN then stands.
 _COMPARING = named(
@@ -95,6 +98,22 @@ def _divides_by_a_power_of_two(op: str, args: Sequence[Bounded | None]) -> bool:
     return bool(op == "QuantizeLinear" and args[1] and (np.frexp(args[1].value)[0] == 0.5).all())
 
 
+def _steps_exactly(node: Node, args: Sequence[Bounded | None]) -> bool:
+    """Whether nothing is rounded before its step, so that the step's own side can be judged."""
+    if node.op in ("ThresholdedRelu", "Shrink"):
+        numbers = np.array(list(node.attrs.values()), float)
+    elif node.op == "Mod" and all(x and x.exact and is_float(x.dtype) for x in args):
+        numbers = np.concatenate([x.value.ravel() for x in args if x])
+    else:
+        return False
+    return bool(((numbers * 4 % 1 == 0) & (np.abs(numbers) <= _SMALL_QUARTERS)).all())
+
+
+def finest(node: Node) -> str:
+    """ONNX holds its attributes, and the constants of its formulas, in float32."""
+    return "float64" if node.op in _WITHOUT_CONSTANTS else "float32"
+
+
 def rounding(node: Node, args: Sequence[Bounded | None]) -> Rounding:
     if (to := _cast_to(node, args)) and args[0]:
         narrows = TABLE[to].digits < TABLE[args[0].dtype].digits
@@ -102,6 +121,8 @@ def rounding(node: Node, args: Sequence[Bounded | None]) -> Rounding:
     if _divides_by_a_power_of_two(node.op, args):
         # Such a quotient is exact, so the way in which halves round can be judged.
         return Rounding.NONE
+    if _steps_exactly(node, args):
+        return Rounding.ONCE
     if node.op in EXACT or (node.op in _SCATTERS and _overwrites(node)):
         return Rounding.NONE
     return Rounding.ONCE if node.op in _ROUNDED_ONCE else Rounding.FORMULA

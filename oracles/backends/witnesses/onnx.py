@@ -33,8 +33,6 @@ from oracles.backends.witnesses.onnx_runtimes import (
 from oracles.outcome import Disagreement
 
 _RUNTIME, _REFERENCE = "onnxruntime", "ONNX's reference evaluator"
-# ONNX holds its attributes, and the constants of its formulas, in this dtype.
-_FINEST = "float32"
 _GROUP = "group"
 _MOST_KEPT = 200
 
@@ -110,7 +108,11 @@ def _difference(found: Sequence[Bounded], others: Sequence[Array]) -> str | None
         # A stand-in has had its operands rounded to its own dtype.
         coarser = (x.dtype, other.dtype.name) == ("float64", "float32")
         slack = np.finfo(other.dtype).eps * np.abs(np.nan_to_num(x.value)) if coarser else 0
-        if (spread.gap(x.value, array_of(other, x.dtype)) > x.radius + slack).any():
+        differs = spread.gap(x.value, array_of(other, x.dtype)) > x.radius + slack
+        # Nor can it confirm a value that its dtype does not hold.
+        held = array_of(array_of(x.value, other.dtype.name), x.dtype)
+        is_lost = np.isinf(held) & np.isfinite(x.value) if is_float(x.dtype) else held != x.value
+        if (differs & ~is_lost).any():
             return "values"
     return None
 
@@ -164,7 +166,9 @@ class _Witnesses:
         )
 
         def bounded(run: Compute) -> list[Bounded]:
-            found = spread.bounded(run, values, rounding, steady, _FINEST)
+            # A stand-in could not confirm more than its own digits.
+            finest = meaning.finest(node) if runtimes.runtime else "float32"
+            found = spread.bounded(run, values, rounding, steady, finest)
             if numbered is None:
                 return found
             (x,), (pixel,) = found, spread.bounded(run, numbered, Rounding.NONE)

@@ -90,3 +90,34 @@ def test_an_index_out_of_range_is_refused_at_an_opset_that_onnxruntime_lacks(run
     assert aligned(0).outputs[0].shape == (1, 1, 1, 1)
     with pytest.raises(WouldTrap, match="onnxruntime"):
         aligned(1)
+
+
+def test_a_float64_product_that_went_through_float32_is_seen(runner):
+    x, y = np.array([[1 / 3, 0.7]]), np.array([[0.1], [1.1]])
+    expected = evaluated(runner, {"x0": x, "x1": y}, ("v0", "MatMul", "x0 x1")).outputs
+    assert difference([x @ y], expected) is None
+    assert difference([(x @ y).astype("float32").astype("float64")], expected)
+
+
+@pytest.mark.parametrize(
+    ("node", "right", "wrong"),
+    [
+        (("v0", "ThresholdedRelu", "x0", {"alpha": 2.0}), [0, 4], [2, 4]),
+        (("v0", "Shrink", "x0", {"lambd": 2.0}), [0, 4], [2, 4]),
+        (("v0", "Mod", "x0 x0", {"fmod": 1}), [0, 0], [2, 4]),
+    ],
+)
+def test_the_side_of_an_exact_step_is_judged(runner, node, right, wrong):
+    expected = evaluated(runner, {"x0": floats(2, 4)}, node).outputs
+    assert difference([floats(*right)], expected) is None and difference([floats(*wrong)], expected)
+
+
+def test_elements_behind_a_step_may_each_jump_their_own_way(runner):
+    arrays = {"x0": floats(4, 4), "c0": floats(1, -1)}
+    nodes = ("v0", "Sqrt", "x0"), ("v1", "Floor", "v0"), ("v2", "MatMul", "v1 c0")
+    assert evaluated(runner, arrays, *nodes).outputs[0].radius >= 1
+
+
+def test_a_stand_in_does_not_veto_what_its_dtype_cannot_hold(runner):
+    found = evaluated(runner, {"x0": np.array([100.0])}, ("v0", "Cosh", "x0")).outputs[0]
+    assert found.value == pytest.approx(np.cosh(100.0))
