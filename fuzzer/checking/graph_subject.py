@@ -69,7 +69,9 @@ class GraphSubject(Subject):
         other = GraphSubject(
             self.runner, self.file, replace(self.given, inputs={**self.inputs, **flags})
         )
-        return other, [f"{name}={x.item()}" for name, x in flags.items()]
+        # These inputs are not the user's, so nothing vouches for them where the witness traps.
+        settings = [f"{name}={x.item()}" for name, x in flags.items()]
+        return (other, settings) if other._known else None
 
     def unwitnessed(self) -> list[str]:
         calls = (self.walk.calls[at] for at in self.walk.unwitnessed)

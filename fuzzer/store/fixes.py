@@ -46,3 +46,9 @@ def has_fix(tvm: str, finding: Finding) -> bool:
     if finding.status != "fixed":
         return False
     return _version(tvm) >= _version(finding.mark.fixed_on or likely_fix(finding))
+
+
+def is_patch_on(tvm: str, finding: Finding) -> bool:
+    """Whether its fix was seen on a local build that has this version."""
+    fixed_on = finding.mark.fixed_on
+    return fixed_on.endswith(")") and _version(fixed_on) == _version(tvm)

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from generators.core.bounds import Accuracy, WouldTrap
 from generators.core.choices import Chooser
 from generators.core.evaluation import Evaluation
 from generators.core.tensors import Inputs
-from generators.model import serial
-from generators.model.program import Model
-from generators.onnx import forms, spelling
+from generators.model import edits, serial
+from generators.model.program import ABSENT, INPUT, Model
+from generators.onnx import forms, meaning, spelling
 from generators.onnx.grammar import OnnxGrammar
 from oracles.checks.oracle import Scope
 from oracles.config import Config, Step
@@ -40,6 +41,18 @@ class OnnxBench(ImportedBench):
         if isinstance(found, WouldTrap):
             raise found
         return found
+
+    def overlooks_a_constant(self, message: str) -> bool:
+        """Whether it asks for an operand to be constant that is so in every node that has one."""
+        words = set(re.findall(r"\w+", message.lower()))
+        constants = {leaf.name for leaf in self.program.leaves if leaf.form != INPUT}
+        asked = {
+            arg
+            for node in edits.every_node(self.program)
+            for at, arg in enumerate(node.args)
+            if meaning.is_setting(node, at) and node.slots[at].lower() in words and arg != ABSENT
+        }
+        return "constant" in words and bool(asked) and asked <= constants
 
 
 class OnnxLanguage(ImportedLanguage):

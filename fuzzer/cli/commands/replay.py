@@ -26,7 +26,7 @@ from fuzzer.cli.runners import NoTvmFor, Runners
 from fuzzer.reports.junit import Case, junit_xml
 from fuzzer.reports.terminal import complain, console, plain, say
 from fuzzer.store.files import check_writable, write_atomically
-from fuzzer.store.fixes import has_fix
+from fuzzer.store.fixes import has_fix, is_patch_on
 from fuzzer.store.folder import ledger_of
 from fuzzer.store.lookup import read_all, related_to
 from fuzzer.text import counted, one_line
@@ -49,6 +49,10 @@ class _Row:
     tvm: str = ""
     # That TVM may have been changed, and still has its release's version.
     is_local: bool = False
+
+    @property
+    def build(self) -> str:
+        return f"{self.tvm} (local)" if self.is_local else self.tvm
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -79,10 +83,9 @@ def _replay_all(findings: Mapping[Path, Finding], options: Namespace) -> Iterato
                 try:
                     runner, start = runners.for_finding(finding), time.monotonic()
                     result, tvm = replay(runner, finding), runner.build.environment["tvm"]
-                    seconds, local = (
-                        time.monotonic() - start,
-                        result.state == PASSES and is_local(runner),
-                    )
+                    seconds = time.monotonic() - start
+                    dates_a_fix = result.state == PASSES or finding.status == "fixed"
+                    local = dates_a_fix and is_local(runner)
                     done.put(_Row(path, finding, result, seconds, tvm, local))
                 except NoTvmFor as error:
                     done.put(_Row(path, finding, Replayed(UNKNOWN, str(error))))
@@ -105,7 +108,9 @@ def _replay_all(findings: Mapping[Path, Finding], options: Namespace) -> Iterato
 
 
 def _has_returned(row: _Row) -> bool:
-    return row.result.state == FAILS and has_fix(row.tvm, row.finding)
+    """A release lacks the patch that was tried on a copy of it."""
+    is_unpatched = not row.is_local and is_patch_on(row.tvm, row.finding)
+    return row.result.state == FAILS and has_fix(row.tvm, row.finding) and not is_unpatched
 
 
 def _summarise(rows: Sequence[_Row], damaged: int, stderr: bool) -> None:
@@ -173,8 +178,7 @@ def _record(row: _Row, plugin: str | None) -> None:
     if ledger and own and row.result.state != UNKNOWN:
         # The folder may be someone else's, and only readable.
         with suppress(OSError, SetupError), ledger.editing(row.finding.id) as entry:
-            entry.builds.pop(local := f"{row.tvm} (local)", None)
-            entry.builds[local if row.is_local else row.tvm] = row.result.state
+            entry.builds[row.build] = row.result.state
             if _has_returned(row):
                 entry.returned = {row.finding.mark.fixed_at: row.tvm}
 

@@ -43,7 +43,7 @@ def states(tensor_type, fields, shape, dtype):
 
 _SAME_PARAMETERS = (
     "before, after = (",
-    '    [(x.name_hint, str(x.type_annotation)) for x in module["main"].params]',
+    '    [(x.name_hint, str(x.checked_type).replace("i64", "")) for x in module["main"].params]',
     "    for module in (Module, relay.transform.InferType()(mod))",
     ")",
     f'assert before == after, f"{PARAMETERS_CHANGED}: {{after}}"',

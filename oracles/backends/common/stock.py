@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -31,6 +32,7 @@ _MOST_COPIED = 1 << 18
 # Where TVM rejects a call's types. The grammar's rules are held to these by the tests, so a
 # rejection of a valid program is a change in TVM, and must not pass for a fault of ours.
 _TYPING_RULES = ("relax/op/", "relay/op/", "relay/qnn/op/", "ir/diagnostic.cc")
+_THREAD_AXIS = re.compile(r"\b(block|thread)Idx\.[xyz]\b")
 # No draw does so, but reducing may take a binding away.
 _UNBOUND = Failure(REFUSAL, "the schedule leaves a block to no thread of the GPU", "build")
 
@@ -65,6 +67,10 @@ class Stock:
         self._modules: dict[tuple[Step, ...], Any] = {}
         self._effects: dict[tuple[Step, ...], Effect] = {}
 
+    @property
+    def _has_opaque_calls(self) -> bool:
+        return any(map(opaque.is_opaque, self.program.operators))
+
     def load(self) -> Any:
         source = self.backend.source(self.program)
         try:
@@ -73,8 +79,7 @@ class Stock:
             if self._lacks_rejected() or self._lacks_narrow_float(error):
                 raise Unsupported(f"this TVM rejects it: {message_of(error)}") from None
             failure = failure_of(error, "construct", "")
-            is_typed_by_us = not any(map(opaque.is_opaque, self.program.operators))
-            if is_typed_by_us and failure.place.startswith(_TYPING_RULES):
+            if not self._has_opaque_calls and failure.place.startswith(_TYPING_RULES):
                 raise Failed(replace(failure, kind="internal-error")) from None
             raise
 
@@ -213,8 +218,12 @@ class Stock:
         except Exception as error:
             failure = failure_of(error, *progress.current)
             # A lowering that states what it requires of a drawn schedule has refused that schedule.
-            if config.schedule and failure.stage == "build" and " requires " in failure.message:
+            if config.schedule and "Cross-thread reduction requires" in failure.message:
                 failure = replace(failure, kind=REFUSAL)
+            elif failure.kind == REFUSAL and _THREAD_AXIS.search(failure.message):
+                # Unless we or the user bound it, TVM declines what it has chosen itself.
+                is_own = not (config.schedule or self._has_opaque_calls)
+                failure = replace(failure, kind="internal-error") if is_own else failure
             elif "forget to bind" in str(error) and self.backend.is_unbound(self.program, config):
                 failure = _UNBOUND
             return Outcome(outputs, failure)

@@ -56,7 +56,9 @@ def guard_for(nth_buffer: int, size: int) -> Any:
 
 def with_dirty_locals(source: str) -> str:
     """A thread's own arrays start with anything on a GPU. On a stack that is often a lucky zero."""
-    declaration = r"(?m)^ +(?!__|extern|return)\w[\w ]* (\w+)\[\d+\];$"
+    declaration = (
+        r"(?m)^(?!.*(?:__shared__|__local|return)) +(?:alignas\(\d+\))?[\w ]+ (\w+)\[\d+\];$"
+    )
     filling = r" for (int byte_ = 0; byte_ < sizeof \1; byte_++) ((char*)\1)[byte_] = 91;"
     return re.sub(declaration, r"\g<0>" + filling, source)
 

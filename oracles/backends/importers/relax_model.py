@@ -236,8 +236,8 @@ class _ModelReader(Reader):
         program = self.graph.program(value)
         try:
             modules.check_inference(program, Stock(program, "relax", {}).result_types(Config()))
-        except Failed:
-            return True
+        except Failed as failed:
+            return failed.failure.kind == "invalid-ir"
         return False
 
     def _opaque(self, pending: Pending, summarised: bool = False) -> Value:

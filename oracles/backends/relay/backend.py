@@ -77,8 +77,10 @@ def is_called_alike(module: Any, other: Any) -> bool:
     """Our runs bind inputs by name, and our reader sets their sizes, so neither would notice."""
     ours, theirs = (typed(each)["main"] for each in (module, other))
     names = [[str(param.name_hint) for param in main.params] for main in (ours, theirs)]
-    types = (main.checked_type.arg_types for main in (ours, theirs))
-    return names[0] == names[1] and bool(versions.structural_equal(*types))
+    types = [main.checked_type.arg_types for main in (ours, theirs)]
+    # A size may have become an integer of another width.
+    texts = (str(each).replace("i64", "") for each in types)
+    return names[0] == names[1] and (versions.structural_equal(*types) or len(set(texts)) == 1)
 
 
 def result_type(module: Any) -> Any:

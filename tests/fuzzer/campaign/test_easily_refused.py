@@ -14,6 +14,8 @@ from oracles.config import Config, Step
 from oracles.languages.trials import judge
 from oracles.sandbox.installation import Installation
 from oracles.sandbox.runner import Runner
+from tests.onnx_support import model_trial
+from tests.oracles.checks.test_targets import config_on
 from tests.support import PLUGINS, call, campaign, trial
 
 ROWS, ROW = np.ones((7, 3), "float32"), np.ones(3, "float32")
@@ -61,3 +63,22 @@ def test_a_pass_may_not_change_the_parameters_of_main(faulty_relay, name):
     case = replace(case, program=generalise(case.program, "n", 7))
     finding = confirmed(faulty_relay, case)
     assert (finding.kind, finding.blame) == ("invalid-ir", name)
+
+
+def test_tvm_may_not_refuse_a_thread_axis_that_it_has_chosen(runner):
+    sorting = call("v0", "sort", "x0")
+    case = trial(
+        {"x0": np.ones(300, "float32")}, sorting, subject=config_on(runner, "webgpu", "wgpu")
+    )
+    failure = judge(runner, case).failure
+    assert failure.kind == "internal-error" and "blockIdx.z" in failure.message
+
+
+@pytest.mark.parametrize(("position", "kind"), [("c0", "internal-error"), ("x1", "refusal")])
+def test_an_importer_that_asks_for_a_constant_is_believed_only_if_there_is_none(
+    runner, position, kind
+):
+    nodes = ("v0", "SequenceConstruct", "x0"), ("v1", "SequenceAt", f"v0 {position}")
+    arrays = {"x0": ROW, position: np.array(0)}
+    case = model_trial(runner, arrays, *nodes, options=["keep_params_in_input"])
+    assert judge(runner, case).failure.kind == kind

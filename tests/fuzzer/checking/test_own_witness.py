@@ -126,3 +126,11 @@ def test_an_opaque_relay_call_keeps_the_digits_of_its_attributes(relay_runner, t
         "  nn.lrn(%x, size=3, bias=1.2345674f, alpha=0.00001f, beta=0.6666664f)\n}\n"
     )
     assert state(checked(relay_runner, tmp_path, file, *ONLY)) == "agrees"
+
+
+def test_a_flag_is_not_flipped_into_a_division_by_zero(runner, tmp_path):
+    lines = 'd = R.astype(mask, "int32")', "y = R.divide(x, d)"
+    text = function('mask: R.Tensor((), "bool"), x: R.Tensor((4,), "int32")', *lines)
+    runs = (checked(runner, tmp_path, text, "--seed", seed, *ONLY) for seed in range(4))
+    states = {verdict["state"] for summary in runs for verdict in summary["verdicts"]}
+    assert "agrees" in states and "fails" not in states

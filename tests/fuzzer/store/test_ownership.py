@@ -95,6 +95,15 @@ def test_replay_reopens_a_fixed_finding_that_fails(tmp_path):
     )
 
 
+def test_a_release_that_lacks_a_local_patch_does_not_reopen_a_finding(tmp_path, runner):
+    if not runner.tvm.is_published_wheel():
+        pytest.skip("this TVM is no release")
+    folder = with_shipped(tmp_path, "internal-error-sign-9a0ed0bd")
+    assert run("mark", folder, "fixed") == 0
+    amend(folder, lambda finding: {"fixed_on": f"{finding.mark.fixed_on} (local)"})
+    assert (run("replay", folder), load(folder).status) == (1, "fixed")
+
+
 def test_an_older_build_does_not_reopen_a_finding_and_the_fixed_one_does(tmp_path):
     folder = with_shipped(tmp_path, "internal-error-sign-9a0ed0bd")
     assert run("mark", folder, "fixed") == 0

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from fuzzer.triage.second_opinion import devices_own_fault
+from oracles.backends.devices.host import with_dirty_locals
 from oracles.languages.trials import judge
 from oracles.sandbox.installation import Installation
 from oracles.sandbox.runner import Runner
@@ -65,3 +66,16 @@ def test_a_copy_past_both_ends_is_an_overrun_under_qemu(runner):
     config_in_software(runner, "neon", "")
     done = subprocess.run([sys.executable, "-c", LONG_COPY], cwd=ROOT, capture_output=True)
     assert b"[overrun]" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "dirtied"),
+    [
+        ("alignas(64) float sum[1];", True),
+        ("float sum[1];", True),
+        ("__shared__ alignas(64) float sum[8];", False),
+        ("__local float sum[8];", False),
+    ],
+)
+def test_only_a_threads_own_arrays_are_filled(line, dirtied):
+    assert (with_dirty_locals(f"  {line}") != f"  {line}") == dirtied
