@@ -126,5 +126,8 @@ def places_of_stack(addresses: Sequence[int]) -> list[Place]:
 
 def places_of_throw(addresses: Sequence[int]) -> list[Place]:
     """Only frames that lie between two citations of one file, or have a name."""
-    sure = (at for at in addresses if native.function_at(at) or len(native.files_around(at)) == 1)
+    # The innermost throws for every check, and lies in whichever file was linked first.
+    sure = (
+        at for at in addresses[1:] if native.function_at(at) or len(native.files_around(at)) == 1
+    )
     return places_of_stack(list(sure))

@@ -67,3 +67,11 @@ def test_a_dtype_that_relax_lacks_is_declined_but_a_forgotten_cast_is_not(node, 
     with pytest.raises(TypeError, match=r"requires the input \w+ to have \w+ dtype") as raised:
         from_onnx(model)
     assert judged(raised.value, failure_of(raised.value, IMPORT, "")).kind == kind
+
+
+def test_an_attribute_is_declined_by_the_class_of_the_error(tmp_path):
+    (path := tmp_path / "frontend" / "pad.py").parent.mkdir()
+    path.write_text("import tvm\nraise tvm.error.OpAttributeInvalid('Value wrap is invalid.')")
+    with pytest.raises(AttributeError) as raised:
+        runpy.run_path(str(path))
+    assert judged(raised.value, failure_of(raised.value, IMPORT, "")).kind == REFUSAL
