@@ -69,6 +69,7 @@ class FollowUp:
         self.met: set[str] = set()
         self.allowances = Allowances()
         self._audits = Audits()
+        self._refusals: set[tuple[str, str]] = set()
         # The key of the last reduction that was put off.
         self._paused = ""
 
@@ -86,6 +87,14 @@ class FollowUp:
         stored = trial_to_json(trial)
         del stored["inputs"]
         self.emit(Logged(f"{text}\n{json.dumps(stored)}\n"))
+
+    def _count_refusal(self, trial: Trial, failure: Failure) -> None:
+        """The first of each kind is logged, so that a user can see whether TVM was right to refuse."""
+        words = re.sub(r"\b\d+\b", "N", failure.message)[:120]
+        self.tally.refusals[words] += 1
+        if (kind := (words, trial.subject.last_pass)) not in self._refusals:
+            self._refusals.add(kind)
+            self.log(f"refused: {failure.message}", trial)
 
     def handle(
         self,
@@ -108,7 +117,7 @@ class FollowUp:
         elif not is_subjects():
             return
         elif failure.kind == REFUSAL:
-            self.tally.refusals[re.sub(r"\b\d+\b", "N", failure.message)[:120]] += 1
+            self._count_refusal(trial, failure)
         elif failure.stage == "run" and not _is_ours(afresh := self._afresh(trial)):
             self.tally.events["unconfirmed"] += 1
             self.log(f"unconfirmed, because a new process lacks it: {failure.message}", trial)

@@ -16,7 +16,7 @@ from oracles.sandbox.installation import Installation
 from oracles.sandbox.runner import Runner
 from tests.onnx_support import model_trial
 from tests.oracles.checks.test_targets import config_on
-from tests.support import PLUGINS, call, campaign, trial
+from tests.support import PLUGINS, call, campaign, fuzzer, trial
 
 ROWS, ROW = np.ones((7, 3), "float32"), np.ones(3, "float32")
 
@@ -82,3 +82,11 @@ def test_an_importer_that_asks_for_a_constant_is_believed_only_if_there_is_none(
     arrays = {"x0": ROW, position: np.array(0)}
     case = model_trial(runner, arrays, *nodes, options=["keep_params_in_input"])
     assert judge(runner, case).failure.kind == kind
+
+
+def test_the_log_has_one_program_for_each_kind_of_refusal(tmp_path):
+    narrowed = "--oracles", "reference", "--ops", "power", "--dtypes", "int32", "--programs", 4
+    fuzzer("--out", tmp_path, "--jobs", 1, "--seed", 1, "--no-coverage", *narrowed)
+    lines = (tmp_path / "crashes" / ".work" / "campaign.log").read_text().splitlines()
+    (at,) = (at for at, line in enumerate(lines) if "power only applies to float" in line)
+    assert "power" in [each["op"] for each in json.loads(lines[at + 1])["program"]["calls"]]
