@@ -89,7 +89,7 @@ class FollowUp:
         self.emit(Logged(f"{text}\n{json.dumps(stored)}\n"))
 
     def _count_refusal(self, trial: Trial, failure: Failure) -> None:
-        """The first of each kind is logged, so that a user can see whether TVM was right to refuse."""
+        """The first of each kind is logged, for a user to see whether TVM was right to refuse."""
         words = re.sub(r"\b\d+\b", "N", failure.message)[:120]
         self.tally.refusals[words] += 1
         if (kind := (words, trial.subject.last_pass)) not in self._refusals:

@@ -1,4 +1,4 @@
-"""A log of bounded size: TVM's chatter, and our own faults and its refusals, with their programs."""
+"""A log of bounded size: TVM's chatter, and the programs of its refusals and of our faults."""
 
 from __future__ import annotations
 
