@@ -22,7 +22,7 @@ from oracles.backends.common.recipe import Namespace, backend
 from oracles.outcome import Failed, Failure
 
 TYPE_CHANGED = "the type of the result changed"
-PARAMETERS_CHANGED = "the parameters of main changed"
+INTERFACE_CHANGED = "main cannot be called as before"
 
 
 @lru_cache(maxsize=512)
@@ -89,7 +89,7 @@ def check_pass(program: Program, ir: str, name: str, before: Any, after: Any) ->
     try:
         backend(ir).assert_well_formed(after)
         if not (entry.convention or entry.call or backend(ir).is_called_alike(before, after)):
-            raise Failed(Failure("invalid-ir", PARAMETERS_CHANGED, "pass", name))
+            raise Failed(Failure("invalid-ir", INTERFACE_CHANGED, "pass", name))
         types = list(map(backend(ir).result_type, (before, after)))
         if entry.hands_over or versions.is_equal(*types):
             return

@@ -43,6 +43,8 @@ class Backend(Protocol):
     IMPORTS: tuple[str, ...]
     # A line that raises unless `mod` is well formed.
     ASSERT_WELL_FORMED: str
+    # Source for what `is_called_alike` compares, of the module that it is formatted with.
+    INTERFACE: str
     # Source for the type that `mod` states for its result.
     RESULT_TYPE: str
     # The grammar's typing rules are this release's.

@@ -12,7 +12,7 @@ from generators.graph.program import Program
 from oracles.backends.common import versions
 from oracles.backends.common.assertions import assertions
 from oracles.backends.common.endings import STAGE
-from oracles.backends.common.modules import PARAMETERS_CHANGED, TYPE_CHANGED
+from oracles.backends.common.modules import INTERFACE_CHANGED, TYPE_CHANGED
 from oracles.backends.common.recipe import backend, output_paths, pass_line
 from oracles.backends.common.targets import for_script, recipe_for
 from oracles.config import Config
@@ -39,15 +39,6 @@ def states(tensor_type, fields, shape, dtype):
     sizes = [x.value if type(x).__name__ == "IntImm" else size for x, size in zip(dims, shape)]
     stated = str(getattr(tensor_type.dtype, "dtype", tensor_type.dtype))
     return (len(dims), sizes, stated) == (len(shape), shape, dtype)'''
-
-
-_SAME_PARAMETERS = (
-    "before, after = (",
-    '    [(x.name_hint, str(x.checked_type).replace("i64", "")) for x in module["main"].params]',
-    "    for module in (Module, relay.transform.InferType()(mod))",
-    ")",
-    f'assert before == after, f"{PARAMETERS_CHANGED}: {{after}}"',
-)
 
 
 def announced(stage: str, failure: Failure) -> list[str]:
@@ -110,8 +101,12 @@ def write(
     for step in config.passes:
         body.append(pass_line(program, config.ir, step))
         body += [ir.ASSERT_WELL_FORMED] if failure.kind == "invalid-ir" else []
-    if failure.message == PARAMETERS_CHANGED:
-        body += _SAME_PARAMETERS
+    if failure.message == INTERFACE_CHANGED:
+        body += [
+            f"before = {ir.INTERFACE.format('Module')}",
+            f"after = {ir.INTERFACE.format('mod')}",
+        ]
+        body.append(f'assert before == after, "{INTERFACE_CHANGED}"')
     if failure.message.startswith(TYPE_CHANGED):
         preamble.append(_STATES)
         body.append(f"result_type = {ir.RESULT_TYPE}")

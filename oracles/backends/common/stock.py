@@ -108,6 +108,10 @@ class Stock:
         run_lines([pass_line(self.program, self.ir, step)], namespace, instruments)
         return namespace["mod"]
 
+    def forget(self) -> None:
+        """All that was made or read from the program's module."""
+        self._modules.clear()
+
     def checked(self, step: Step, before: Any, instruments: Sequence[Any] = ()) -> Any:
         """What a pass makes of a module: that very one if it changes nothing."""
         sizes = (constant.value.size for constant in self.program.constants)
@@ -116,9 +120,9 @@ class Stock:
         after = self.apply(step, before, instruments)
         if snapshot is not None and not versions.structural_equal(before, snapshot):
             # It has written to a constant, whose memory every clone shares.
-            self._modules.clear()
+            self.forget()
             before = snapshot
-        if versions.structural_equal(before, after):
+        if versions.is_exactly_equal(before, after):
             return before
         modules.check_pass(self.program, self.ir, step.name, before, after)
         return after

@@ -108,6 +108,13 @@ def is_equal(first: Any, second: Any) -> bool:
     return address(first) == address(second) or bool(structural_equal(first, second))
 
 
+def is_exactly_equal(first: Any, second: Any) -> bool:
+    """Under the older foreign function interface, floats within 1e-9 are structurally equal."""
+    return bool(structural_equal(first, second)) and (
+        _HAS_CHANDLE or structural_hash(first) == structural_hash(second)
+    )
+
+
 def is_unchanged(before: Any, after: Any) -> bool:
     """For instruments, which must not raise. What Relay has lowered cannot be compared."""
     try:

@@ -54,7 +54,7 @@ class Lowered:
     def is_same_code(self, other: Lowered) -> bool:
         same = (str(self.target), self.options) == (str(other.target), other.options)
         comparable = same or not self.kernels
-        return comparable and bool(versions.structural_equal(self.module, other.module))
+        return comparable and versions.is_exactly_equal(self.module, other.module)
 
     def has_kernels_beyond(self, other: Lowered) -> bool:
         ours, theirs = (

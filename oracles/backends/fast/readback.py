@@ -27,6 +27,11 @@ class Readable(Stock, ABC):
     def graph(self, module: Any, config: Config, params: Sequence[Param]) -> Program:
         """The module as a program over these parameters. Raises anything if it is none."""
 
+    def forget(self) -> None:
+        super().forget()
+        self._outputs.clear()
+        vars(self).pop("_memo", None)
+
     def after_pipeline(self, config: Config) -> Any:
         """The graph that the build would compile. None if it cannot be had."""
         return None
@@ -63,9 +68,10 @@ class Readable(Stock, ABC):
         progress.note("screen", "used")
         read: dict[tuple[tuple[str, int], ...], Program | None] = {}
         try:
-            for key, at in {tuple(each.items()): each for each in sizes}.items():
+            *others, largest = sorted(sizes, key=lambda each: sum(each.values()))
+            for key, at in {tuple(each.items()): each for each in (largest, *others)}.items():
                 read[key] = self._changed(config, before, at)
-                # Calls that are the same at two sizes of each symbol are taken to be so at all.
+                # Calls that are the same at the two extremes are taken to be so between them.
                 varied = all(len(set(values)) > 1 for values in zip(*read, strict=True))
                 if varied and not any(read.values()):
                     break

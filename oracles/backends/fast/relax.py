@@ -14,6 +14,7 @@ from generators.graph.program import Param, Program
 from oracles import catalogue
 from oracles.backends.api import FastPaths
 from oracles.backends.common.modules import imported, run_lines
+from oracles.backends.common.reading import Unreadable
 from oracles.backends.common.recipe import Namespace, Recipe, convention_lines
 from oracles.backends.common.targets import recipe_for
 from oracles.backends.fast import kernel_cache, relax_loader
@@ -105,6 +106,9 @@ class FastRelax(Fast):
         return (theirs := self._lower(other)) is not None and ours.is_same_code(theirs)
 
     def graph(self, module: Any, config: Config, params: Sequence[Param]) -> Program:
+        stated = module["main"].attrs or ()
+        if "tir_var_upper_bound" in stated or "tir_var_lower_bound" in stated:
+            raise Unreadable("memory is planned by the bounds that it states for its sizes")
         reader = Reader(module, self._memo)
         # The very lines that adapt the arguments of a real call.
         namespace: dict[str, Any] = {"args": list(map(reader.graph.adopt, params)), "vm": reader}

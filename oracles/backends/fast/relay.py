@@ -75,7 +75,7 @@ class FastRelay(Fast):
         def take_fused(module: Any) -> None:
             self.lowered[config] = module
             comparable = rival in self.lowered and rival and config.differs_only_in_passes(rival)
-            if comparable and rival and versions.structural_equal(module, self.lowered[rival]):
+            if comparable and rival and versions.is_exactly_equal(module, self.lowered[rival]):
                 raise SameCode
 
         recipe = recipe_for(self.program, config, False)
@@ -112,7 +112,7 @@ class FastRelay(Fast):
         if idle and config == replace(other, disabled=()):
             return True
         theirs = self.after_pipeline(other)
-        return theirs is not None and bool(versions.structural_equal(ours, theirs))
+        return theirs is not None and versions.is_exactly_equal(ours, theirs)
 
     def graph(self, module: Any, config: Config, params: Sequence[Param]) -> Program:
         by_name = {param.name: param for param in params}

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from generators.core.tensors import Inputs
 from generators.graph.program import Program
+from oracles import catalogue
 from oracles.backends.api import FastPath, FastPaths
 from oracles.backends.common import progress
 from oracles.backends.common.errors import message_of
@@ -57,6 +58,11 @@ def attempt(paths: FastPaths, quick: Callable[[], T], usual: Callable[[], T]) ->
     return result
 
 
+def _ways_of_calling(config: Config) -> list[tuple[str, ...]]:
+    ways = ((x.convention, x.before_run, x.call) for x in catalogue.deciding_call(config))
+    return [way for way in ways if any(way)]
+
+
 class Fast(Readable):
     """Each IR has its own, as `STRATEGY` in the module of its name."""
 
@@ -97,7 +103,9 @@ class Fast(Readable):
         """Build and run, unless it lowers to the same code as `rival`."""
         if not self.paths:
             return Stock(self.program, self.ir, self.weights).run(config, inputs)
-        rival = rival if "same-code" in self.paths else None
+        # The same code may still have to be called in another way, and then fails.
+        is_called_alike = rival and _ways_of_calling(rival) == _ways_of_calling(config)
+        rival = rival if is_called_alike and "same-code" in self.paths else None
         if rival and rival not in self.lowered and self.is_same_code(config, rival):
             note(["same-code"])
             return Outcome(vacuous=True)

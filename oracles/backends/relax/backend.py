@@ -53,6 +53,7 @@ IMPORTS = (
 ASSERT_WELL_FORMED = versions.ASSERT_WELL_FORMED
 _ASSERTION = compile(ASSERT_WELL_FORMED, SCRIPT_NAME, "exec")
 # A script is to run on other releases too.
+INTERFACE = '"global_symbol" in ({0}["main"].attrs or ())'
 RESULT_TYPE = (
     'getattr(mod["main"], "ret_ty" if hasattr(mod["main"], "ret_ty") else "ret_struct_info")'
 )
@@ -86,9 +87,10 @@ def text(module: Any) -> str:
     return str(module.script())
 
 
-def is_called_alike(_module: Any, _other: Any) -> bool:
-    """Arguments go by position, and are checked as they come, so a run shows any difference."""
-    return True
+def is_called_alike(module: Any, other: Any) -> bool:
+    """A run checks the arguments. But only some pipelines delete a `main` that is private."""
+    public = ["global_symbol" in (each["main"].attrs or ()) for each in (module, other)]
+    return public[0] == public[1]
 
 
 def result_type(module: Any) -> Any:

@@ -34,6 +34,10 @@ IMPORTS = (
     "from tvm.contrib import graph_executor",
 )
 ASSERT_WELL_FORMED = "relay.transform.InferType()(mod)"
+INTERFACE = (
+    '[(x.name_hint, str(x.checked_type).replace("i64", ""))'
+    ' for x in relay.transform.InferType()({0})["main"].params]'
+)
 RESULT_TYPE = 'relay.transform.InferType()(mod)["main"].checked_type.ret_type'
 HAS_GRAMMARS_TYPING = True
 STATES_INFERRED_SHAPES = False
