@@ -335,6 +335,7 @@ def _cells(given: Array | Bounded, dtype: str) -> list[Any]:
 def _bounded(cells: list[Any], shape: Sequence[int], dtype: str) -> Bounded:
     cells = [scalars.unknown(dtype) if cell is None else cell for cell in cells]
     if is_real(dtype):
+        cells = list(map(reals.stored, cells))
         value, radius = np.array([x[0] for x in cells], float), [x[1] for x in cells]
     else:
         value = np.array([x if x == x else 0 for x in cells], dtype)

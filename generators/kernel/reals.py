@@ -49,6 +49,11 @@ def exactly(value: float) -> Real:
     return (value, 0.0, abs(value), 0)
 
 
+def stored(x: Real) -> Real:
+    """As a result holds it. Until then, what a cast overflowed may be kept in a wider type."""
+    return exactly(x[3] * math.inf) if x[1] == math.inf and x[3] else x
+
+
 def _picked(pick: Callable[[float, float], float], x: Real, y: Real) -> Real:
     # TVM promises nothing about the order of NaN.
     if x[0] != x[0] or y[0] != y[0] or x[1] == math.inf or y[1] == math.inf:
@@ -61,7 +66,7 @@ def _picked(pick: Callable[[float, float], float], x: Real, y: Real) -> Real:
 
 
 class Format:
-    """The arithmetic of one dtype. Whatever overflows, or computes with an infinity, is unknown."""
+    """The arithmetic of one dtype. A sum or a product that is infinite is unknown."""
 
     def __init__(self, dtype: str) -> None:
         limits, digits = finfo(dtype), TABLE[dtype].digits
@@ -95,6 +100,9 @@ class Format:
             return UNKNOWN
         if not x[1] and (self.holds(value) or not math.isfinite(value)):
             return exactly(value)
+        if size - x[1] > self.largest * (1 + self.epsilon) and not self._may_saturate:
+            # Unknown to any arithmetic. Only `stored` reads its sign.
+            return (*UNKNOWN[:3], 1 if value > 0 else -1)
         # Hardware may flush a subnormal number, but only one of float32's range or wider.
         may_flush = size < self.smallest and not (self._is_emulated and size >= _SINGLE_TINY)
         if x[1] or may_flush or size > self.largest:
@@ -149,6 +157,8 @@ class Format:
     def pow(self, x: Real, y: Real) -> Real:
         if self._is_emulated:
             return self.rounded(*format_of("float32").pow(x, y)[:2])
+        if not (x[0] or x[1]) and y[1] < y[0] < math.inf:
+            return self.rounded(0.0, 0.0)
         if abs(x[0]) <= x[1] or (x[0] < 0 and y[1]):
             return UNKNOWN
         try:
@@ -179,9 +189,18 @@ class Format:
             radius += min(_FUNCTION_ERROR * self.epsilon, math.sqrt(self.epsilon) * size)
         return self.rounded(value, radius, _FUNCTION_ERROR) if x[1] < math.inf else UNKNOWN
 
+    def _limit(self, name: str, infinity: float) -> Real:
+        try:
+            value = _MONOTONE[name](infinity)
+        except ValueError:
+            return UNKNOWN
+        return exactly(value) if math.isinf(value) else self.rounded(value, 0.0, _FUNCTION_ERROR)
+
     def unary(self, name: str, x: Real) -> Real:
         if name == "fabs":
             return (abs(x[0]), x[1], abs(x[0]), 0)
+        if math.isinf(x[0]) and not x[1] and name in _MONOTONE and not self._may_saturate:
+            return self._limit(name, x[0])
         if not math.isfinite(x[0] + x[1]):
             return UNKNOWN
         low, high = x[0] - x[1], x[0] + x[1]

@@ -10,7 +10,7 @@ from typing import Any
 
 import tvm
 
-from generators.kernel.ir import Kernel
+from generators.kernel.ir import For, Kernel, View, walk
 from generators.kernel.scalars import Unjudgeable
 from oracles.backends.common import progress, versions
 from oracles.backends.tir.reader import read
@@ -29,6 +29,19 @@ def _undefined(function: Any) -> float:
         # One is used before its definition.
         return math.inf
     return len(found)
+
+
+def _is_parallel(node: Any) -> bool:
+    return isinstance(node, For) and node.kind == "parallel"
+
+
+def _is_built_otherwise(kernel: Kernel) -> bool:
+    """Than it reads. A code generator ignores a flat view's offset, and nests no parallel loops."""
+    return any(
+        (isinstance(node, View) and node.buffer.offset is not None)
+        or (_is_parallel(node) and any(map(_is_parallel, walk(node.body))))
+        for node in walk(kernel)
+    )
 
 
 @dataclass
@@ -52,8 +65,13 @@ class Lowering:
         """None if it cannot be read, as none can whose arguments have been packed."""
         with suppress(Unjudgeable):
             if self.names[at] == LAST and LOWERED in self.states:
-                return read(self._unpacked_last())
-            return None if PACKED in self.names[: at + 1] else read(self.functions[at])
+                kernel = read(self._unpacked_last())
+            elif PACKED in self.names[: at + 1]:
+                return None
+            else:
+                kernel = read(self.functions[at])
+            is_flat = "FlattenBuffer" in self.names[: at + 1]
+            return None if is_flat and _is_built_otherwise(kernel) else kernel
         return None
 
     def unscoping(self) -> str:

@@ -33,7 +33,11 @@ _BINARY = {
 _UNARY = {"Not": "not", "BitwiseNot": "bitwise_not"}
 # LLVM's `round` is not TIR's: it takes halves away from zero.
 _LLVM_NAMES = {"fmuladd": "fma", "ctpop": "popcount", "ctlz": "clz", "round": "llvm.round"}
-_OF_LIBM = (*reals.FUNCTIONS, "pow", "fmod")
+_OF_LIBM = {
+    (op + suffix, dtype): op
+    for op in {*reals.FUNCTIONS, "pow", "fmod"} - {"sigmoid", "rsqrt"}
+    for dtype, suffix in (("float32", "f"), ("float64", ""))
+}
 _LOOP_KINDS = ("serial", "parallel", "vectorized", "unroll")
 _AXIS_KINDS = {0: "spatial", 2: "reduce", 3: "scan"}
 # Attributes that only advise a later pass, or the code generator.
@@ -136,8 +140,9 @@ class _Reader:
             op, args = _LLVM_NAMES.get(name, name), args[1 + versions.COUNTS_LLVM_OPERANDS :]
             args = args[:1] if op == "clz" else args
         elif op == "call_pure_extern":
-            name, args = str(args[0].value).removesuffix("f" * (dtype == "float32")), args[1:]
-            op = name if dtype in ("float32", "float64") and name in _OF_LIBM else f"C's {name}"
+            name, args = str(args[0].value), args[1:]
+            is_uniform = all(_type_of(arg)[0] == dtype for arg in args)
+            op = _OF_LIBM.get((name, dtype), f"C's {name}") if is_uniform else f"C's {name}"
         if scalars.ARITY.get(op) != len(args):
             raise Unjudgeable(f"a call of {op} is not interpreted")
         op = reals.ROUND_EITHER_WAY if op == "round" and not versions.ROUNDS_TO_EVEN else op

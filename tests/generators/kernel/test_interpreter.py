@@ -125,3 +125,18 @@ def test_a_nan_is_unordered_with_a_number_and_unjudged_beside_another():
 
 def test_an_infinity_cast_to_float8_may_saturate():
     assert reals.format_of("float8_e4m3fn").cast(reals.exactly(np.inf)) == reals.UNKNOWN
+
+
+def test_a_cast_that_overflows_is_infinite_only_in_a_result():
+    half = reals.format_of("float16")
+    overflowed = half.cast(reals.exactly(-80000.0))
+    assert reals.stored(overflowed) == reals.exactly(-np.inf)
+    assert reals.stored(reals.format_of("float32").cast(overflowed)) == reals.UNKNOWN
+    assert reals.stored(half.cast(reals.exactly(65510.0))) == reals.UNKNOWN
+
+
+def test_a_function_has_its_limit_and_a_power_of_zero_is_zero():
+    single = reals.format_of("float32")
+    assert single.unary("exp", reals.exactly(np.inf)) == reals.exactly(np.inf)
+    zeros = single.unary("exp", reals.exactly(-np.inf)), single.pow(*map(reals.exactly, (0.0, 2.5)))
+    assert all(value == 0 and radius < 1e-30 for value, radius, *_ in zeros)
