@@ -17,6 +17,7 @@ from generators.onnx.schemas import DTYPES
 
 # Sums and products of a few multiples of its reciprocal are exact in float32.
 _SHORT_FRACTION = 256
+SINGLE_EPSILON, _LONG_SUMS_EPSILON = 2.0**-23, 2.0**-36
 # A quotient of quarters up to this is not rounded across a whole number, even in float16.
 _SMALL_QUARTERS = 32
 # They fit an int8, and their count is prime, so that neighbours in a column differ too.
@@ -109,9 +110,10 @@ def _steps_exactly(node: Node, args: Sequence[Bounded | None]) -> bool:
     return bool(((numbers * 4 % 1 == 0) & (np.abs(numbers) <= _SMALL_QUARTERS)).all())
 
 
-def finest(node: Node) -> str:
-    """ONNX holds its attributes, and the constants of its formulas, in float32."""
-    return "float64" if node.op in _WITHOUT_CONSTANTS else "float32"
+def finest(node: Node) -> float:
+    """The epsilon that a float64 is held to. ONNX holds its attributes, and the constants of its
+    formulas, in float32. A sum has none, but may round the same way in each of a million terms."""
+    return _LONG_SUMS_EPSILON if node.op in _WITHOUT_CONSTANTS else SINGLE_EPSILON
 
 
 def rounding(node: Node, args: Sequence[Bounded | None]) -> Rounding:

@@ -19,7 +19,7 @@ from oracles.config import Config, Step
 from oracles.judging.bench import Trial
 from oracles.languages.imported import ImportedLanguage
 from oracles.languages.imported.bench import ImportedBench, ask_witness
-from oracles.outcome import Build, Culprit, Disagreement, Failure
+from oracles.outcome import STATEMENT, Build, Culprit, Disagreement, Failure
 from oracles.sandbox.runner import Runner
 
 _WITNESS = "oracles.backends.witnesses.onnx"
@@ -42,13 +42,14 @@ class OnnxBench(ImportedBench):
             raise found
         return found
 
-    def overlooks_a_constant(self, message: str) -> bool:
-        """Whether it asks for an operand to be constant that is so in every node that has one."""
-        words = set(re.findall(r"\w+", message.lower()))
+    def overlooks_a_constant(self, refusal: Failure) -> bool:
+        """Whether a converter asks for an operand to be constant that is so in all of its nodes."""
+        words = set(re.findall(r"\w+", refusal.message.lower()))
         constants = {leaf.name for leaf in self.program.leaves if leaf.form != INPUT}
         asked = {
             arg
             for node in edits.every_node(self.program)
+            if f"{STATEMENT}{node.op}." in refusal.detail
             for at, arg in enumerate(node.args)
             if meaning.is_setting(node, at) and node.slots[at].lower() in words and arg != ABSENT
         }

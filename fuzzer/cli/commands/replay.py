@@ -84,7 +84,9 @@ def _replay_all(findings: Mapping[Path, Finding], options: Namespace) -> Iterato
                     runner, start = runners.for_finding(finding), time.monotonic()
                     result, tvm = replay(runner, finding), runner.build.environment["tvm"]
                     seconds = time.monotonic() - start
+                    # Telling takes a second, and matters only to a fix or to what stood for one.
                     dates_a_fix = result.state == PASSES or finding.status == "fixed"
+                    dates_a_fix |= PASSES in finding.builds.values()
                     local = dates_a_fix and is_local(runner)
                     done.put(_Row(path, finding, result, seconds, tvm, local))
                 except NoTvmFor as error:

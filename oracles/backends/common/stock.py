@@ -222,7 +222,7 @@ class Stock:
         except Exception as error:
             failure = failure_of(error, *progress.current)
             # A lowering that states what it requires of a drawn schedule has refused that schedule.
-            if config.schedule and "Cross-thread reduction requires" in failure.message:
+            if config.schedule and failure.stage == "build" and " requires " in failure.message:
                 failure = replace(failure, kind=REFUSAL)
             elif failure.kind == REFUSAL and _THREAD_AXIS.search(failure.message):
                 # Unless we or the user bound it, TVM declines what it has chosen itself.

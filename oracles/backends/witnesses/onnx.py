@@ -167,7 +167,7 @@ class _Witnesses:
 
         def bounded(run: Compute) -> list[Bounded]:
             # A stand-in could not confirm more than its own digits.
-            finest = meaning.finest(node) if runtimes.runtime else "float32"
+            finest = meaning.finest(node) if runtimes.runtime else meaning.SINGLE_EPSILON
             found = spread.bounded(run, values, rounding, steady, finest)
             if numbered is None:
                 return found

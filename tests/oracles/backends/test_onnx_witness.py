@@ -121,3 +121,9 @@ def test_elements_behind_a_step_may_each_jump_their_own_way(runner):
 def test_a_stand_in_does_not_veto_what_its_dtype_cannot_hold(runner):
     found = evaluated(runner, {"x0": np.array([100.0])}, ("v0", "Cosh", "x0")).outputs[0]
     assert found.value == pytest.approx(np.cosh(100.0))
+
+
+def test_a_long_float64_sum_may_be_added_in_order(runner):
+    x = np.full(4096, 0.1)
+    expected = evaluated(runner, {"x0": x}, ("v0", "ReduceSum", "x0")).outputs
+    assert difference([np.cumsum(x)[-1:]], expected) is None
