@@ -11,6 +11,7 @@ _CHECKERS = re.compile(
     r"^(src|include/tvm)/(ir|te|node|script|support|ffi)/"
     r"|/support/|^src/(s_)?tirx?/(ir/|op/|analysis/|data_layout|schedule/(concrete|traced|state|analysis))"
     r"|^src/rela[xy]/(ir/|analysis/|op/op|op/tensor/binary|backend/vm/codegen_vm|utils)"
+    r"|^src/relay/transforms/(type_infer|de_duplicate)|^python/tvm/relay/backend/vm"
     r"|^include/tvm/(?!topi/)|^src/runtime/(tensor|ndarray|vm/|memory/|logging)"
     r"|^python/tvm/(?!topi/(?!utils)|(s_tir/)?dlight/|backend/|relax/op/_op_gradient"
     r"|rela[xy]/(frontend|backend|op/strategy|transform/(?!transform\.py)))"

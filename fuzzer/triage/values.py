@@ -64,6 +64,8 @@ def printed(name: str, array: Array, text_at: Callable[[int], str] | None = None
         formatter={"int": lambda i: text_at(int(i)) if text_at else str(array.flat[int(i)])},
         separator=", ",
         threshold=_MOST_PRINTED,
+        # Three at each end of five axes would still be a thousand rows.
+        edgeitems=3 if array.ndim <= 2 else 1,
         max_line_width=96,
     )
     head = f"{name}: {type_of(array)} ="

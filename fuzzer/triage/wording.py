@@ -157,7 +157,8 @@ def gist(message: str) -> str:
     kind, _, text = message.partition(": ")
     if not re.fullmatch(r"[A-Z]\w+", kind):
         kind, text = "", message
-    text = _DUMPED_OPERATOR.sub(lambda match: match[1] or "", text).split("# from tvm")[0]
+    text = _DUMPED_OPERATOR.sub(lambda match: match[1] or "", text)
+    text = re.split(r"# from tvm|(Function: )?(#\[version\b|\bfn \(%)", text)[0]
     text = text.rpartition("with the following errors:")[2]
     # A module's long path would crowd out the name that it lacks.
     text = re.sub(r"^error: |(?<=module )'[\w.]+' (?=has no)|\(0x[\w.]*\)", "", text)

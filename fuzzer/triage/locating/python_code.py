@@ -131,6 +131,8 @@ def _role(finding: Finding, config: Config, trace: Trace, function: Function) ->
         # Wrong before any pass, or still right after those that it is part of.
         idle = all(function.passes) and (failure.stage == IMPORT or acting <= set(trace.kept))
         return 35 if idle else 84, "the plugin runs it on this program"
+    if place.file.endswith("/relay/op/op.py"):
+        return 0, "it only hands a call to its operator's own lowering"
     if "/dlight/" in place.file:
         return _in_dlight(finding, trace, function)
     if "/topi/gpu/" in place.file and acting:

@@ -27,6 +27,7 @@ from oracles.trace import Hook, Place, Trace
 Weighed: TypeAlias = tuple[float, Place | None, str]
 _TYPE_HOOKS = ("FInferType", "FInferStructInfo")
 _MARKING = ("vectorize", "unroll", "parallel", "bind", "annotate")
+_GRAPH_EXECUTOR = Place("src/runtime/graph_executor/graph_executor.cc")
 _COMMON_RULES = Place("src/target/intrin_rule.cc")
 # Below this a place has done nothing but run.
 _LEAST_WEIGHT = 35
@@ -107,7 +108,7 @@ def _throw(evidence: Evidence) -> Iterator[Weighed]:
         return
     # Type inference rejects whatever call a pass has got wrong.
     callers = (x for x in evidence.tvm.places_of_throw(trace.thrown) if not is_checker(x.file))
-    callers = (x for x in callers if not re.match("src/(runtime|relax/op)/", x.file))
+    callers = (x for x in callers if not re.match("src/(runtime|rela[xy]/op)/", x.file))
     # What makes and throws the error lies in whichever file used it first.
     callers = (x for x in callers if not x.function.startswith(("tvm::runtime::", "tvm::ffi::")))
     weight = 78 if evidence.fails_after_own_steps else 93
@@ -218,9 +219,16 @@ def _generator(evidence: Evidence) -> Iterator[Weighed]:
         yield 97, rules, f"it lowers intrinsics for {kind}, and a call is left unlowered"
 
 
+def _executor(evidence: Evidence) -> Iterator[Weighed]:
+    """Reduction keeps an executor only if the usual one is right."""
+    executor, failure = evidence.config.executor, evidence.finding.failure
+    if executor.endswith("_zero_copy") and failure.stage == "run":
+        yield 90, _GRAPH_EXECUTOR, f"the program is right without {executor}"
+
+
 def ranked(evidence: Evidence) -> tuple[Suspect, ...]:
     """The best first."""
-    sources = (_stack, _throw, _hooks, _passes, _primitives, _generator)
+    sources = (_stack, _throw, _hooks, _passes, _primitives, _generator, _executor)
     weighed = [one for source in sources for one in source(evidence)]
     weighed += python_code.weighed(
         evidence.finding, evidence.config, evidence.failing, evidence.passing, evidence.ignored

@@ -208,9 +208,10 @@ class GraphLanguage(Language[Program]):
         return upstream.faulty_call(runner, reduced) if hides else None
 
     def name_in_script(self, operator: str) -> str:
-        """Relax has some of Relay's operators under other names."""
-        entry = OPERATORS.get(operator) if self._traits.is_tvmscript else None
-        spelled = entry and isinstance(entry.relax, str) and re.match(r"R\.([\w.]+)\(", entry.relax)
+        """Relax and Relay have some operators under other names than the grammar."""
+        entry = OPERATORS.get(operator)
+        source = entry and (entry.relax if self._traits.is_tvmscript else entry.relay)
+        spelled = isinstance(source, str) and re.match(r"(?:R|relay)\.([\w.]+)\(", source)
         return spelled[1] if spelled else operator.removeprefix(opaque.PREFIX)
 
     def prepared_by(self, program: Program) -> str:

@@ -17,6 +17,7 @@ from fuzzer.triage.locating.neighbours import Neighbour, is_telling, smaller, wi
 from fuzzer.triage.replay import FAILS, replay
 from fuzzer.triage.titles import title
 from fuzzer.triage.triage import Triage
+from fuzzer.triage.wording import gist
 from fuzzer.triage.writeup import report_markdown
 from generators.graph.program import Constant
 from oracles.catalogue.torch_options import UNDECOMPOSED
@@ -347,3 +348,17 @@ def test_a_library_that_is_installed_on_the_path_is_not_taken_for_the_plugin(tmp
         case = trial({"x0": np.ones(3, "float32")}, call("v0", "abs", "x0"), subject=config)
         files = [file for file, _ in places(located(runner, finding_of(runner, case)))]
     assert "plugin.py" in files and "helper.py" not in files
+
+
+def test_a_relay_finding_suspects_no_registry_and_is_titled_in_relays_words(relay_runner):
+    operands = {"x0": np.float32([1e10]), "x1": np.float32([3])}
+    case = trial(operands, call("v0", "floor_mod", "x0", "x1"), subject=Config("relay"))
+    finding = located(relay_runner, finding_of(relay_runner, case))
+    assert not any(x.file.endswith("/op/op.py") for x in finding.diagnosis.suspects)
+    assert not list(finding.language.grammar.documented(finding.trial.program))
+    assert finding.language.name_in_script("permute_dims") == "transpose"
+
+
+def test_a_title_quotes_no_printed_module():
+    message = 'InternalError: Check failed: (WellFormed(e)) is false: #[version = "0.0.5"] fn (%x0'
+    assert gist(message) == "Check failed: (WellFormed(e))"
