@@ -8,6 +8,7 @@ from oracles.catalogue.target_kinds import (
     ALTERED,
     GENERATE,
     NATIVE,
+    QEMU,
     is_checkers_report,
     is_invalid_source,
 )
@@ -53,7 +54,8 @@ def devices_own_fault(runner: Runner, trial: Trial, failure: Failure) -> str | N
         return None
     if failure.stage != "run" and not is_invalid_source(failure):
         # Whatever the source, a device's compiler must not die of it.
-        fatal = failure.kind in ("crash", "hang")
+        # qemu has none: there it is TVM's own LLVM, which writes machine code only when asked.
+        fatal = failure.kind in ("crash", "hang") and device.way != QEMU
         builds = (_on(runner, trial, GENERATE) for _ in range(_CLEAN_BUILDS))
         if fatal and not any(build.failure for build in builds):
             return f"TVM builds it, and only the compiler of {device.way} fails"

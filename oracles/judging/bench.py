@@ -18,6 +18,7 @@ from generators.core.evaluation import Evaluation
 from generators.core.grammar import P
 from generators.core.tensors import Array, Inputs
 from oracles.backends.api import STOCK, FastPaths
+from oracles.catalogue import ROUND_TRIPS
 from oracles.config import WITNESS, Config
 from oracles.judging.compare import difference
 from oracles.judging.device_care import after_device, extra_seconds, process_for
@@ -213,14 +214,15 @@ class Bench(ABC, Generic[P]):
         return self.verdicts[config]
 
     def _is_made_unbuildable(self, config: Config, failure: Failure) -> bool:
-        """Whether TVM declines only what its own pipeline or a plugin's pass has made."""
+        """Whether TVM declines only what its pipeline, its printer or a plugin's pass has made."""
         if (failure.kind, failure.stage) != (REFUSAL, "build") or not failure.place:
             return False
         if config.level != 0 and config == Config(config.ir, level=config.level):
             return self.verdict(replace(config, level=0)).executed
         last = config.last_pass
         # The pass itself may decline.
-        if last not in self.runner.build.all_plugin_passes or failure.culprit == last:
+        is_bound = last in (*self.runner.build.all_plugin_passes, *ROUND_TRIPS)
+        if not is_bound or failure.culprit == last:
             return False
         return self.verdict(replace(config, passes=config.passes[:-1])).executed
 

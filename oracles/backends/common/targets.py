@@ -168,6 +168,8 @@ def for_script(config: Config, failure: Failure) -> Config:
     loading = failure.place.startswith("runtime/")
     inside = failure.stage != "run" and not (loading or is_invalid_source(failure))
     elsewhere = inside and config.target != "llvm"
-    if elsewhere and survey.device_for(config.target, config.device).way != NATIVE:
+    # LLVM may die as it writes machine code, which only the emulator asks of it.
+    kept = (NATIVE, QEMU) if failure.kind in ("crash", "hang") else (NATIVE,)
+    if elsewhere and survey.device_for(config.target, config.device).way not in kept:
         return replace(config, device=GENERATE)
     return config

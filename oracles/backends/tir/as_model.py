@@ -58,5 +58,8 @@ def as_model(kernel: Any, others: Iterable[str] = ()) -> Any:
     params = [relax.Var(str(b.name), t) for b, t in zip(buffers[:count], types, strict=False)]
     with builder.function("main", params):
         name = builder.add_func(kernel.without_attr("global_symbol"), "kernel")
-        builder.emit_func_output(builder.emit(relax.call_tir(name, params, types[count:])))
+        result = builder.emit(relax.call_tir(name, params, gives := types[count:]))
+        # An opaque call's results are each bound by themselves.
+        fields = [builder.emit(result[at]) for at in range(len(gives))] if gives[1:] else None
+        builder.emit_func_output(fields or result)
     return builder.get()
