@@ -75,5 +75,7 @@ def test_a_kernel_with_two_results_can_be_called_from_a_graph(runner):
     x = np.float32([1, 2])
     callee = KernelBench(runner, kernel, [dict.fromkeys("XYZ", x)]).builds.as_callee()
     attrs = opaque.attributes("relax", callee, [type_of(x)], [type_of(x)] * 2, risky=False)
-    case = Trial("reference", opaque.alone(opaque.KERNEL, attrs), ({"x0": x},), WITNESS, Config())
+    case = Trial(
+        "reference", opaque.alone(opaque.KERNEL, attrs), ({"x0": x},), WITNESS, Config(level=0)
+    )
     assert judge(runner, case).is_right
