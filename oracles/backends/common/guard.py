@@ -35,14 +35,16 @@ def guard(vm, mod):
         for at, tensor in enumerate(args):
             if hasattr(tensor, "copyfrom"):
                 data = tensor.numpy()
-                padded = np.frombuffer(data.tobytes() + bytes([{POISON}]) * 4096, "uint8")
+                # A result, which is still poison, has another byte. A stray read may be copied there.
+                byte = {POISON} + bool((data == np.array({POISON}).astype(data.dtype)).all())
+                padded = np.frombuffer(data.tobytes() + bytes([byte]) * 4096, "uint8")
                 buffer = {versions.TENSOR}(padded, tensor.device)
                 copies[at] = buffer._create_view(data.shape, data.dtype.name)
-                buffers.append((at, data, buffer))
+                buffers.append((at, data, buffer, byte))
         libc.getpid(StackNoise.from_buffer_copy(noise.randbytes(ctypes.sizeof(StackNoise))))
         guard.run(function, copies)
-        for at, data, buffer in buffers:
-            if (buffer.numpy()[data.nbytes :] != {POISON}).any():
+        for at, data, buffer, byte in buffers:
+            if (buffer.numpy()[data.nbytes :] != byte).any():
                 overruns.append(f"{RUN_CHANGED} memory behind argument {{at}} of a kernel")
             if (written := copies[at].numpy()).tobytes() != data.tobytes():
                 args[at].copyfrom(written)

@@ -58,3 +58,9 @@ def test_the_loss_that_comes_with_a_gradient_is_judged(faulty):
     subject = replace(LOW, passes=(Step("Gradient"),))
     case = trial(inputs, call("v0", "add", "x0", "x1"), call("v1", "sum", "v0"), subject=subject)
     assert judge(faulty, case).failure.message == f"{RUN_CHANGED} the loss"
+
+
+def test_an_overrun_that_copies_one_guard_onto_another_is_seen():
+    case = trial({"x0": X[0]}, call("v0", "nn.relu", "x0"), subject=GUARDED)
+    with Runner(Installation(plugin=str(PLUGINS / "long_copy.py"))) as runner:
+        assert judge(runner, case).failure.message.startswith(RUN_CHANGED)

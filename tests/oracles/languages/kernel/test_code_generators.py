@@ -8,7 +8,7 @@ import pytest
 from fuzzer.triage.script_check import script_fault
 from generators.core.tensors import type_of
 from generators.graph import opaque
-from generators.kernel.ir import Buffer, Expr, For, Kernel, Store, call, const, var
+from generators.kernel.ir import Axis, Block, Buffer, Expr, For, Kernel, Store, call, const, var
 from oracles.config import WITNESS, Config, Step
 from oracles.judging.bench import Trial
 from oracles.languages.kernel.bench import KernelBench
@@ -70,8 +70,9 @@ def test_llvm_that_dies_writing_code_for_another_processor_is_not_the_emulator(r
 
 def test_a_kernel_with_two_results_can_be_called_from_a_graph(runner):
     buffers = tuple(Buffer(each, (const(2),), "float32") for each in "XYZ")
-    stores = Store("Y", (AT,), X), Store("Z", (AT,), call("add", X, X))
-    kernel = Kernel(buffers, (For("i", const(0), const(2), stores),))
+    axis = Axis("v", "spatial", const(0), const(2), AT)
+    stores = (Store(name, (var("v"),), Expr("load", "float32", (var("v"),), "X")) for name in "YZ")
+    kernel = Kernel(buffers, (For("i", const(0), const(2), (Block("b", (axis,), tuple(stores)),)),))
     x = np.float32([1, 2])
     callee = KernelBench(runner, kernel, [dict.fromkeys("XYZ", x)]).builds.as_callee()
     attrs = opaque.attributes("relax", callee, [type_of(x)], [type_of(x)] * 2, risky=False)
