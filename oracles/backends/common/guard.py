@@ -35,7 +35,7 @@ def guard(vm, mod):
         for at, tensor in enumerate(args):
             if hasattr(tensor, "copyfrom"):
                 data = tensor.numpy()
-                # A result, which is still poison, has another byte. A stray read may be copied there.
+                # A result, still poison, has another byte: a stray read may be copied there.
                 byte = {POISON} + bool((data == np.array({POISON}).astype(data.dtype)).all())
                 padded = np.frombuffer(data.tobytes() + bytes([byte]) * 4096, "uint8")
                 buffer = {versions.TENSOR}(padded, tensor.device)
