@@ -56,6 +56,8 @@ _COMPARING = named(
 )
 # A NaN changes what these give for the other elements too.
 _RANKING = named("Hardmax TopK Unique NonMaxSuppression DynamicQuantizeLinear")
+# The specification asks for a tensor of empty shape. Both witnesses take any of one element.
+_SCALARS = (("Clip", "min"), ("Clip", "max"))
 _SCATTERS = named("Scatter ScatterElements ScatterND")
 # ONNX's reference evaluator gets these wrong before that opset, or at all. The witness has its own.
 _MENDED = {
@@ -202,6 +204,9 @@ def _why_undefined(node: Node, args: Sequence[Bounded | None]) -> str | None:
     op, (x, y) = node.op, [*args, None, None][:2]
     if x is None:
         return None
+    given = zip(node.slots, args, strict=False)
+    if any(each and each.rank and (op, slot) in _SCALARS for slot, each in given):
+        return "an operand that must be a scalar has a dim"
     if _repeats_an_axis(node, args, len(x.shape)):
         return "an axis is named twice"
     if (to := _cast_to(node, args)) and to != "bool" and is_float(x.dtype) and not is_float(to):

@@ -171,12 +171,14 @@ def rewritten(mod):
     op, is_op = relax.op, relax.dpl.is_op
     x, y, z = (relax.dpl.wildcard() for _ in range(3))
     real = x.has_dtype("float32") | x.has_dtype("float64")
-    times, over = is_op("relax.multiply"), is_op("relax.divide")
+    times, over, plus = is_op("relax.multiply"), is_op("relax.divide"), is_op("relax.add")
+    any_two = relax.dpl.wildcard(), relax.dpl.wildcard()
     rules = [
         (times(real, x), lambda m: op.square(m[x])),
         (is_op("relax.subtract")(real, y), lambda m: m[x] + op.negative(m[y])),
         (is_op("relax.greater")(x, y), lambda m: op.less(m[y], m[x])),
-        (times(real, is_op("relax.add")(y, z)), lambda m: m[x] * m[y] + m[x] * m[z]),
+        # Two sums are not multiplied out: that would cancel far worse than either does.
+        (times(real & ~plus(*any_two), plus(y, z)), lambda m: m[x] * m[y] + m[x] * m[z]),
         (times(over(real, y), relax.dpl.is_const() & z), lambda m: m[z] * m[x] / m[y]),
         (
             is_op("relax.sum")(real).has_attr({"keepdims": False, "axis": [0]}),

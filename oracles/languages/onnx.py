@@ -42,8 +42,11 @@ class OnnxBench(ImportedBench):
             raise found
         return found
 
-    def overlooks_a_constant(self, refusal: Failure) -> bool:
+    def overlooks_a_constant(self, config: Config, refusal: Failure) -> bool:
         """Whether a converter asks for an operand to be constant that is so in all of its nodes."""
+        if Step("keep_params_in_input") in config.importer:
+            # It is documented to make inputs of the initializers.
+            return False
         words = set(re.findall(r"\w+", refusal.message.lower()))
         constants = {leaf.name for leaf in self.program.leaves if leaf.form != INPUT}
         asked = {

@@ -74,14 +74,15 @@ def test_tvm_may_not_refuse_a_thread_axis_that_it_has_chosen(runner):
     assert failure.kind == "internal-error" and "blockIdx.z" in failure.message
 
 
-@pytest.mark.parametrize(("position", "kind"), [("c0", "internal-error"), ("x1", "refusal")])
-def test_an_importer_that_asks_for_a_constant_is_believed_only_if_there_is_none(
-    runner, position, kind
-):
-    nodes = ("v0", "SequenceConstruct", "x0"), ("v1", "SequenceAt", f"v0 {position}")
-    arrays = {"x0": ROW, position: np.array(0)}
-    case = model_trial(runner, arrays, *nodes, options=["keep_params_in_input"])
-    assert judge(runner, case).failure.kind == kind
+def test_an_importer_that_asks_for_a_constant_is_believed_only_if_there_is_none():
+    def kind(k, *options):
+        arrays = {"x0": ROW, k: np.array([2])}
+        case = model_trial(runner, arrays, ("v0 v1", "TopK", f"x0 {k}"), options=options)
+        return judge(runner, case).failure.kind
+
+    with Runner(Installation(plugin=str(PLUGINS / "overlooked_constant.py"))) as runner:
+        kinds = kind("c0"), kind("x1"), kind("c0", "keep_params_in_input")
+    assert kinds == ("internal-error", "refusal", "refusal")
 
 
 def test_the_log_has_one_program_for_each_kind_of_refusal(tmp_path):
