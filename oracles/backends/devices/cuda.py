@@ -241,12 +241,12 @@ class CudaOnCpu:
             sizes = (ctypes.c_uint * 6)(*grid, *block)
             if library.launch(library[f"call_{name}"], pointers, sizes, waits[name]):
                 raise Complaint("device lacks", "a GPU's way past an integer division by zero")
+            if (misaligned := ctypes.c_int.in_dll(library, "misaligned")).value:
+                misaligned.value = 0
+                raise Complaint("overrun", f"A vector's address is not aligned, in {name}")
             for at, buffer in buffers.items():
                 buffer[:] = copies[at][: buffer.size]
                 if (copies[at][buffer.size :] != guards[at]).any():
                     raise Complaint("overrun", f"Invalid write past a buffer's end, in {name}")
-            if (misaligned := ctypes.c_int.in_dll(library, "misaligned")).value:
-                misaligned.value = 0
-                raise Complaint("overrun", f"A vector's address is not aligned, in {name}")
 
         return launch
