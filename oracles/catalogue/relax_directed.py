@@ -22,7 +22,8 @@ _FLAT_AND_STATIC = Condition(
 _PLACED = '''\
 def placed(mod, count):
     """The first parameters of `main` are said to be on a virtual device, which is the CPU."""
-    device, params = relax.VDevice("llvm", 0), list(mod["main"].params)[:count]
+    device = (relax if hasattr(relax, "VDevice") else tvm.ir).VDevice("llvm", 0)
+    params = list(mod["main"].params)[:count]
     mod.update_global_info("vdevice", [device])
 
     def type_of(param):
@@ -49,7 +50,8 @@ declare(
     Pass(
         "UpdateVDevice",
         source="relax.transform.UpdateVDevice("
-        'relax.VDevice({{"kind": "llvm", "opt-level": 1}}), 0)',
+        '(relax if hasattr(relax, "VDevice") else tvm.ir)'
+        '.VDevice({{"kind": "llvm", "opt-level": 1}}), 0)',
         requires="relax.transform.UpdateParamType",
         order=Order(("UpdateParamType", "RealizeVDevice")),
         spoils_input=True,
@@ -100,7 +102,8 @@ def transposed(mod):
             sch = tvm.s_tir.Schedule(kernel)
             blocks = sch.get_child_blocks(sch.get_sblock("root"))
             block = sch.get(blocks[0])
-            touched = [region.source for region in (*block.reads, *block.writes)]
+            regions = (*block.reads, *block.writes)
+            touched = [x.source if hasattr(x, "source") else x.buffer for x in regions]
             ranks = [len(param.shape) for param in kernel.params]
             if len(blocks) > 1 or not all(ranks) or set(touched) != set(kernel.params):
                 continue
