@@ -129,13 +129,13 @@ class FrameworkSubject(Subject):
         file = replace(self.file, sizes=self._other_sizes, shapes={})
         return FrameworkSubject(self.runner, file, self.given)
 
-    def with_flags_flipped(self) -> tuple[Subject, list[str]] | None:
+    def with_flags_flipped(self) -> Subject | None:
         flags, other = self.other_flags(), copy(self)
         other.inputs = {**self.inputs, **flags}
         if not flags or isinstance(found := self._measured(other.inputs, None), str):
             return None
         other._witness, other._yardstick = found
-        return other, [f"{name}={x.item()}" for name, x in flags.items()]
+        return other
 
     def unbranched(self) -> Subject | None:
         if not self.branches:

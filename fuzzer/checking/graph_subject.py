@@ -63,15 +63,14 @@ class GraphSubject(Subject):
         self._known = model.whole and not self.walk.left_out
         self.branches = "if" in program.operators
 
-    def with_flags_flipped(self) -> tuple[Subject, list[str]] | None:
+    def with_flags_flipped(self) -> Subject | None:
         if not (flags := self.other_flags()):
             return None
         other = GraphSubject(
             self.runner, self.file, replace(self.given, inputs={**self.inputs, **flags})
         )
         # These inputs are not the user's, so nothing vouches for them where the witness traps.
-        settings = [f"{name}={x.item()}" for name, x in flags.items()]
-        return (other, settings) if other._known else None
+        return other if other._known else None
 
     def unwitnessed(self) -> list[str]:
         calls = (self.walk.calls[at] for at in self.walk.unwitnessed)

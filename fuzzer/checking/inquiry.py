@@ -56,7 +56,8 @@ def _at_other_sizes(subject: Subject, checker: Checker, config: Config) -> None:
 
 def _down_other_branches(subject: Subject, checker: Checker, config: Config) -> None:
     if flipped := subject.with_flags_flipped():
-        _once_more(flipped[0], checker, config, *flipped[1])
+        flags = (f"{name}={x.item()}" for name, x in subject.other_flags().items())
+        _once_more(flipped, checker, config, *flags)
     if subject.branches:
         checker.progress.unchecked.append(
             "The whole model ran only down the branches that its inputs took; give --inputs "

@@ -135,7 +135,7 @@ class Subject(ABC):
         """The same model at other sizes, if the importer has been shown the present ones."""
         return None
 
-    def with_flags_flipped(self) -> tuple[Subject, list[str]] | None:
+    def with_flags_flipped(self) -> Subject | None:
         """The same model on the other value of each lone boolean that the user has not given."""
         return None
 
@@ -197,11 +197,13 @@ class Subject(ABC):
             return theirs
         both = (*own.compared_with, _EXPECT)
         if (own.state, theirs.state) == (AGREES, DIFFERS):
-            advice = "look at how the file was exported or imported, and at the inputs"
             if suspects := ", ".join(self.unwitnessed()):
                 advice = f"but TVM is its own witness for {suspects}: look there first"
             else:
-                advice = f"so TVM computes what this file says: {advice}"
+                advice = (
+                    "so TVM computes what this file says: look at how the file was exported or "
+                    "imported, and at the inputs"
+                )
             return Comparison(
                 DIFFERS, f"{theirs.text}. It {own.text}, {advice}", compared_with=both
             )

@@ -166,8 +166,10 @@ def _arg_extreme(name: str, find: Callable[..., Any]) -> None:
         np.put_along_axis(rivals, index, True, 1)
         if rows.options and dtypes.is_float(x.dtype):
             low, high = membership.extremes(rows)
-            may_win = high >= low.max(1, keepdims=True)
-            may_win = may_win if find is np.argmax else low <= high.min(1, keepdims=True)
+            if find is np.argmax:
+                may_win = high >= low.max(1, keepdims=True)
+            else:
+                may_win = low <= high.min(1, keepdims=True)
             ordered = lost & ~np.isnan(low).any(1)
             rivals[ordered], close, lost = may_win[ordered], close | ordered, lost & ~ordered
         at, rival = np.nonzero(rivals & close[:, None])

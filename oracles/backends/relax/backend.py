@@ -52,8 +52,8 @@ IMPORTS = (
 )
 ASSERT_WELL_FORMED = versions.ASSERT_WELL_FORMED
 _ASSERTION = compile(ASSERT_WELL_FORMED, SCRIPT_NAME, "exec")
-# A script is to run on other releases too.
 INTERFACE = '"global_symbol" in ({0}["main"].attrs or ())'
+# A script is to run on other releases too.
 RESULT_TYPE = (
     'getattr(mod["main"], "ret_ty" if hasattr(mod["main"], "ret_ty") else "ret_struct_info")'
 )

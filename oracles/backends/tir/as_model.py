@@ -48,9 +48,10 @@ def as_model(kernel: Any, others: Iterable[str] = ()) -> Any:
         raise BadModel(
             "a lone PrimFunc must take only buffers of fixed shapes; call it from a Relax function"
         ) from None
-    if any(re.search(rf"(?<![\w.])(Module\.)?{name}\(", kernel.script()) for name in others):
+    script = kernel.script()
+    if any(re.search(rf"(?<![\w.])(Module\.)?{name}\(", script) for name in others):
         raise BadModel("a lone PrimFunc must call no other function of its module; inline that")
-    written = _written(kernel.script())
+    written = _written(script)
     is_result = [str(buffer.name) in written for buffer in buffers]
     if not any(is_result) or is_result != sorted(is_result):
         raise BadModel("a lone PrimFunc must take its inputs first, and then the buffers it writes")

@@ -160,14 +160,12 @@ class _Witnesses:
         nodes = node.bodies[_GROUP].nodes if _GROUP in node.bodies else (node,)
         runtimes = _runtimes(nodes, values, self.version)
         steady = [arg for at, arg in enumerate(node.args) if meaning.is_setting(node, at)]
-        rounding, numbered = (
-            meaning.rounding(node, args),
-            meaning.with_numbered_pixels(node, values),
-        )
+        rounding = meaning.rounding(node, args)
+        numbered = meaning.with_numbered_pixels(node, values)
+        # A stand-in could not confirm more than its own digits.
+        finest = meaning.finest(node) if runtimes.runtime else meaning.SINGLE_EPSILON
 
         def bounded(run: Compute) -> list[Bounded]:
-            # A stand-in could not confirm more than its own digits.
-            finest = meaning.finest(node) if runtimes.runtime else meaning.SINGLE_EPSILON
             found = spread.bounded(run, values, rounding, steady, finest)
             if numbered is None:
                 return found
