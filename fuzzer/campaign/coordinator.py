@@ -181,7 +181,7 @@ class Campaign:
         return build
 
     def _fuzz(self, show: Callable[[Progress], None]) -> None:
-        self._intake = intake = Intake(self.progress, self.log, self.installation.plugin)
+        self._intake = intake = Intake(self.progress, self.log, self.installation)
         self._turns = Turns(Paused(*item) for item in intake.left_to_reduce().items())
         self._rng = rng = random.Random(self.progress.plans[0].seed)
         self._around = {

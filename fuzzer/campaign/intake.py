@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from collections import Counter
+from functools import cached_property
 
 from fuzzer.campaign.messages import Event, Found, Logged, Reducing, Rerun
 from fuzzer.campaign.progress import Progress
 from fuzzer.campaign.tally import Tally
-from fuzzer.store.fixes import has_fix
+from fuzzer.store.fixes import should_pass
 from fuzzer.store.log import Log
 from fuzzer.store.unfinished import Unfinished
 from fuzzer.triage.finding import UNKNOWN, Finding
 from oracles.judging.bench import Trial
+from oracles.sandbox.installation import Installation
+from oracles.sandbox.runner import Runner
 
 
 class Intake:
-    def __init__(self, progress: Progress, log: Log, plugin: str | None) -> None:
+    def __init__(self, progress: Progress, log: Log, installation: Installation) -> None:
+        self._installation, plugin = installation, installation.plugin
         self._progress, self._store, self._log = progress, progress.store, log
         self._irs, self._plugin = [plan.scope.ir for plan in progress.plans], plugin or ""
         self._tvm = progress.plans[0].scope.build.environment["tvm"]
@@ -65,12 +69,17 @@ class Intake:
         """Empty if a plugin that the finding does not need may have changed its result."""
         return self._tvm if bool(self._plugin) == bool(self._store.findings[id_].plugin) else ""
 
+    @cached_property
+    def _is_local(self) -> bool:
+        with Runner(self._installation) as runner:
+            return runner.is_local
+
     def _hit(self, id_: str, hits: int) -> None:
         if (id_ := self._aliases.get(id_, id_)) not in self._store.findings:
             return
         sighting = self._progress.saw(id_, hits)
         self._unsaved_hits[id_] += hits
-        if has_fix(self._tvm, self._store.findings[id_]):
+        if should_pass(self._tvm, self._store.findings[id_], lambda: self._is_local):
             self._store.reopen(id_, self._tvm)
             sighting.new = sighting.returned = True
 

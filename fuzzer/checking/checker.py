@@ -109,7 +109,7 @@ class Checker:
 
     @cached_property
     def _intake(self) -> Intake:
-        return Intake(self.progress, self.log, self.runner.installation.plugin)
+        return Intake(self.progress, self.log, self.runner.installation)
 
     @cached_property
     def _follow_up(self) -> FollowUp:

@@ -48,7 +48,10 @@ def has_fix(tvm: str, finding: Finding) -> bool:
     return _version(tvm) >= _version(finding.mark.fixed_on or likely_fix(finding))
 
 
-def is_patch_on(tvm: str, finding: Finding) -> bool:
-    """Whether its fix was seen on a local build that has this version."""
+def should_pass(tvm: str, finding: Finding, is_local: Callable[[], bool]) -> bool:
+    """The same, but a release lacks the patch that was tried on a local copy of it."""
+    if not has_fix(tvm, finding):
+        return False
     fixed_on = finding.mark.fixed_on
-    return fixed_on.endswith(")") and _version(fixed_on) == _version(tvm)
+    is_patch = fixed_on.endswith(")") and _version(fixed_on) == _version(tvm)
+    return not is_patch or is_local()

@@ -6,7 +6,7 @@ import signal
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar, cast
 
 import psutil
@@ -134,6 +134,11 @@ class Runner:
             self.meter.probe_imports()
             self._recycle_both()
         return Client(partial(self._call, module))
+
+    @cached_property
+    def is_local(self) -> bool:
+        """Whether this TVM may have been changed, and still has its release's version."""
+        return not (self.installation.isolated or self.tvm.is_published_wheel())
 
     def builder(self, program: Program, inputs: Inputs, paths: FastPaths) -> Builder:
         """Of `inputs`, only the weights count."""

@@ -13,7 +13,6 @@ from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from queue import SimpleQueue
 
@@ -26,7 +25,7 @@ from fuzzer.cli.runners import NoTvmFor, Runners
 from fuzzer.reports.junit import Case, junit_xml
 from fuzzer.reports.terminal import complain, console, plain, say
 from fuzzer.store.files import check_writable, write_atomically
-from fuzzer.store.fixes import has_fix, is_patch_on
+from fuzzer.store.fixes import should_pass
 from fuzzer.store.folder import ledger_of
 from fuzzer.store.lookup import read_all, related_to
 from fuzzer.text import counted, one_line
@@ -34,7 +33,6 @@ from fuzzer.triage.finding import Finding, release_order
 from fuzzer.triage.replay import FAILS, PASSES, UNKNOWN, Replayed, replay
 from fuzzer.triage.titles import title
 from oracles.sandbox.installation import SetupError
-from oracles.sandbox.runner import Runner
 
 _STYLES = {FAILS: "red", UNKNOWN: "yellow", PASSES: "green"}
 _OUTCOMES = {FAILS: "failure", UNKNOWN: "skipped", PASSES: ""}
@@ -69,10 +67,6 @@ def _replay_all(findings: Mapping[Path, Finding], options: Namespace) -> Iterato
     waiting = deque(findings.items())
     done: SimpleQueue[_Row | Exception] = SimpleQueue()
 
-    @cache
-    def is_local(runner: Runner) -> bool:
-        return not (runner.installation.isolated or runner.tvm.is_published_wheel())
-
     def work() -> None:
         with closing(Runners(options)) as runners:
             while True:
@@ -87,7 +81,7 @@ def _replay_all(findings: Mapping[Path, Finding], options: Namespace) -> Iterato
                     # Telling takes a second, and matters only to a fix or to what stood for one.
                     dates_a_fix = result.state == PASSES or finding.status == "fixed"
                     dates_a_fix |= PASSES in finding.builds.values()
-                    local = dates_a_fix and is_local(runner)
+                    local = dates_a_fix and runner.is_local
                     done.put(_Row(path, finding, result, seconds, tvm, local))
                 except NoTvmFor as error:
                     done.put(_Row(path, finding, Replayed(UNKNOWN, str(error))))
@@ -110,9 +104,7 @@ def _replay_all(findings: Mapping[Path, Finding], options: Namespace) -> Iterato
 
 
 def _has_returned(row: _Row) -> bool:
-    """A release lacks the patch that was tried on a copy of it."""
-    is_unpatched = not row.is_local and is_patch_on(row.tvm, row.finding)
-    return row.result.state == FAILS and has_fix(row.tvm, row.finding) and not is_unpatched
+    return row.result.state == FAILS and should_pass(row.tvm, row.finding, lambda: row.is_local)
 
 
 def _summarise(rows: Sequence[_Row], damaged: int, stderr: bool) -> None:

@@ -67,6 +67,9 @@ class Backend(Protocol):
     def is_unbound(self, program: Program, config: Config) -> bool:
         """Whether its schedule leaves a block to no thread of a GPU."""
 
+    def has_lost_lowering(self, program: Program, error: Exception) -> bool:
+        """Whether a build stops at an operator of the program for which nothing is registered."""
+
     def passes(self) -> tuple[str, ...]: ...
     def lacking_operators(self) -> tuple[str, ...]: ...
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import pkgutil
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -95,6 +96,14 @@ def is_called_alike(module: Any, other: Any) -> bool:
 
 def result_type(module: Any) -> Any:
     return versions.result_type(module["main"])
+
+
+def has_lost_lowering(program: Program, error: Exception) -> bool:
+    """The grammar's release lowers all its operators, though a lowering may decline a call."""
+    left = re.search(r"cannot emit.*Offending call:\s*R\.([\w.]+)\(", str(error), re.S)
+    if not (HAS_GRAMMARS_TYPING and left and left[1] in program.operators):
+        return False
+    return tvm.ir.Op.get(f"relax.{left[1]}").get_attr("FLegalize") is None
 
 
 def is_unbound(program: Program, config: Config) -> bool:

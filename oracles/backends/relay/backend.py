@@ -123,6 +123,11 @@ def recipe(program: Program, config: Config) -> Recipe:
     return varied(Recipe(build, call), program, config, vm)
 
 
+def has_lost_lowering(_program: Program, _error: Exception) -> bool:
+    """Relay says so in words that are no refusal."""
+    return False
+
+
 def is_unbound(_program: Program, _config: Config) -> bool:
     return False
 

@@ -41,6 +41,20 @@ def test_a_typing_rule_that_rejects_a_valid_call_is_a_finding(tmp_path):
     assert "script_fault" not in json.loads(Path(finding["path"], "finding.json").read_text())
 
 
+def test_an_operator_that_has_lost_its_lowering_is_a_finding(tmp_path):
+    narrowed = "--oracles", "reference", "--ops", "abs", "--dtypes", "int32", "--programs", 2
+    status, result = campaign(tmp_path, *narrowed, "--plugin", PLUGINS / "lost_lowering.py")
+    (finding,) = result["findings"]
+    assert (status, finding["kind"], finding["operators"]) == (1, "internal-error", ["abs"])
+
+
+def test_a_lowering_may_decline_a_call(runner):
+    image = np.ones((1, 1, 2), "float32")
+    convolution = call("v0", "nn.conv1d", "x0", "x1", out_layout="NWC")
+    failure = judge(runner, trial({"x0": image, "x1": image}, convolution)).failure
+    assert failure.kind == "refusal" and "cannot emit" in failure.message
+
+
 def test_a_type_relation_that_rejects_a_valid_call_is_a_finding(faulty_relay):
     case = trial(
         {"x0": ROWS, "x1": ROW}, call("v0", "subtract", "x0", "x1"), subject=Config("relay")

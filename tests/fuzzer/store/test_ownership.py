@@ -102,6 +102,8 @@ def test_a_release_that_lacks_a_local_patch_does_not_reopen_a_finding(tmp_path, 
     assert run("mark", folder, "fixed") == 0
     amend(folder, lambda finding: {"fixed_on": f"{finding.mark.fixed_on} (local)"})
     assert (run("replay", folder), load(folder).status) == (1, "fixed")
+    status, result = campaign(tmp_path, *SIGN)
+    assert (status, [found["status"] for found in result["findings"]]) == (0, ["fixed"])
 
 
 def test_an_older_build_does_not_reopen_a_finding_and_the_fixed_one_does(tmp_path):

@@ -1,0 +1,5 @@
+"""`abs` has no lowering."""
+
+import tvm
+
+tvm.ir.Op.get("relax.abs").reset_attr("FLegalize")
