@@ -14,6 +14,7 @@ def longer_by(count):
 
 
 FAULTS = {
+    "log_softmax": lambda source: re.sub(r"(__shared__ .*)\[\d+\];", r"\1[1];", source),
     "softmax": lambda source: "".join(source.rsplit("__syncthreads();", 1)),
     "relu": longer_by(200),
     "negative": longer_by(1),

@@ -6,7 +6,7 @@ import re
 import shutil
 import subprocess
 import tempfile
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -103,9 +103,13 @@ static void make_fiber() {
   makecontext(&first, live, 0);
   if (!_setjmp(scheduler)) setcontext(&first);
 }
-// A race may be harmless in one order of threads, so every other block takes the opposite one.
-static bool falling;
-static unsigned in_turn(unsigned at, unsigned all) { return falling ? all - 1 - at : at; }
+// A race may be harmless in one order of threads. So the odd ones go down and then the even ones
+// up, which has the first thread in the middle, and every other block takes the opposite order.
+static bool reversed;
+static unsigned in_turn(unsigned at, unsigned all) {
+  if (reversed) at = all - 1 - at;
+  return at < all / 2 ? all / 2 * 2 - 1 - 2 * at : 2 * (at - all / 2);
+}
 static void become(unsigned t) {
   threadIdx = {(me = t) % blockDim.x, t / blockDim.x % blockDim.y, t / blockDim.x / blockDim.y};
 }
@@ -146,15 +150,31 @@ template <class V, class T> V* vector(T* buffer, long long at) {
   misaligned |= at * sizeof(T) % (sizeof(V) < 16 ? sizeof(V) : 16) != 0;
   return (V*)(buffer + at);
 }
+// Shared memory holds anything when a block starts. Each array has its own byte, and a guard.
+extern "C" { int shared_overrun; }
+static struct { char *guard, *end; } shared[64];
+static int arrays;
+static void share(void* start, void* guard, void* end) {
+  for (int at = 0; at < arrays; at++) if (shared[at].guard == guard) return;
+  if (arrays == 64) return;
+  __builtin_memset(start, 91 + arrays % 32, (char*)end - (char*)start);
+  shared[arrays++] = {(char*)guard, (char*)end};
+}
+static void check_shared() {
+  for (; arrays; arrays--)
+    for (char* at = shared[arrays - 1].guard; at < shared[arrays - 1].end; at++)
+      shared_overrun |= *at != 91 + (arrays - 1) % 32;
+}
 struct Arg { void* at; template <class T> operator T() { return *(T*)at; } };
 static void launch_all(void (*function)(void**), void** given, uint3* sizes, int waits) {
   kernel = function, args = given, gridDim = sizes[0], blockDim = sizes[1];
-  count = blockDim.x * blockDim.y * blockDim.z;
+  count = blockDim.x * blockDim.y * blockDim.z, arrays = 0;
   for (unsigned b = 0; b < gridDim.x * gridDim.y * gridDim.z; b++) {
     blockIdx = {b % gridDim.x, b / gridDim.x % gridDim.y, b / gridDim.x / gridDim.y};
-    falling = b % 2;
+    reversed = b % 2;
     if (waits) run_block();
     else for (unsigned t = 0; t < count; t++) become(in_turn(t, count)), kernel(args);
+    check_shared();
   }
 }
 // Whether it divided an integer by zero, which stops a CPU and no GPU.
@@ -188,6 +208,11 @@ class CudaOnCpu:
     # A launch of more would take seconds.
     MOST_FIBERS = 1 << 20
     GUARD_BYTES = 1 << 14
+    # By the header's flag for each.
+    FAULTS: ClassVar = {
+        "misaligned": "A vector's address is not aligned",
+        "shared_overrun": "Invalid write past the end of shared memory",
+    }
 
     def __init__(self) -> None:
         if not find_cpp_compiler():
@@ -201,6 +226,8 @@ class CudaOnCpu:
         # A local array may well be kept in registers.
         for name in set(re.findall(r"(?:__restrict__|__shared__ .*) (\w+)", text)):
             text = re.sub(rf"\*\((\w+[24])\*\)\({name} \+ ", rf"*cpu::vector<\1>({name}, ", text)
+        guarded = r"\1 \2[\3 + 256]; cpu::share(\2, \2 + \3, \2 + \3 + 256);"
+        text = re.sub(r"(__shared__ .*) (\w+)\[(\d+)\];", guarded, text)
         waits, head = {}, r'extern "C" __global__ void (?:\S+ +)?(\w+)\((.*)\) \{\n'
         for name, params, body in re.findall(head + r"((?s:.*?))^\}", text, re.M):
             waits[name] = bool(re.search("__sync|__shfl", body))
@@ -241,9 +268,11 @@ class CudaOnCpu:
             sizes = (ctypes.c_uint * 6)(*grid, *block)
             if library.launch(library[f"call_{name}"], pointers, sizes, waits[name]):
                 raise Complaint("device lacks", "a GPU's way past an integer division by zero")
-            if (misaligned := ctypes.c_int.in_dll(library, "misaligned")).value:
-                misaligned.value = 0
-                raise Complaint("overrun", f"A vector's address is not aligned, in {name}")
+            seen = [x for x in self.FAULTS if ctypes.c_int.in_dll(library, x).value]
+            for flag in seen:
+                ctypes.c_int.in_dll(library, flag).value = 0
+            if seen:
+                raise Complaint("overrun", f"{self.FAULTS[seen[0]]}, in {name}")
             for at, buffer in buffers.items():
                 buffer[:] = copies[at][: buffer.size]
                 if (copies[at][buffer.size :] != guards[at]).any():

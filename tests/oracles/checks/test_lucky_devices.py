@@ -25,6 +25,8 @@ def faulty():
     ("target", "device", "operator", "shape", "sign"),
     [
         ("cuda", "c++", "nn.softmax", (3, 300), "elements differ"),
+        ("cuda", "c++", "nn.softmax", (1, 300), "elements differ"),
+        ("cuda", "c++", "nn.log_softmax", (3, 300), "shared memory"),
         ("cuda", "c++", "nn.relu", (1027,), "past a buffer's end"),
         ("cuda", "c++", "negative", (1025,), "past a buffer's end"),
         ("cuda", "c++", "exp", (1027,), "launch bounds"),
@@ -37,7 +39,9 @@ def faulty():
 def test_a_fault_of_device_code_is_tvms(faulty, target, device, operator, shape, sign):
     config = config_in_software(faulty, target, device)
     x = np.random.default_rng(0).normal(size=shape).astype("float32")
-    attrs = {"nn.softmax": {"axis": 1}, "sum": {"axis": (1,)}}.get(operator, {})
+    attrs = {"nn.softmax": {"axis": 1}, "sum": {"axis": (1,)}, "nn.log_softmax": {"axis": 1}}.get(
+        operator, {}
+    )
     case = trial({"x0": x}, call("v0", operator, "x0", **attrs), subject=config)
     failure = judge(faulty, case).failure
     assert failure.is_finding and sign in failure.message
