@@ -14,6 +14,7 @@ from fuzzer.campaign.messages import Event, Plan
 from fuzzer.campaign.tally import Tally
 from fuzzer.feedback.spotting import Spotter
 from generators.core.choices import Chooser
+from oracles import catalogue
 from oracles.checks.oracle import REFERENCE, Pair
 from oracles.config import WITNESS, Config
 from oracles.judging.bench import Bench, Trial, Verdict
@@ -111,7 +112,10 @@ class Examiner:
     def _must_wait(self, subject: Config) -> bool:
         """The passes that the user came to test may take all the time."""
         names = [step.name for step in subject.passes]
-        is_spent = self.is_timed and self.follow_up.allowances.are_spent(names)
+        # One that only prepares for another must not hold that back.
+        needed = {x for name in names for x in catalogue.entry_for(subject.ir, name).order.needs}
+        tested = (name for name in names if name not in needed)
+        is_spent = self.is_timed and self.follow_up.allowances.are_spent(tested)
         return is_spent and not self.plan.is_asked_for(names)
 
     def _compare(

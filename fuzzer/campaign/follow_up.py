@@ -17,6 +17,7 @@ from fuzzer.campaign.tally import STATEFUL, Tally
 from fuzzer.triage.finding import Finding
 from fuzzer.triage.known import Known
 from fuzzer.triage.locating.driver import located
+from fuzzer.triage.replay import shows_as_recorded
 from fuzzer.triage.script_check import with_checked_script
 from fuzzer.triage.symptom import Symptom
 from fuzzer.triage.triage import NotConfirmed, OutOfTime, Repeats, Triage
@@ -25,7 +26,7 @@ from oracles.config import WITNESS
 from oracles.judging.bench import Trial
 from oracles.judging.device_care import process_for
 from oracles.languages.trials import as_written, bench_for, judge, language_of, trial_to_json
-from oracles.outcome import INVALID, REFUSAL, Failure
+from oracles.outcome import INVALID, REFUSAL, WRONG_VALUES, Failure
 from oracles.sandbox.runner import Runner, past_heap_damage
 
 # The seconds of each turn of a reduction. After the last it is stored as it is.
@@ -63,6 +64,8 @@ class FollowUp:
         self.known = Known(runner, lambda id_, state: emit(Rerun(id_, state)))
         self.tally = Tally()
         self.takes_turns = False
+        # A check must not trade the bug of a user's model for another.
+        self.takes_any_bug = False
         # Since the batch began, on "new" and on "known" failures.
         self.seconds: dict[str, float] = defaultdict(float)
         # The ids of the findings that it has met since then.
@@ -105,7 +108,7 @@ class FollowUp:
     ) -> None:
         """`is_subjects` says whether the baseline is sound. It is dear, so it is asked last."""
         if underlying := language_of(trial).underlying(self.runner, trial, failure):
-            if REFERENCE not in self.plan.oracles:
+            if REFERENCE not in self.plan.oracles and not (resumed and resumed.is_inherited):
                 self.tally.events["blocked"] += 1
                 return
             trial, failure = underlying
@@ -147,8 +150,14 @@ class FollowUp:
         """Whether a finding that was stored unreduced now fails in another way, as after an edit
         of its plugin. That is no smaller form of it."""
         stored = None if paused.failure else self.known.findings.get(paused.key)
-        now = Symptom.of(failure, self.runner.installation.plugin)
-        return stored is not None and stored.identity.symptom != now
+        if not stored:
+            return False
+        if stored.identity.symptom != Symptom.of(failure, self.runner.installation.plugin):
+            return True
+        # All wrong values have one symptom.
+        is_of_values = failure.kind in WRONG_VALUES
+        now = judge(self.runner, stored.trial, stock=True) if is_of_values else None
+        return now is not None and not shows_as_recorded(self.runner, stored, now)
 
     def _inherited(self, trial: Trial) -> Failure | None:
         """It may need the stock build or many runs, and this may be its only copy."""
@@ -201,6 +210,7 @@ class FollowUp:
         """Whether it gave a new finding, or may yet. One that was `recognised` is being audited."""
         steps, start = [trial], time.monotonic()
         key, turn = (resumed.key, resumed.turns_had) if resumed else (uuid.uuid4().hex, 0)
+        is_inherited = resumed is not None and resumed.is_inherited
 
         def keep(smaller: Trial) -> None:
             steps.append(smaller)
@@ -215,7 +225,7 @@ class FollowUp:
         on_confirmed = None if recognised else hold
         triage = Triage(self.runner, self.plan.seed, on_progress=keep, on_confirmed=on_confirmed)
         if key not in self.known.findings:
-            triage = replace(triage, twin_of=self.known.twin_of)
+            triage = replace(triage, twin_of=self.known.twin_of, takes_any_bug=self.takes_any_bug)
         # An audit that waited would be taken for a hit when its turn came.
         if self.takes_turns and not recognised:
             triage = replace(triage, seconds=TURNS[turn], pauses=turn + 1 < len(TURNS))
@@ -223,7 +233,7 @@ class FollowUp:
             finding = past_heap_damage(partial(triage.finding, trial, failure))
         except OutOfTime as pause:
             self._paused = key
-            self.emit(Paused(key, pause.args[0], pause.args[1], turn + 1))
+            self.emit(Paused(key, pause.args[0], pause.args[1], turn + 1, is_inherited))
             return True
         except Repeats as repeats:
             twins = {str(repeats): True}
@@ -240,7 +250,6 @@ class FollowUp:
                 # An audit that could not reduce it has nothing to hold against the hit.
                 self.tally.hits[recognised] += 1
                 return False
-            is_inherited = resumed and not resumed.failure
             if not is_inherited and self._is_the_plain_builds(trial, finding):
                 self.emit(Reducing(key, None))
                 self.tally.events["blocked"] += 1

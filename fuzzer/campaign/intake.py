@@ -88,7 +88,12 @@ class Intake:
         self._in_hand.pop(event.key, None)
         stored = event.key in store.findings
         id_, new = (event.key, False) if stored else store.add(finding, event.twins)
-        self._aliases[finding.id] = id_
+        if finding.id not in store.findings:
+            self._aliases[finding.id] = id_
+        # One that was stored unreduced may turn out to be another, which is marked as fixed.
+        for twin in (twin for twin, fails in event.twins.items() if stored and fails):
+            if twin != id_:
+                self._hit(twin, 1)
         if new:
             self._progress.saw(id_, 1).new = True
         else:

@@ -68,6 +68,8 @@ class Paused:
     # None if an earlier campaign left it.
     failure: Failure | None = None
     turns_had: int = 0
+    # Another campaign or worker met it, and this may be its only copy.
+    is_inherited: bool = True
 
 
 @dataclass(frozen=True)

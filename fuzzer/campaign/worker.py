@@ -64,6 +64,7 @@ class Worker:
         follow_up.plan = plan
         follow_up.known.learn(batch.known, batch.live)
         examiner.is_timed, follow_up.takes_turns = math.isfinite(batch.seconds), batch.takes_turns
+        follow_up.takes_any_bug = True
         follow_up.seconds.clear()
         follow_up.met.clear()
         if batch.resumed:

@@ -84,8 +84,8 @@ class Checker:
             raise errors[0]
         if thread.is_alive():
             progress.unchecked.append(
-                f"The time ran out while {progress.task} ({progress.done} of {progress.steps} "
-                "steps done); give more --minutes."
+                f"The time ran out with {progress.done} of {progress.steps} steps done "
+                f"({progress.task}); give more --minutes."
             )
 
     def close(self) -> CheckProgress:

@@ -84,8 +84,9 @@ class Learned:
         own = self._seeds[seed.ir, seed.signal]
         try:
             while len(own) > KEPT_A_SIGNAL:
-                self._path(own.pop(self._rng.choice(list(own)[:-1]))).unlink(missing_ok=True)
-                self._files -= 1
+                with suppress(FileNotFoundError):
+                    self._path(own.pop(self._rng.choice(list(own)[:-1]))).unlink()
+                    self._files -= 1
             if self._files < MAX_FILES:
                 self._write(seed)
         except OSError as error:
@@ -95,8 +96,8 @@ class Learned:
         make_untracked(self.folder)
         program = LANGUAGES[seed.ir].grammar.to_json(seed.program)
         data = {"ir": seed.ir, "pass": seed.signal, "program": program}
+        self._files += not self._path(seed).exists()
         write_json(self._path(seed), {"format": FORMAT, **data})
-        self._files += 1
 
     def due(self, ir: str, seconds: float, weight: Callable[[str], float]) -> tuple[Seed, ...]:
         """Some seeds of the signal that has had the least time for its weight, if those that have

@@ -247,5 +247,8 @@ class Screen:
         self._line(f"  {COMMAND} show {folder}")
         out = progress.store.crashes.parent
         self._line(f"  {COMMAND} list{f' --out {shlex.quote(str(out))}' * bool(out.parts)}")
-        self._line(f"  {COMMAND} replay {shlex.quote(str(progress.store.crashes))}")
-        self._line("  A reduced finding's report.md is written for TVM's issue tracker.")
+        plugin = findings[0][0].plugin
+        replay = ["replay", str(progress.store.crashes), *["--plugin", plugin] * bool(plugin)]
+        self._line(f"  {COMMAND} {shlex.join(replay)}")
+        if not plugin:
+            self._line("  A reduced finding's report.md is written for TVM's issue tracker.")

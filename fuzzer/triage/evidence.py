@@ -105,12 +105,3 @@ def takes_any_operator(runner: Runner, trial: Trial, failure: Failure, filler: s
                 return False
             outcomes.append(program)
     return bool(outcomes)
-
-
-def has_slipped(runner: Runner, trial: Trial, reduced: Trial, failure: Failure) -> bool:
-    """Whether a reduction has strayed to a bug of the very operator that it put in as a filler."""
-    sites = language_of(reduced).grammar.sites(reduced.program, reduced.inputs[-1])
-    if Symptom.of(failure).names_cause or not all(site.filler for site in sites):
-        return False
-    added = set(reduced.program.operators) - set(trial.program.operators)
-    return not all(takes_any_operator(runner, reduced, failure, op) for op in sorted(added))

@@ -6,11 +6,12 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
+from functools import partial
 
 import numpy as np
 
-from fuzzer.triage.evidence import has_slipped
 from fuzzer.triage.finding import Finding, with_id
+from fuzzer.triage.reducer import slips
 from fuzzer.triage.reducer.driver import Reducer, Settings
 from fuzzer.triage.second_opinion import devices_own_fault
 from fuzzer.triage.symptom import Symptom
@@ -59,6 +60,8 @@ class Triage:
     pauses: bool = False
     # The id of a stored finding that makes this reduced failure needless, if there is one.
     twin_of: Callable[[Trial, Failure], str] = lambda _trial, _failure: ""
+    # Whether a reduction may stray to another bug, if that one is new.
+    takes_any_bug: bool = False
 
     def afresh(self, trial: Trial, repeats: int = 1) -> Verdict:
         """In a new process, through TVM's stock build."""
@@ -167,17 +170,34 @@ class Triage:
         settings = Settings(time.monotonic() + seconds, repeats, stock, self.on_progress)
         reducer = Reducer(self.runner, trial, failure, settings)
         reduced = reducer.run()
+        # Before a pause too, since the next turn has only what is left.
+        if careful := self._against_slips(trial, reducer, settings):
+            careful = replace(careful, deadline=time.monotonic() + seconds)
+            self.on_progress(trial)
+            reducer = Reducer(self.runner, trial, failure, careful)
+            reduced = reducer.run()
         if pauses and reducer.is_cut_short:
             raise OutOfTime(reducer.best, reducer.failure)
-        if has_slipped(self.runner, trial, reduced, reducer.failure):
-            settings = replace(settings, deadline=time.monotonic() + seconds, fillers=False)
-            reducer = Reducer(self.runner, trial, failure, settings)
-            reduced = reducer.run()
         if reducer.undefined:
             raise NotConfirmed("it could not be separated from undefined behaviour")
         if reduced.baseline == WITNESS:
             reduced = replace(reduced, oracle=REFERENCE)
         return reduced, reducer.failure
+
+    def _against_slips(self, trial: Trial, reducer: Reducer, settings: Settings) -> Settings | None:
+        """How to reduce it again, if it has strayed to another bug."""
+        runner, left, failure = self.runner, reducer.best, reducer.failure
+        is_finished = not reducer.is_cut_short
+        is_welcome = self.takes_any_bug and is_finished and not self.twin_of(left, failure)
+        if slips.is_of_a_filler(runner, trial, left, failure, only_alone=is_welcome):
+            runner.log(f"a reduction has strayed to a filler, in {left.program.operators}\n")
+            return replace(settings, fillers=False)
+        if is_welcome or settings.repeats > 1 or settings.stock:
+            return None
+        if not (lost := slips.lost_settings(runner, reducer.drawn, left, failure, is_finished)):
+            return None
+        runner.log(f"a reduction has lost {lost}, which the failure needed\n")
+        return replace(settings, is_same_bug=partial(slips.still_needs, runner, lost))
 
     def _count_failures(self, trial: Trial, failure: Failure, repeats: int) -> list[Verdict | None]:
         """One entry a run: its verdict if it failed in the same way. Empty if none did."""
@@ -246,7 +266,10 @@ class Triage:
         if not (trial.subject.rewrites or trial.baseline.rewrites):
             return None
         alone = replace(as_written(trial), baseline=WITNESS)
-        triage = Triage(self.runner, seconds=REDUCTION_SECONDS if self.pauses else self.seconds)
+        seconds = REDUCTION_SECONDS if self.pauses else self.seconds
+        triage = Triage(
+            self.runner, seconds=seconds, twin_of=self.twin_of, takes_any_bug=self.takes_any_bug
+        )
         return triage.reduce(alone, failure, repeats)[0] if reduced else alone
 
     def script(self, trial: Trial, failure: Failure, sometimes: bool) -> Script:

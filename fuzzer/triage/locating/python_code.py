@@ -207,7 +207,8 @@ def weighed(
         comparable = passing and (place in innocent or "/dlight/" not in place.file)
         if own := sorted(function.lines - innocent.get(place, set())) if comparable else []:
             weight += 12 if place in innocent else 8
-            only = f"line {own[0]} runs" if place in innocent else "it runs"
+            span = f"{len(own)} lines from {own[0]} to {own[-1]} run"
+            only = (span if own[1:] else f"line {own[0]} runs") if place in innocent else "it runs"
             why += f"; {only} in the failing case, and in no passing neighbour"
         should_read = function.is_handler and "/topi/" not in place.file and not place.is_users
         if unread and should_read and function.words.isdisjoint(unread):

@@ -45,6 +45,8 @@ class Settings:
     on_progress: Callable[[Trial], None] = lambda _trial: None
     # Whether an operator may give way to a plainer one.
     fillers: bool = True
+    # Asked of a candidate that fails alike.
+    is_same_bug: Callable[[Trial], bool] = lambda _trial: True
 
 
 def _is_unwritten(verdict: Verdict) -> bool:
@@ -69,6 +71,8 @@ class Reducer:
         self._early: dict[Config, bool] = {}
         self._language = language_of(trial)
         self._grammar, self._witness = self._language.grammar, self._language.witness(runner)
+        # The fewest calls that fail, before anything else of them was made plain.
+        self.drawn = trial
         self._accept(trial, self._witness(trial.program, trial.inputs[-1]))
 
     def run(self) -> Trial:
@@ -137,6 +141,8 @@ class Reducer:
     def _accept(self, trial: Trial, evaluation: Evaluation) -> None:
         self.best, self.undefined, self._size = trial, evaluation.undefined, self._size_of(trial)
         self._run = Run(trial.program, trial.inputs[-1], evaluation, self._witness)
+        if len(trial.program.operators) < len(self.drawn.program.operators):
+            self.drawn = trial
 
     def _check_time(self) -> None:
         if time.monotonic() > self._settings.deadline:
@@ -206,8 +212,10 @@ class Reducer:
             # An error that the baseline shares is found out when the configuration is reduced.
             if failure.kind in WRONG_VALUES and bench.verdict(candidate.baseline).failure:
                 return False
-        self.failure, self._unwritten = failure, _is_unwritten(verdict)
         kept = (inputs[at - 1], inputs[at]) if stateful else (inputs[at],)
+        if not self._settings.is_same_bug(replace(candidate, inputs=kept)):
+            return False
+        self.failure, self._unwritten = failure, _is_unwritten(verdict)
         self._accept(replace(candidate, inputs=kept), evaluations[at])
         self._settings.on_progress(self.best)
         return True

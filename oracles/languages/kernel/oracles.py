@@ -242,7 +242,7 @@ ORACLES = {
         "llvm against the processors that are named",
         _processors,
         share=1.5,
-        obstacle=lambda scope: None if _named(scope) else "--targets names no CPU",
+        obstacle=lambda scope: None if _named(scope) else "no CPU is named with --targets",
         bias=_with_vectors,
         targets=_named,
     ),

@@ -17,7 +17,7 @@ from fuzzer.campaign.turns import SHARE, Turns
 from fuzzer.triage.triage import NotConfirmed, Triage
 from generators.graph.program import Constant
 from oracles.checks.oracle import Scope
-from oracles.config import WITNESS, Config
+from oracles.config import WITNESS, Config, Step
 from oracles.languages.trials import bench_for, judge
 from oracles.outcome import INVALID, Failure
 from oracles.sandbox.installation import Installation
@@ -58,6 +58,41 @@ def test_a_reduction_that_outlasts_its_turn_is_held_and_then_finished(following,
     found = of_type(Found, events)[-1]
     assert (found.key, found.finding.trial.program.operators) == (paused.key, ["sign"])
     assert found.finding.reduced and events[-1] == Reducing(paused.key, None)
+
+
+def test_an_inherited_failure_outlives_a_pause_in_a_campaign_that_would_not_report_it(
+    runner, monkeypatch
+):
+    monkeypatch.setattr(follow_up, "TURNS", (0.0, 60.0))
+    plan, events = Plan(1, Scope(runner.build), profile_of(), ("passes",)), []
+    worker = FollowUp(runner, plan, events.append)
+    worker.takes_turns = True
+    worker.resume(Paused("key", replace(FAILING, subject=plan.scope.plain)))
+    worker.resume(*of_type(Paused, events))
+    assert of_type(Found, events)[-1].finding.reduced and not worker.tally.events["blocked"]
+
+
+def test_an_unreduced_finding_whose_values_have_changed_does_not_stand_for_the_new_failure(
+    following,
+):
+    worker, events = following
+    one = {"x0": np.float32([1])}
+    case = trial(one, call("v0", "nn.layer_norm", "x0", "x0", "x0", axes=(0,), center=False))
+    finding = Triage(worker.runner).finding(case, judge(worker.runner, case).failure)
+    for id_, observed in (("other", (np.float32([7]),)), ("same", finding.observed)):
+        worker.known.learn([replace(finding, id=id_, reduced=False, observed=observed)])
+        worker.resume(Paused(id_, finding.trial))
+    first, second = (event.key for event in of_type(Found, events) if not event.is_held)
+    assert first != "other" and second == "same"
+
+
+def test_a_pass_that_has_spent_its_time_holds_back_none_that_needs_it(runner):
+    plan = Plan(1, Scope(runner.build), profile_of(), ("passes",))
+    examiner = Examiner(runner, plan, lambda _event: None)
+    examiner.is_timed = True
+    examiner.follow_up.allowances.charge("LegalizeOps", 1e6)
+    steps = tuple(map(Step, ("LegalizeOps", "AnnotateTIROpPattern", "FuseOps")))
+    assert [examiner._must_wait(Config(passes=x)) for x in (steps[:1], steps)] == [True, False]
 
 
 def test_what_reduces_to_a_stored_finding_is_a_hit_on_it(following):

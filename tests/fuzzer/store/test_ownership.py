@@ -7,6 +7,7 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from fuzzer.cli import main
@@ -16,7 +17,7 @@ from fuzzer.store.folder import amend, load
 from fuzzer.store.store import Store
 from fuzzer.triage.finding import Mark
 from tests.samples import SWAPS, stored, swapped, unsigned_sign
-from tests.support import ENVIRONMENT, ROOT, campaign, contents, fuzzer, with_shipped
+from tests.support import ENVIRONMENT, ROOT, call, campaign, contents, fuzzer, trial, with_shipped
 
 SIGN = ("--ops", "sign", "--dtypes", "uint8", "--oracles", "reference", "--programs", 3)
 
@@ -122,6 +123,18 @@ def test_an_older_build_does_not_reopen_a_finding_and_the_fixed_one_does(tmp_pat
     assert (load(folder).status, contents(folder)) == ("open", before)
     assert run("mark", folder, "fixed") == 0
     assert load(folder).status == "fixed"
+
+
+def test_an_unreduced_finding_that_turns_out_to_be_a_fixed_one_reopens_it(tmp_path):
+    folder = with_shipped(tmp_path, "internal-error-sign-9a0ed0bd")
+    sign = load(folder)
+    longer = trial({"x0": np.ones(2, "uint8")}, call("v0", "abs", "x0"), call("v1", "sign", "v0"))
+    stored(tmp_path, replace(sign, id="a-longer-one", trial=longer, reduced=False))
+    assert run("mark", folder, "fixed") == 0
+    status, _ = campaign(
+        tmp_path, "--oracles", "reference", "--ops", "exp", "--dtypes", "float32", "--programs", 2
+    )
+    assert (status, load(folder).status) == (1, "open")
 
 
 def test_an_unreduced_finding_is_finished_beside_its_folder_and_adopted_by_reduce(tmp_path):

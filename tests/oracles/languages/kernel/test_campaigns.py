@@ -57,7 +57,7 @@ def test_a_campaign_keeps_kernels_as_seeds(runner):
 
 def test_an_oracle_that_only_another_language_can_run_leaves_kernels_out(runner):
     assert [plan.scope.ir for plan in plans_of(runner, "--oracles", "targets")] == ["relax"]
-    with pytest.raises(SetupError, match="names no CPU"):
+    with pytest.raises(SetupError, match="no CPU is named"):
         plans_of(runner, "--ir", "tir", "--oracles", "targets")
 
 
