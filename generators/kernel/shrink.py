@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from generators.core import dtypes
-from generators.kernel import inputs, ir
+from generators.kernel import inputs, ir, terms
 from generators.kernel.ir import Buffer, Expr, Kernel, const
 from generators.kernel.scalars import is_real
 from generators.kernel.validity import sizes_of
@@ -333,6 +333,38 @@ def _without_dim(kernel: Kernel, name: str, at: int) -> Kernel:
     return ir.rewritten(kernel, change)
 
 
+def _without_unit_loop(kernel: Kernel, loop: ir.For) -> Kernel:
+    """With the axes that it binds and the dims that those fill: a schedule needs all or none."""
+    index = ir.var(loop.name, loop.extent.dtype)
+    starts = {
+        x.name: loop.start for x in ir.walk(loop) if isinstance(x, ir.Axis) and x.value == index
+    }
+    starts[loop.name] = loop.start
+    shapes = {x.name: x.shape for x in ir.walk(kernel) if isinstance(x, Buffer)}
+    stores = (x for x in ir.walk(loop) if isinstance(x, ir.Store) and len(x.indices) > 1)
+    dims = {
+        (store.buffer, at)
+        for store in stores
+        for at, (x, dim) in enumerate(zip(store.indices, shapes[store.buffer], strict=True))
+        if x.op == "var" and x.value in starts and _is_one(dim)
+    }
+
+    def without_axes(node: Any) -> Any:
+        if isinstance(node, ir.Block):
+            return replace(node, axes=tuple(x for x in node.axes if x.name not in starts))
+        return node
+
+    body = ir.substituted(ir.rewritten(loop.body, without_axes), starts)
+    kernel = ir.rewritten(kernel, lambda x: body if x == loop else x)
+    for name, at in sorted(dims, reverse=True):
+        kernel = _without_dim(kernel, name, at)
+    return kernel
+
+
+def _is_one(x: Expr) -> bool:
+    return (x.op, x.value) == ("const", 1)
+
+
 def plainer_kernels(kernel: Kernel, values: dict[str, int]) -> Iterator[Kernel]:
     """Changes that reach all over it. `values` are those of its sizes and scalars."""
     buffers = [x for x in ir.walk(kernel) if isinstance(x, Buffer)]
@@ -347,6 +379,9 @@ def plainer_kernels(kernel: Kernel, values: dict[str, int]) -> Iterator[Kernel]:
     for buffer in buffers:
         dims = range(len(buffer.shape) * (len(buffer.shape) > 1))
         yield from (_without_dim(kernel, buffer.name, at) for at in dims)
+    yield terms.folded(kernel)
+    loops = (x for x in ir.walk(kernel) if isinstance(x, ir.For) and _is_one(x.extent))
+    yield from (_without_unit_loop(kernel, loop) for loop in loops)
 
 
 def shorter(kernel: Kernel) -> Iterator[Kernel]:

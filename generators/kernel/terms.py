@@ -8,7 +8,8 @@ from operator import floordiv, mod
 from typing import Any
 
 from generators.kernel import ir
-from generators.kernel.ir import Expr, const
+from generators.kernel.ir import Expr, Kernel, const
+from generators.kernel.scalars import wrapped
 
 _DIVISIONS = {"floordiv": floordiv, "floormod": mod}
 
@@ -43,3 +44,16 @@ def collected(node: Any) -> Iterator[Expr]:
                 number if term is None else term if factor == 1 else ir.call("mul", term, number)
             )
     yield reduce(lambda x, y: ir.call("add", x, y), parts) if parts else const(0, node.dtype)
+
+
+def folded(kernel: Kernel) -> Kernel:
+    """Everywhere at once, since a loop, an axis and a buffer must state one length alike."""
+
+    def fold(node: Any) -> Any:
+        if isinstance(node, Expr) and all(arg.op == "const" for arg in node.args):
+            for x in collected(node):
+                if x.op == "const" and wrapped(x.value, x.dtype) == x.value:
+                    return x
+        return node
+
+    return ir.rewritten(kernel, fold)
