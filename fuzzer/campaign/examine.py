@@ -113,8 +113,7 @@ class Examiner:
         """The passes that the user came to test may take all the time."""
         names = [step.name for step in subject.passes]
         # One that only prepares for another must not hold that back.
-        needed = {x for name in names for x in catalogue.entry_for(subject.ir, name).order.needs}
-        tested = (name for name in names if name not in needed)
+        tested = set(names) - catalogue.prerequisites(subject)
         is_spent = self.is_timed and self.follow_up.allowances.are_spent(tested)
         return is_spent and not self.plan.is_asked_for(names)
 

@@ -170,8 +170,7 @@ def _settings(finding: Finding) -> list[str]:
     subject, blamed = finding.trial.subject, finding.blame.split()
     steps = [step.name for step in (*subject.passes, *subject.schedule)]
     # Those that a pass needs before it say nothing of the bug.
-    entries = catalogue.PASSES.get(subject.ir, {})
-    needs = {name for step in steps if step in entries for name in entries[step].order.needs}
+    needs = catalogue.prerequisites(subject)
     is_about_gpus = finding.blame.startswith((subject.target, "dlight"))
     names = {
         "after": [name for name in steps if name not in needs],

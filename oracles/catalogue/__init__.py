@@ -18,6 +18,7 @@ from oracles.catalogue.entry import (
     is_cheap,
     is_legal,
     is_scheduled,
+    prerequisites,
     skipped_by_build,
 )
 

@@ -166,6 +166,14 @@ def entry_for(ir: str, name: str) -> Pass:
     return known or Pass(name, ir, accuracy=_PLUGIN_ACCURACY)
 
 
+def prerequisites(config: Config) -> set[str]:
+    """The passes that one of its passes needs to have run before. Only graphs' passes state any."""
+    entries = PASSES.get(config.ir, {})
+    return {
+        x for step in config.passes if step.name in entries for x in entries[step.name].order.needs
+    }
+
+
 def is_cheap(entry: Pass) -> bool:
     """Whether it and the passes that it needs take little time, and leave what can be screened."""
     chain = [entry_for(entry.ir, name) for name in (*entry.order.needs, entry.name)]

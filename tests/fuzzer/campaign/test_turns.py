@@ -93,6 +93,7 @@ def test_a_pass_that_has_spent_its_time_holds_back_none_that_needs_it(runner):
     examiner.follow_up.allowances.charge("LegalizeOps", 1e6)
     steps = tuple(map(Step, ("LegalizeOps", "AnnotateTIROpPattern", "FuseOps")))
     assert [examiner._must_wait(Config(passes=x)) for x in (steps[:1], steps)] == [True, False]
+    assert not examiner._must_wait(Config("tir", passes=(Step("Simplify"),)))
 
 
 def test_what_reduces_to_a_stored_finding_is_a_hit_on_it(following):
