@@ -6,7 +6,7 @@ derivative tests a whole gradient, and has the type of the program's own result.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -102,6 +102,17 @@ def _is_smooth(below: Bounded, at: Bounded, above: Bounded) -> bool:
     return bool((np.abs(high - 2 * middle + low) <= _MOST_BEND * np.abs(high - low) + noise).all())
 
 
+def _moves_exponent_of_negative(program: Program, values: Mapping[str, Bounded]) -> bool:
+    """Such a power has no derivative, even where the exponent's own slope is zero."""
+    moved = {program.params[0].name}
+    for call in program.calls:
+        if call.op == "power" and call.args[1] in moved and (values[call.args[0]].value < 0).any():
+            return True
+        if not moved.isdisjoint(call.args):
+            moved.update(call.results)
+    return False
+
+
 def _backward_rounding(below: Evaluation, above: Evaluation) -> float:
     """A gradient sums slopes times products of values. Each rounds, though the sum may cancel."""
     pairs = [(x.value * 1.0, above.values[name].value * 1.0) for name, x in below.values.items()]
@@ -121,6 +132,7 @@ def derivative(
     values = runs[2].values
     operands = (arg for call in program.calls if call.op in _SINGULAR for arg in call.args)
     regular = all((np.abs(values[arg].value) > 1 / _LARGEST).all() for arg in operands)
+    regular = regular and not _moves_exponent_of_negative(program, values)
     smooth = all(_is_smooth(*(run.values[each] for run in runs[::2])) for each in values)
     f = [run.outputs[0].value for run in runs]
     near, far = (f[3] - f[1]) / (2 * _STEP), (f[4] - f[0]) / (4 * _STEP)

@@ -229,6 +229,9 @@ def _why_undefined(node: Node, args: Sequence[Bounded | None]) -> str | None:
         return "it is random" if y is None or y.value.any() else None
     if y is None or not y.value.size:
         return None
+    if op == "Compress":
+        length = x.shape[node.attrs["axis"]] if "axis" in node.attrs else x.value.size
+        return "its condition is longer than its input" if y.value.size > length else None
     if op in ("Div", "Mod") and not is_float(y.dtype) and not y.value.all():
         return "an integer is divided by zero"
     if op == "Pow" and not is_float(x.dtype):
