@@ -189,7 +189,9 @@ class Triage:
         runner, left, failure = self.runner, reducer.best, reducer.failure
         is_finished = not reducer.is_cut_short
         is_welcome = self.takes_any_bug and is_finished and not self.twin_of(left, failure)
-        if slips.is_of_a_filler(runner, trial, left, failure, only_alone=is_welcome):
+        # An error's place and text are evidence that it is the same bug. Wrong values give none.
+        only_alone = is_welcome or failure.kind not in WRONG_VALUES
+        if slips.is_of_a_filler(runner, trial, left, failure, only_alone):
             runner.log(f"a reduction has strayed to a filler, in {left.program.operators}\n")
             return replace(settings, fillers=False)
         if is_welcome or settings.repeats > 1 or settings.stock:
