@@ -71,17 +71,17 @@ import ctypes
 import mmap
 
 
-def guarded(array, at_end):
+def guarded(array, at_end, is_output):
     """A tensor among bytes that no kernel may change, at one end of pages that none may leave."""
     page, size = mmap.PAGESIZE, array.nbytes
     pages = np.frombuffer(mmap.mmap(-1, (size // page + 3) * page), "uint8")
     room = pages[page:-page]
     start = (len(room) - size) // 64 * 64 if at_end else 0
-    room[:] = 91
+    room[:] = byte = 91 + is_output  # Or a copy past two ends would change nothing.
     room[start : start + size] = np.frombuffer(array.tobytes(), "uint8")
     for fence in (pages, pages[-page:]):
         ctypes.CDLL(None).mprotect(ctypes.c_void_p(fence.ctypes.data), page, 0)
-    around.extend([room[:start], room[start + size :]])
+    around.extend([(room[:start], byte), (room[start + size :], byte)])
     return {versions.FROM_DLPACK}(room[start:])._create_view(array.shape, array.dtype.name)
 '''
 
@@ -198,9 +198,10 @@ def lines_around(config: Config, line: str, instruments: Sequence[str] = ()) -> 
 
 
 def _call(kernel: Kernel, config: Config) -> list[str]:
-    tensor = "guarded(x, at_end)" if config.guarded else f"{versions.TENSOR}(x)"
+    guarded = f"guarded(x, at_end, at in {kernel.outputs})"
+    tensor = guarded if config.guarded else f"{versions.TENSOR}(x)"
     scalars = [at for at, param in enumerate(kernel.params) if not isinstance(param, Buffer)]
-    made = f"{tensor} for x in inputs"
+    made = f"{tensor} for {'at, x in enumerate(inputs)' if config.guarded else 'x in inputs'}"
     if scalars:
         made = f"x.item() if at in {scalars} else {tensor} for at, x in enumerate(inputs)"
     lines = [f"args = [{made}]", 'built["main"](*args)']
@@ -210,9 +211,8 @@ def _call(kernel: Kernel, config: Config) -> list[str]:
         each = indented([*lines, "calls.append(args)"])
         lines = ["around, calls = [], []", "for at_end in (False, True):", *each]
         lines += ["args = calls[0]  # The second may find its results left in the temporaries."]
-        lines += [
-            f'assert all((x == 91).all() for x in around), "{RUN_CHANGED} memory beside a tensor"'
-        ]
+        untouched = "all((x == byte).all() for x, byte in around)"
+        lines += [f'assert {untouched}, "{RUN_CHANGED} memory beside a tensor"']
         lines += [f'assert {kept}, "{RUN_CHANGED} an input"'] * bool(read)
     # Some releases give the bits of a bfloat16 as an integer.
     view = "" if versions.HAS_NARROW_FLOATS else ".view(inputs[at].dtype)"

@@ -184,6 +184,9 @@ class KernelBench(Bench[Kernel]):
         """On the kernel after that change. None if only the compiler can tell."""
         if not isinstance(kernel := self._once("read_back", _as_lowered(config), at), Kernel):
             return None
+        return self._on_each(kernel, indices)
+
+    def _on_each(self, kernel: Kernel, indices: Sequence[int]) -> Verdict | None:
         for index in indices:
             if not (verdict := self._meaning(kernel, index)) or verdict.failure:
                 return verdict
@@ -194,7 +197,7 @@ class KernelBench(Bench[Kernel]):
         places = (
             at for at, name in enumerate(self.lowered(config)[0]) if name == config.passes[0].name
         )
-        verdicts = [self.after(config, at, [0]) for at in places]
+        verdicts = (self.after(config, at, self.safe_indices(config)) for at in places)
         return next((one for one in verdicts if one is not _RIGHT), _RIGHT)
 
     def texts(self, config: Config, at: int) -> list[str]:
@@ -238,7 +241,10 @@ class KernelBench(Bench[Kernel]):
         """On the passes alone. None if only the compiler can tell."""
         analyser = tir_passes.analyser_in(config)
         answered = analyser and self._once("answered", analyser)
-        if isinstance(answered, Kernel) and self._meaning(answered, 0) is _RIGHT:
+        if (
+            isinstance(answered, Kernel)
+            and self._on_each(answered, self.safe_indices(config)) is _RIGHT
+        ):
             return _RIGHT
         if failure := self.lowered(config)[1]:
             return Verdict(failure)
