@@ -93,7 +93,7 @@ def happens(finding: Finding) -> str:
 def _does(finding: Finding) -> str:
     """What the script makes of an analyser's bound or map is no value that the analyser gave."""
     analyser = ANALYSERS.get(analyser_in(finding.trial.subject))
-    is_indirect = analyser and analyser.only_bounds and finding.kind in WRONG_VALUES
+    is_indirect = analyser and analyser.is_indirect and finding.kind in WRONG_VALUES
     return "gives a wrong answer" if is_indirect else happens(finding)
 
 
@@ -118,6 +118,7 @@ def conditions(finding: Finding) -> list[str]:
         for trait in _telling(site, [*incidental, *forced]):
             alike = [x for x in present if x in dtypes.ALL and dtypes.family(x) == trait]
             words = alike[0] if alike else of_trait(trait, stated)
+            words = grammar.in_words(program, trait) or words
             if words and words.removeprefix("a ") not in finding.blame:
                 # Any one of its nodes may hold a model to its opset.
                 found[words] = 2 if trait == "old opset" else trait not in site.kinds

@@ -32,6 +32,11 @@ class Analyser:
         """Its answer is forced on the value in memory."""
         return self.uses("stored")
 
+    @property
+    def is_indirect(self) -> bool:
+        """What its lines give is no value that the analyser gave."""
+        return self.only_bounds or self.uses(".inverse(")
+
 
 def _simplifier(method: str, source: str = "") -> Analyser:
     return Analyser(source or method, f"return analyzer.{method}(x)", takes_conditions=True)

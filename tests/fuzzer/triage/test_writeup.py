@@ -272,6 +272,18 @@ def test_a_kernels_title_names_what_is_rarest_as_it_is_written(prefix, words):
     assert words in title(read_finding(shipped(prefix)))
 
 
+@pytest.mark.parametrize(
+    ("prefix", "ending"),
+    [
+        ("onnx-wrong-result-upsample-553c15e3", "with opset 8"),
+        ("onnx-wrong-result-roialign-40d5361a", "with mode=max"),
+        ("tir-wrong-result-indexmap-inverse-4dabc8be", "gives a wrong answer on floormod"),
+    ],
+)
+def test_a_title_names_no_opset_or_value_that_is_only_the_fuzzers(prefix, ending):
+    assert title(read_finding(shipped(prefix))).endswith(ending)
+
+
 def test_a_gradient_is_one_whichever_oracle_met_it_and_its_float64_is_no_condition():
     found = read_finding(shipped("wrong-result-gradient-ad9f093c"))
     found = replace(found, trial=replace(found.trial, oracle="passes"))
