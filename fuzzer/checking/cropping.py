@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from generators.model.program import Model
 _SMALL = 1 << 12
 # Each is (divisor, cap). Dividing keeps products and quotients of sizes true, as a reshape needs.
 _SCALES = ((1, 8), (32, 16), (8, 16), (1, 24), (1, 130))
+_LONGEST_PERIOD = 20
 
 
 def is_small(model: Model) -> bool:
@@ -28,13 +31,14 @@ def _mapped(value: Any, change: Callable[[int], int]) -> Any:
 
 
 def _cropped(
-    dialect: Dialect, model: Model, inputs: Inputs, divisor: int, cap: int
+    dialect: Dialect, model: Model, inputs: Inputs, divisor: int, cap: int, period: int = 1
 ) -> tuple[Model, Inputs]:
     def divides(size: int) -> bool:
         return 1 < divisor <= size and not size % divisor
 
     dims = {dim for type_ in model.types.values() for dim in type_.shape}
-    sizes = {dim: dim // divisor if divides(dim) else min(dim, cap) for dim in dims}
+    capped = {dim: min(dim, cap + (dim - cap) % period) for dim in dims}
+    sizes = {dim: dim // divisor if divides(dim) else capped[dim] for dim in dims}
     least = min((new for old, new in sizes.items() if new < old), default=cap)
     settings = dialect.settings(model)
 
@@ -67,4 +71,23 @@ def crops(dialect: Dialect, model: Model, inputs: Inputs) -> Iterator[tuple[Mode
     """The model itself comes last. The types of their results are stale, and any may be invalid."""
     for divisor, cap in _SCALES:
         yield _cropped(dialect, model, inputs, divisor, cap)
+    yield model, inputs
+
+
+def _period(dialect: Dialect, model: Model) -> int:
+    """Sizes that differ by this are alike in what they leave after each stride and scale."""
+    settings = dialect.settings(model)
+    given = [x.value for x in model.leaves if x.name in settings and x.value is not None]
+    given += [np.asarray(x) for node in model.nodes for x in node.attrs.values()]
+    period = 1
+    for x in (x for array in given if array.dtype.kind in "if" for x in array.flat):
+        fraction = Fraction(float(x) if np.isfinite(x) else 0).limit_denominator(_LONGEST_PERIOD)
+        step = fraction.denominator if isinstance(x, np.floating) else max(int(x), 1)
+        period = longer if (longer := math.lcm(period, step)) <= _LONGEST_PERIOD else period
+    return period
+
+
+def likenesses(dialect: Dialect, model: Model, inputs: Inputs) -> Iterator[tuple[Model, Inputs]]:
+    """A crop whose sizes divide as the model's do, and then the model, which may be too large."""
+    yield _cropped(dialect, model, inputs, *_SCALES[0], _period(dialect, model))
     yield model, inputs

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from fuzzer.checking.cropping import crops, is_small
+from fuzzer.checking.cropping import crops, is_small, likenesses
 from fuzzer.checking.subject import (
     FAILS,
     REFUSED,
@@ -30,6 +30,7 @@ from generators.core.tensors import Array, Domain, IllTyped, Inputs, TensorType
 from generators.graph.inference import infer
 from generators.model import edits
 from generators.model.grammar import ModelGrammar
+from generators.model.program import Model
 from generators.torch.rule import REJECTED
 from oracles.catalogue.torch_options import LARGER_EXAMPLE
 from oracles.checks.oracle import REFERENCE
@@ -48,6 +49,10 @@ _DOMAINS = (
     (Domain(0.125, 1), Domain(1, 2)),
     (Domain(0.125, 1), Domain(0, 0)),
 )
+
+
+def _static(model: Model) -> Model:
+    return replace(model, leaves=tuple(replace(leaf, dynamic=()) for leaf in model.leaves))
 
 
 class FrameworkSubject(Subject):
@@ -209,6 +214,29 @@ class FrameworkSubject(Subject):
         if doubt:
             raise Doubt(doubt)
 
+    def likenesses(self, trial: Trial, part: Part | None) -> Iterator[Trial] | None:
+        part, grammar = (
+            tuple(range(self.node_count)) if part is None else part,
+            self.language.grammar,
+        )
+        assert isinstance(grammar, ModelGrammar)
+        is_in_language = trial.subject.ir == grammar.name
+        found = self._ask(self.service.as_model, self.inputs, part) if is_in_language else ""
+        if isinstance(found, str) or is_small(found[0]):
+            return None
+
+        def trials() -> Iterator[Trial]:
+            for model, fed in likenesses(grammar, found[0], found[1]):
+                with suppress(Disagreement, WouldTrap, IllTyped):
+                    model, _ = edits.retyped(model, fed, self.language.witness(self.runner))
+                    model, sets = grammar.canonical(model, [fed])
+                    is_dynamic = any(leaf.dynamic for leaf in trial.program.leaves)
+                    yield replace(
+                        trial, program=model if is_dynamic else _static(model), inputs=sets
+                    )
+
+        return trials()
+
     def in_language(self, config: Config, part: Part) -> Generator[Trial, None, str]:
         """Returns why the framework's result need not be the right one, if it need not."""
         if isinstance(found := self._ask(self.service.as_model, self.inputs, part), str):
@@ -238,8 +266,7 @@ class FrameworkSubject(Subject):
             if self.file.dynamic_parts:
                 larger = replace(subject, importer=(*subject.importer, Step(LARGER_EXAMPLE)))
                 yield Trial(REFERENCE, other, sets, WITNESS, larger)
-            static = tuple(replace(leaf, dynamic=()) for leaf in other.leaves)
-            yield Trial(REFERENCE, replace(other, leaves=static), sets, WITNESS, subject)
+            yield Trial(REFERENCE, _static(other), sets, WITNESS, subject)
             if small and not is_sharp(evaluation.outputs):
                 return "much of its result is undefined, or at the mercy of rounding"
         return ""

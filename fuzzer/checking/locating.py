@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -24,6 +24,7 @@ from fuzzer.checking.subject import (
     Subject,
 )
 from fuzzer.triage.finding import Finding
+from fuzzer.triage.reducer import slips
 from fuzzer.triage.symptom import Symptom
 from fuzzer.triage.wording import listed
 from generators.graph.program import IRS
@@ -44,7 +45,7 @@ FAULTS = {
 }
 # The nodes of a model this small are also held to their worked-out bounds, which costs more.
 _SMALL = 16
-# One operator may have several bugs, but each of its forms would cost a reduction.
+# One operator may have several bugs, but each of its forms may cost a reduction. The rest wait.
 _FORMS_AN_OPERATOR = 3
 _NO_BOUND = ", and no bound says whether that is rounding"
 _NO_PROMISE = "; but TVM does not promise to keep that infinity or NaN"
@@ -100,12 +101,16 @@ class Locator:
         # The first part that fails as the whole does.
         self._cause: Part | None = None
         self._explained = False
+        # The wrong nodes that have a finding, each with the trial that led to it.
+        self._named: list[tuple[Part, WrongNode, Trial, Finding]] = []
 
     def run(self) -> None:
-        self._try_each_kind()
+        waiting = self._try_each_kind()
         failure = self.whole.failure
         if failure and failure.is_finding and not self._explained:
             self._try_together(failure)
+        elif failure and self.whole.state == DIFFERS:
+            self._try_the_others_together(failure)
         self.progress.unchecked += self._doubts
         if self.whole.state in (DIFFERS, FAILS):
             self._conclude()
@@ -113,6 +118,8 @@ class Locator:
             self.answer.message += "; but that hides a wrong node, which other inputs may show"
         if failure and self.answer.state in (DIFFERS, FAILS, REFUSED):
             self._try_settings()
+        self._try_further_forms(waiting)
+        self._try_for_second_bugs()
 
     def _probe(self, at: int) -> Comparison:
         if at not in self._alone:
@@ -124,15 +131,19 @@ class Locator:
         ran = self.whole.state not in (FAILS, REFUSED)
         return seen.state == DIFFERS or (seen.state == FAILS and not ran)
 
-    def _try_each_kind(self) -> None:
-        nodes, wrong = self.nodes, Counter[str]()
+    def _try_each_kind(self) -> list[int]:
+        """Gives the nodes that were put off, since several of their operator are wrong."""
+        nodes, wrong, refused, waiting = self.nodes, Counter[str](), set(), []
         firsts = sorted({node.kind: at for at, node in reversed(list(enumerate(nodes)))}.values())
         self.progress.begin("trying each kind of node alone", len(firsts))
         pooled = firsts if len(nodes) > _SMALL else ()
         pools = Pools(nodes, pooled, partial(self.subject.suspects, self.config))
         for at in firsts:
             self.progress.done += 1
-            if wrong[op := nodes[at].op] >= _FORMS_AN_OPERATOR or pools.clears(at):
+            if wrong[op := nodes[at].op] >= _FORMS_AN_OPERATOR:
+                waiting.append(at)
+                continue
+            if op in refused or pools.clears(at):
                 continue
             if self._counts(seen := self._probe(at)):
                 # Its values may have mattered, so earlier nodes of its operator are tried too.
@@ -145,24 +156,61 @@ class Locator:
             elif seen.state == AGREES and self.subject.imported and len(nodes) <= _SMALL:
                 self._follow((at,), seen)
             elif seen.state == REFUSED and self.whole.state == REFUSED:
-                wrong[op] = _FORMS_AN_OPERATOR
+                refused.add(op)
                 self.progress.unchecked.append(f"{nodes[at].name} ({op}) {seen.text}")
+        return waiting
 
-    def _try_together(self, failure: Failure) -> None:
+    def _try_further_forms(self, waiting: Sequence[int]) -> None:
+        """Such a node is named only if it has another bug."""
+        self.progress.begin("trying further forms of the wrong operators", len(waiting))
+        for at in waiting:
+            if self._counts(seen := self._probe(at)):
+                finding = self._store(self._reproducers((at,), seen))
+                if finding and not self._is_named(finding):
+                    self._follow((at,), seen)
+            self.progress.done += 1
+
+    def _is_named(self, finding: Finding) -> bool:
+        return any(node.finding == finding.id for node in self.answer.wrong_nodes)
+
+    def _try_for_second_bugs(self) -> None:
+        """A node may be wrong even without the attribute that its finding needs."""
+        self.progress.begin("trying the wrong nodes for a second bug", len(self._named))
+        for part, wrong, trial, first in self._named:
+            with self.subject.patient(30 + len(part)):
+                like = self._wrong_likeness(part, trial)
+                other = like and slips.beside(self.subject.runner, like, first.trial)
+            if other and (finding := self._store([other])) and not self._is_named(finding):
+                self.checker.tell(f"  {wrong.name} is wrong even without what {first.id} needs.")
+                self.answer.wrong_nodes.append(again := replace(wrong))
+                self._blame(again, finding)
+            self.progress.done += 1
+
+    def _together(self, failure: Failure, left_out: Collection[int]) -> Part | None:
         def fails(part: Part) -> bool:
             self.progress.done += 1
-            if not (rest := tuple(at for at in part if at not in self._excused)):
+            if not (rest := tuple(at for at in part if at not in left_out)):
                 return False
             return _is_alike(failure, self.subject.compare_part(self.config, rest).failure)
 
         self.progress.begin(
             "looking for nodes that fail together", 3 * len(self.nodes).bit_length()
         )
-        part = failing_part(self.nodes, fails)
+        return failing_part(self.nodes, fails)
+
+    def _try_the_others_together(self, failure: Failure) -> None:
+        """A node that is wrong alone need not be all that is wrong with the model."""
+        ops = {node.op for node in self.answer.wrong_nodes}
+        left_out = self._excused | {at for at, node in enumerate(self.nodes) if node.op in ops}
+        if part := tuple(x for x in self._together(failure, left_out) or () if x not in left_out):
+            self._follow(part, self.subject.compare_part(self.config, part))
+
+    def _try_together(self, failure: Failure) -> None:
+        part = self._together(failure, self._excused)
         # Dynamic parts come last: they export slowly, and may fail for having lost a tie.
         if not part and (dynamic := self.subject.with_dynamic_parts()):
             self.subject = dynamic
-            part = failing_part(self.nodes, fails)
+            part = self._together(failure, self._excused)
         if part:
             self._follow(part, self.subject.compare_part(self.config, part))
         if not (self._explained or self._excused) and (
@@ -189,11 +237,36 @@ class Locator:
             if verdict.is_right and not (skips_importer and self.config == Config(self.config.ir)):
                 self._cleared.add(part)
             if failure and failure.is_finding:
-                if (failure.kind in WRONG_VALUES) == (seen.state != FAILS):
+                is_alike = (failure.kind in WRONG_VALUES) == (seen.state != FAILS)
+                if is_alike and self._stands_for(part, seen, trial, failure):
                     yield trial, failure
+                elif is_alike and seen.state == AGREES:
+                    return
             elif seen.state == AGREES and not failure:
                 # What the importer made of it is for the oracles that come later.
                 return
+
+    def _wrong_likeness(self, part: Part | None, trial: Trial) -> Trial | None:
+        """A stand-in for the nodes that has wrong values: the trial itself, if it is no crop."""
+        if (others := self.subject.likenesses(trial, part)) is None:
+            return trial
+        for other in others:
+            failure = judge(self.subject.runner, other).failure
+            if failure and failure.kind in WRONG_VALUES:
+                return other
+        return None
+
+    def _stands_for(
+        self, part: Part | None, seen: Comparison, trial: Trial, failure: Failure
+    ) -> bool:
+        """A corner of a layer may meet a bug that the layer, at its own sizes, does not."""
+        if seen.state == FAILS:
+            return True
+        with self.subject.patient(30 + len(trial.program.operators)):
+            if not (like := self._wrong_likeness(part, trial)):
+                return seen.state != AGREES
+            runner = self.subject.runner
+            return like is trial or not slips.lost_settings(runner, like, trial, failure, False)
 
     def _store(self, reproducers: Iterable[Failing]) -> Finding | None:
         task, self.progress.task = self.progress.task, "reducing"
@@ -253,6 +326,11 @@ class Locator:
                 f"    {blame}No program that a finding can hold fails so; none is stored."
             )
             return
+        if first and finding.kind in WRONG_VALUES and finding.ir == first[0].subject.ir:
+            self._named.append((part, wrong, first[0], finding))
+        self._blame(wrong, finding)
+
+    def _blame(self, wrong: WrongNode, finding: Finding) -> None:
         wrong.fault, wrong.finding = _fault(finding), finding.id
         name = finding.trial.subject.target if wrong.fault == "target" else finding.blame
         self.checker.tell(

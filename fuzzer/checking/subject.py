@@ -127,6 +127,10 @@ class Subject(ABC):
     def trials(self, config: Config, part: Part | None) -> Iterator[Trial]:
         """Programs that may fail as it does, and that a finding can hold. Raises `Doubt`."""
 
+    def likenesses(self, trial: Trial, part: Part | None) -> Iterator[Trial] | None:
+        """For one of `trials` that is a crop, some that are more like the nodes themselves."""
+        return None
+
     def suspects(self, config: Config, pool: Part) -> Collection[int] | None:
         """Those of some independent nodes that must be tried alone. None if they do not run."""
         return pool

@@ -12,7 +12,8 @@ from fuzzer.triage.symptom import Symptom
 from fuzzer.triage.wording import settings_of
 from generators.core.bounds import WouldTrap
 from generators.core.tensors import IllTyped
-from oracles.judging.bench import Trial
+from oracles.judging.bench import Trial, Verdict
+from oracles.languages.language import Failing
 from oracles.languages.trials import judge, language_of, last_run
 from oracles.outcome import WRONG_VALUES, Failure
 from oracles.sandbox.runner import Runner
@@ -44,17 +45,32 @@ def _places(trial: Trial) -> dict[Setting, list[int]]:
     return places
 
 
-def _passes_without(runner: Runner, trial: Trial, setting: Setting) -> bool | None:
-    """None if no edit takes it away, or the result says nothing."""
+def _without(runner: Runner, trial: Trial, setting: Setting) -> tuple[Trial, Verdict] | None:
+    """None if no edit takes it away."""
     language = language_of(trial)
     with suppress(IllTyped, WouldTrap):
         places = _places(trial)[setting]
         program, inputs = language.grammar.less(last_run(runner, trial), places, setting[1])
         other = replace(trial, program=program, inputs=(inputs,))
         if setting not in _places(other) and not language.misuse(program, trial.subject):
-            verdict = judge(runner, other)
-            if verdict.is_right or (verdict.failure and verdict.failure.kind in WRONG_VALUES):
-                return verdict.is_right
+            return other, judge(runner, other)
+    return None
+
+
+def _passes_without(runner: Runner, trial: Trial, setting: Setting) -> bool | None:
+    """None if that cannot be tried, or the result says nothing."""
+    if not (tried := _without(runner, trial, setting)):
+        return None
+    is_wrong = tried[1].failure and tried[1].failure.kind in WRONG_VALUES
+    return tried[1].is_right if tried[1].is_right or is_wrong else None
+
+
+def beside(runner: Runner, drawn: Trial, reduced: Trial) -> Failing | None:
+    """The drawn calls without a setting that the reduced ones need, if they are wrong even so."""
+    for setting in (x for x in _places(reduced) if x in _places(drawn)):
+        other, verdict = _without(runner, drawn, setting) or (drawn, Verdict())
+        if verdict.failure and verdict.failure.kind in WRONG_VALUES:
+            return other, verdict.failure
     return None
 
 

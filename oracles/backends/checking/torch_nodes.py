@@ -60,7 +60,8 @@ def _size(number: Any) -> tuple[Any, str]:
 def _node(call: Any, results: tuple[str, ...], names: Mapping[Any, str]) -> Node:
     op = str(call.target.overloadpacket)
     require(op in RULES, f"{op} is not in the language")
-    defaults = {x.name: x.default_value for x in call.target._schema.arguments}
+    declared = call.target._schema.arguments
+    unset = {x.name for x in declared if x.has_default_value() and x.default_value is None}
     operands, attrs, sized = [], {}, set()
     for slot, value in arguments(call).items():
         members = value if isinstance(value, list | tuple) else [value]
@@ -73,7 +74,7 @@ def _node(call: Any, results: tuple[str, ...], names: Mapping[Any, str]) -> Node
         elif value is None and slot in RULES[op].nones:
             continue
         elif slot in RULES[op].leading or not (
-            slot in _PLACEMENT or value == defaults[slot] is None
+            slot in _PLACEMENT or (value is None and slot in unset)
         ):
             attrs[slot] = _plain(value)
     require(len(sized) < 2, "a call reads the dims of several tensors")
