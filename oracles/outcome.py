@@ -24,6 +24,8 @@ EMULATOR_BEGINS, EMULATOR_ENDS = "# The software device begins.", "# The softwar
 POISON = 91
 # How a recipe's own assertion starts, when it finds that TVM wrote to memory of the caller's.
 RUN_CHANGED = "the run changed"
+# The same, when a result has other tuples than it should, and when an adjoint has another shape.
+WRONG_TUPLE, WRONG_ADJOINT = "a result is no tuple of", "the adjoint of"
 # It heads the loop of a script whose bug needs several runs.
 NOT_EVERY_TIME = "# One run may not show it."
 REPEATING = "for _ in range"

@@ -72,6 +72,8 @@ class Pass:
     before_run: str = ""
     # If another function is to be called afterwards: the lines from `args` to `result`.
     call: str = ""
+    # Lines that follow each call. A script has them only if they are what fails.
+    checks: str = ""
     # `main` no longer returns its results.
     hands_over: bool = False
     # It fuses the kernels, and schedules them for the target that its argument `target` names.

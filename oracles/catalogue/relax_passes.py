@@ -12,7 +12,7 @@ from generators.graph.inference import infer
 from generators.graph.program import Program
 from generators.graph.symbols import DRAWN_SIZES, sizes_in
 from oracles.catalogue.entry import CLEANUPS, Condition, Order, Pass, declare, leave_out
-from oracles.outcome import RUN_CHANGED
+from oracles.outcome import RUN_CHANGED, WRONG_ADJOINT
 
 _REGROUPS = Accuracy(rounding=4, regroups=True, finite_only=True)
 _COPIED = """\
@@ -287,6 +287,18 @@ args = [*args[:{inputs}], *(lifted[at] for at in sorted(lifted))]""",
     )
 )
 
+# The one derivative may not show a rule that forgets to undo a broadcast: the rule of the `add`
+# that moves the operand does it instead.
+_ADJOINTS_FIT = f"""\
+forward = {{}}
+for var in (x.var for block in mod["main_adjoint"].body.blocks for x in block.bindings):
+    name, type_ = (var.name, var.ty) if hasattr(var, "ty") else (var.name_hint, var.struct_info)
+    if hasattr(getattr(type_, "shape", None), "values"):
+        seen = f"{{type_.dtype}}[{{','.join(str(int(dim)) for dim in type_.shape.values)}}]"
+        name, is_adjoint, _ = name.partition("_adjoint")
+        if seen != (right := forward.setdefault(name, seen)) and is_adjoint:
+            misfit = f"{{name}} is {{seen}} where {{right}} is expected"
+            raise AssertionError(f"{WRONG_ADJOINT} {{misfit}}")"""
 declare(
     Pass(
         "Gradient",
@@ -295,6 +307,7 @@ declare(
 plain = vm["main"](*args).numpy()
 loss, (result,) = vm["main_adjoint"](*args)
 assert loss.numpy().tobytes() == plain.tobytes(), "{RUN_CHANGED} the loss\"""",
+        checks=_ADJOINTS_FIT,
         order=Order(alone=True),
         only_if=Condition("it gives a scalar loss of a scalar, in float64", derivatives.is_loss),
         accuracy=Accuracy(differentiates=True),

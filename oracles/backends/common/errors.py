@@ -11,7 +11,17 @@ from pathlib import Path
 
 from oracles.backends.common.refusals import is_refusal
 from oracles.backends.devices.faults import device_failure
-from oracles.outcome import INVALID, REFUSAL, RUN_CHANGED, Failed, Failure, Unsupported
+from oracles.catalogue import ROUND_TRIPS
+from oracles.outcome import (
+    INVALID,
+    REFUSAL,
+    RUN_CHANGED,
+    WRONG_ADJOINT,
+    WRONG_TUPLE,
+    Failed,
+    Failure,
+    Unsupported,
+)
 
 SCRIPT_NAME = "<script>"
 _OUR_FOLDERS = tuple(f"{Path(__file__).parents[3] / name}/" for name in ("oracles", "generators"))
@@ -27,6 +37,10 @@ _OF_THE_MACHINE = re.compile("|".join(map(os.strerror, _EXHAUSTED)))
 # Code that every operator's lowering goes through: an error here says little without its caller.
 _SHARED_CODE = re.compile(r"(^|/)(tirx?|te|ir|arith|ffi|tvm_ffi|_ffi|cython|runtime|script|node)/")
 _LOWERING = re.compile(r"/topi/|/relax/transform/|/dlight/|/backend/dispatch")
+# How the assertions start with which a recipe judges TVM.
+_COMPLAINTS = (RUN_CHANGED, WRONG_TUPLE, WRONG_ADJOINT)
+# TVM's functions that read a module from TVMScript and from JSON.
+_READERS = ("parse", "load_json")
 
 
 # Relay reports a type error to a renderer, and then raises an exception that does not say it.
@@ -83,7 +97,7 @@ def failure_of(error: Exception, stage: str, culprit: str) -> Failure:
         observer(error)
     if isinstance(error, Unsupported):
         return Failure(REFUSAL, str(error), stage)
-    if isinstance(error, AssertionError) and str(error).startswith(RUN_CHANGED):
+    if isinstance(error, AssertionError) and str(error).startswith(_COMPLAINTS):
         return Failure("wrong-result", str(error), stage)
     if stage == "run" and isinstance(error, AttributeError) and error.name == "numpy":
         # The function's type said that this result is a tensor.
@@ -97,7 +111,9 @@ def failure_of(error: Exception, stage: str, culprit: str) -> Failure:
     if _is_ours(frames[-1]) or stage == "construct" or _OF_THE_MACHINE.search(str(error)):
         kind = INVALID
     elif isinstance(error, NotImplementedError) or is_refusal(message, place):
-        kind = REFUSAL
+        # TVM may decline to write a module, but not to read what it has written.
+        reads_back = culprit in ROUND_TRIPS and theirs[0].name in _READERS
+        kind = "internal-error" if reads_back else REFUSAL
     else:
         kind = "internal-error"
     shown = frames if kind == INVALID else theirs

@@ -6,6 +6,7 @@ The very lines that are executed here make up `repro.py`, so the two cannot drif
 from __future__ import annotations
 
 import importlib.util
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias, cast
@@ -19,7 +20,7 @@ from oracles import catalogue
 from oracles.backends.common import plugin, versions
 from oracles.backends.common.source import ModuleSource
 from oracles.config import Config, Step
-from oracles.outcome import Unsupported
+from oracles.outcome import WRONG_TUPLE, Unsupported
 
 Namespace: TypeAlias = dict[str, Any]
 PRESENT_IRS = tuple(ir for ir in IRS if importlib.util.find_spec(f"tvm.{ir}"))
@@ -67,8 +68,9 @@ class Backend(Protocol):
     def is_unbound(self, program: Program, config: Config) -> bool:
         """Whether its schedule leaves a block to no thread of a GPU."""
 
-    def has_lost_lowering(self, program: Program, error: Exception) -> bool:
-        """Whether a build stops at an operator of the program for which nothing is registered."""
+    def has_lost_lowering(self, program: Program, config: Config, error: Exception) -> bool:
+        """Whether a build stops at an operator, of the program or of its gradient, for which
+        nothing is registered."""
 
     def passes(self) -> tuple[str, ...]: ...
     def lacking_operators(self) -> tuple[str, ...]: ...
@@ -136,11 +138,24 @@ def output_paths(program: Program) -> list[str]:
     return [f"[{i}]" for i in range(count)]
 
 
-def outputs_line(program: Program) -> str:
+def _tuple_checks(program: Program) -> list[str]:
+    """Outermost first. The paths of a user's own module leave out its empty tuples."""
+    lengths: dict[str, int] = {}
+    for path in () if program.written else output_paths(program):
+        for index in re.finditer(r"\[(\d+)\]", path):
+            lengths[f"result{path[: index.start()]}"] = int(index[1]) + 1
+    return [
+        f'assert hasattr({name}, "__len__") and len({name}) == {length}, "{WRONG_TUPLE} {length}"'
+        for name, length in lengths.items()
+    ]
+
+
+def outputs_lines(program: Program) -> list[str]:
+    """From `result` to `outputs`."""
     arrays = [f"result{path}.numpy()" for path in output_paths(program)]
     if not versions.HAS_NARROW_FLOATS:
         # They give the bits of a bfloat16 as an integer.
         types = infer(program)
         views = ('.view("bfloat16")' * (types[x].dtype == "bfloat16") for x in program.outputs)
         arrays = [array + view for array, view in zip(arrays, views, strict=True)]
-    return f"outputs = [{', '.join(arrays)}]"
+    return [*_tuple_checks(program), f"outputs = [{', '.join(arrays)}]"]

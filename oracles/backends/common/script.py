@@ -16,9 +16,19 @@ from oracles.backends.common.modules import INTERFACE_CHANGED, TYPE_CHANGED
 from oracles.backends.common.recipe import backend, output_paths, pass_line
 from oracles.backends.common.targets import for_script, recipe_for
 from oracles.config import Config
-from oracles.outcome import NOT_EVERY_TIME, REPEATING, RUN_CHANGED, RUNAWAY, Failure, Script
+from oracles.outcome import (
+    NOT_EVERY_TIME,
+    REPEATING,
+    RUN_CHANGED,
+    RUNAWAY,
+    WRONG_ADJOINT,
+    Failure,
+    Script,
+)
 
 _HANG_SECONDS = 60
+# As `difference` words it. Relay's graph executor gives a list of outputs, and no tuple.
+_MISCOUNTED = re.compile(r"\d+ outputs where")
 _MEMORY_LIMIT = (
     "import resource",
     "",
@@ -53,7 +63,9 @@ def precautions(failure: Failure) -> list[str]:
         preamble += ["import faulthandler", "", "# Fail, and show where, if it does not end."]
         preamble += [f"faulthandler.dump_traceback_later({_HANG_SECONDS}, exit=True)"]
     preamble += _MEMORY_LIMIT if failure.message.startswith(RUNAWAY) else ()
-    if (failure.kind, failure.stage) == ("internal-error", "construct"):
+    # TVM's `sys.excepthook` prints only a note in place of such an error.
+    is_hidden = failure.message.startswith("DiagnosticError")
+    if is_hidden or (failure.kind, failure.stage) == ("internal-error", "construct"):
         preamble += [
             "import os",
             "",
@@ -119,8 +131,9 @@ def write(
     for other in earlier:
         runs += [f"inputs = [{', '.join(array_source(other[n]) for n in names)}]", *recipe.call]
     runs += [f"inputs = [{', '.join(names)}]", *recipe.call]
-    runs += [*(recipe.checks if failure.message.startswith(RUN_CHANGED) else ()), ""]
-    runs += assertions(expected)
+    runs += recipe.checks if failure.message.startswith((RUN_CHANGED, WRONG_ADJOINT)) else ()
+    runs += [f"assert len(outputs) == {len(expected)}"] * bool(_MISCOUNTED.match(failure.message))
+    runs += ["", *assertions(expected)]
     runs = repeated(runs, repeats)
     return Script(
         imports="\n".join(ir.IMPORTS),

@@ -228,7 +228,7 @@ class Stock:
                 # Unless we or the user bound it, TVM declines what it has chosen itself.
                 is_own = not (config.schedule or self._has_opaque_calls)
                 failure = replace(failure, kind="internal-error") if is_own else failure
-            elif not config.passes and self.backend.has_lost_lowering(self.program, error):
+            elif self.backend.has_lost_lowering(self.program, config, error):
                 failure = replace(failure, kind="internal-error")
             elif "forget to bind" in str(error) and self.backend.is_unbound(self.program, config):
                 failure = _UNBOUND

@@ -27,7 +27,7 @@ from oracles.backends.common.recipe import (
     Recipe,
     convention_lines,
     in_context,
-    outputs_line,
+    outputs_lines,
 )
 from oracles.backends.common.source import ModuleSource
 from oracles.backends.common.targets import (
@@ -98,12 +98,15 @@ def result_type(module: Any) -> Any:
     return versions.result_type(module["main"])
 
 
-def has_lost_lowering(program: Program, error: Exception) -> bool:
+def has_lost_lowering(program: Program, config: Config, error: Exception) -> bool:
     """The grammar's release lowers all its operators, though a lowering may decline a call."""
     left = re.search(r"cannot emit.*Offending call:\s*R\.([\w.]+)\(", str(error), re.S)
-    if not (HAS_GRAMMARS_TYPING and left and left[1] in program.operators):
+    if not (HAS_GRAMMARS_TYPING and left):
         return False
-    return tvm.ir.Op.get(f"relax.{left[1]}").get_attr("FLegalize") is None
+    is_owed = catalogue.differentiates(config) if config.passes else left[1] in program.operators
+    if not is_owed or (name := f"relax.{left[1]}") not in tvm.ir.Op.list_op_names():
+        return False
+    return tvm.ir.Op.get(name).get_attr("FLegalize") is None
 
 
 def is_unbound(program: Program, config: Config) -> bool:
@@ -141,15 +144,18 @@ def recipe(program: Program, config: Config) -> Recipe:
         *executor.before_call,
         *convention_lines(program, config),
         *(other_calls or executor.invoke),
-        outputs_line(program),
+        *outputs_lines(program),
         *executor.checks,
     ]
     if config.guarded:
         preamble, build, call = preamble + guard.PREAMBLE, build + guard.BUILD, call + guard.CHECK
-    # A user's own kernel may be meant to write in place, and a convention makes other arguments.
+    checks = [entry.checks for entry in entries if entry.checks]
+    # A user's own kernel may be meant to write in place, and an executor has checked already.
     is_own = program.written or any(map(opaque.is_opaque, program.operators))
-    is_usual = not (is_own or config.executor or other_calls or convention_lines(program, config))
-    checks = executors.inputs_unchanged("args") if config.passes and is_usual else []
+    if not (is_own or config.executor):
+        # A convention puts other arguments in the place of the weights.
+        given = f"args[:{inputs}]" if convention_lines(program, config) else "args"
+        checks += executors.inputs_unchanged(given)
     return Recipe(build, call, (*executor.preamble, *preamble), checks)
 
 

@@ -28,6 +28,15 @@ _STATEFUL = (
     'vm.invoke_stateful("main")',
     'result = vm.get_outputs("main")',
 )
+_SAVED = (
+    'name = f"saved{next(calls)}"',
+    'vm.save_function("main", name, *args)',
+    "vm[name]()",
+    "# Neither that call nor a later save may change what the name stands for.",
+    f"zeros = [{versions.TENSOR}(np.zeros_like(array), device) for array in inputs]",
+    'vm.save_function("main", f"{name}_later", *zeros)',
+    "result = vm[name]()",
+)
 # A local session speaks the protocol of a remote one, and opens no port.
 _REMOTE = (
     "device = session.cpu()",
@@ -83,11 +92,8 @@ def _named(name: str) -> Executor:
         case "invoke_stateful":
             return Executor(invoke=_STATEFUL)
         case "save_function":
-            saved = ['name = f"saved{next(calls)}"', 'vm.save_function("main", name, *args)']
-            return Executor(
-                preamble=("import itertools", "", "calls = itertools.count()"),
-                invoke=[*saved, "result = vm[name]()"],
-            )
+            counting = ("import itertools", "", "calls = itertools.count()")
+            return Executor(preamble=counting, invoke=_SAVED)
         case "rpc":
             upload = 'session.upload(f"{folder}/library.so")'
             return Executor(

@@ -14,7 +14,7 @@ from tvm.ir.diagnostics import DiagnosticLevel, DiagnosticRenderer
 from generators.graph.program import Program
 from oracles import catalogue
 from oracles.backends.common import errors, versions
-from oracles.backends.common.recipe import Namespace, Recipe, in_context, outputs_line
+from oracles.backends.common.recipe import Namespace, Recipe, in_context, outputs_lines
 from oracles.backends.common.source import ModuleSource
 from oracles.backends.common.targets import target_lines
 from oracles.backends.relay.executors import varied
@@ -113,7 +113,7 @@ def recipe(program: Program, config: Config) -> Recipe:
     if vm := needs_vm(program) or config.executor == "vm":
         building = f"executable = relay.vm.compile({arguments})"
         starting = "vm = tvm.runtime.vm.VirtualMachine(executable, device)"
-        call = [f"result = vm.run(**{inputs})", outputs_line(program)]
+        call = [f"result = vm.run(**{inputs})", *outputs_lines(program)]
     else:
         building = f"library = relay.build({arguments})"
         starting = 'executor = graph_executor.GraphModule(library["default"](device))'
@@ -123,7 +123,7 @@ def recipe(program: Program, config: Config) -> Recipe:
     return varied(Recipe(build, call), program, config, vm)
 
 
-def has_lost_lowering(_program: Program, _error: Exception) -> bool:
+def has_lost_lowering(_program: Program, _config: Config, _error: Exception) -> bool:
     """Relay says so in words that are no refusal."""
     return False
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from generators.core.source import literal
 from generators.graph.program import Program
 from oracles.backends.common import executors
-from oracles.backends.common.recipe import Recipe, in_context, output_paths, outputs_line
+from oracles.backends.common.recipe import Recipe, in_context, output_paths, outputs_lines
 from oracles.backends.common.targets import target_lines
 from oracles.config import Config
 from oracles.outcome import Unsupported
@@ -28,7 +28,7 @@ def _vm(usual: Recipe, program: Program, _config: Config) -> Recipe:
     call = [
         _TENSORS,
         f"result = vm.run(**dict(zip({_names(program)}, args)))",
-        outputs_line(program),
+        *outputs_lines(program),
         *executors.inputs_unchanged("args"),
         *executors.results_unchanged(output_paths(program)),
     ]
@@ -39,7 +39,7 @@ def _interpreter(_usual: Recipe, program: Program, config: Config) -> Recipe:
     making = 'function = relay.create_executor("debug", mod, device, target).evaluate()'
     # The interpreter has no levels: it needs the few passes that it runs.
     build = [*target_lines(config), *in_context(replace(config, level=None), [making])]
-    return Recipe(build, ["result = function(*inputs)", outputs_line(program)])
+    return Recipe(build, ["result = function(*inputs)", *outputs_lines(program)])
 
 
 def _rerun(usual: Recipe, _program: Program, _config: Config) -> Recipe:

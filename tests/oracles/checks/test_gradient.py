@@ -4,6 +4,7 @@ from itertools import islice
 import numpy as np
 import pytest
 
+from fuzzer.triage.script_check import script_fault
 from generators.core.bounds import Accuracy
 from generators.graph import derivatives, grammar
 from generators.graph.evaluate import evaluate
@@ -13,7 +14,10 @@ from oracles.checks import gradient
 from oracles.checks.oracle import Scope
 from oracles.config import Config, Step
 from oracles.languages.trials import judge
-from tests.support import call, examples, profile_of, trial
+from oracles.sandbox.installation import Installation
+from oracles.sandbox.runner import Runner
+from tests.samples import finding_of
+from tests.support import PLUGINS, call, examples, profile_of, trial
 
 SUBJECT = Config(level=0, passes=(Step("Gradient"),))
 
@@ -89,3 +93,29 @@ def test_a_second_operand_moves_too(runner, op):
         return any(each.op == op and each.args[1] in moving for each in program.calls)
 
     assert sum(map(moves, drawn)) >= 3
+
+
+@pytest.fixture(scope="module")
+def faulty():
+    with Runner(Installation(plugin=str(PLUGINS / "wrong_gradients.py"))) as started:
+        yield started
+
+
+def with_other_operand(other, operation):
+    inputs = {"x0": np.float64(0), "x1": np.float64([1, 2, 3]), "x2": other}
+    calls = call("v0", "add", "x0", "x1"), operation, call("v2", "sum", "v1")
+    return trial(inputs, *calls, subject=SUBJECT, baseline=Config(level=0))
+
+
+def test_an_adjoint_of_another_shape_is_found_though_a_later_rule_mends_it(runner, faulty):
+    case = with_other_operand(np.ones((2, 3)), call("v1", "subtract", "x2", "v0"))
+    assert judge(runner, case).is_right
+    finding = finding_of(faulty, case)
+    assert finding.failure.message.endswith("is float64[2,3] where float64[3] is expected")
+    assert (finding.kind, script_fault(faulty, finding)) == ("wrong-result", "")
+
+
+def test_a_backward_operator_with_no_lowering_is_found(runner, faulty):
+    case = with_other_operand(np.int32([1]), call("v1", "take", "v0", "x2", axis=0))
+    assert judge(runner, case).is_right
+    assert judge(faulty, case).failure.kind == "internal-error"
