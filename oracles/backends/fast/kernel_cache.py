@@ -31,7 +31,7 @@ _LABELS = ("global_symbol", "op_pattern")
 # The cache needs these private functions. Without them every build is the stock one.
 IS_AVAILABLE = hasattr(vm_build, "_vmcodegen") and hasattr(vm_build, "_vmlink")
 
-_kernels: OrderedDict[tuple[int, str, str, bool], tuple[Any, Any]] = OrderedDict()
+_kernels: OrderedDict[tuple[int, str, str, int, bool], tuple[Any, Any]] = OrderedDict()
 _registered: list[str] = []
 
 
@@ -128,10 +128,12 @@ def _saved_and_loaded(bytecode: Any) -> Any:
 def link(lowered: Lowered, no_asserts: bool, quick: bool) -> Any:
     """With `no_asserts` it compiles in half the time, and errors in a run are not in TVM's words.
 
-    A `quick` build leaves out LLVM's optimiser, and so shares its kernels with level 0.
+    A `quick` build leaves out LLVM's optimiser.
     """
     target = (quick and quick_target()) or lowered.target
-    setting = (str(target), lowered.options, no_asserts)
+    # A pass on kernels may run only from some level on, and a quick target states none.
+    level = int(tvm.transform.PassContext.current().opt_level)
+    setting = (str(target), lowered.options, level, no_asserts)
     builder = relax.ExecBuilder()
     vm_build._vmcodegen(builder, lowered.module, "bytecode")
     executable = vm_build._vmlink(builder, lowered.target)

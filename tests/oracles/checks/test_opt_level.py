@@ -5,7 +5,9 @@ import numpy as np
 from oracles.backends.common.stock import Stock
 from oracles.config import Config, Step
 from oracles.judging.graph.bench import GraphBench
-from tests.support import call, trial
+from oracles.sandbox.installation import Installation
+from oracles.sandbox.runner import Runner
+from tests.support import PLUGINS, call, trial
 
 LOW, HIGH = Config(level=0), Config(level=4)
 X = {"x0": np.arange(64, dtype="float32")}
@@ -47,3 +49,11 @@ def test_a_pass_that_the_build_repeats_anyway_is_vacuous(runner):
     assert bench.changes(subject) == [True]
     assert bench.verdict(LOW).executed
     assert bench.verdict(subject, rival=LOW).vacuous
+
+
+def test_a_kernel_that_is_not_fused_is_compiled_again_at_level_4():
+    case = trial(X, *CHAIN.program.calls, call("v2", "sin", "x0"), outputs=("v1", "v2"))
+    with Runner(Installation(plugin=str(PLUGINS / "gated_kernel_pass.py"))) as faulty:
+        bench = GraphBench(faulty, case.program, case.inputs, optimised=False)
+        assert bench.verdict(LOW).is_right
+        assert bench.verdict(HIGH, LOW).failure.kind == "wrong-result"
