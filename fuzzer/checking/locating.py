@@ -1,4 +1,4 @@
-"""From a wrong model to its wrong nodes, their findings, and a setting that avoids them."""
+"""From a wrong model to its wrong nodes and their findings."""
 
 from __future__ import annotations
 
@@ -23,13 +23,14 @@ from fuzzer.checking.subject import (
     Doubt,
     Subject,
 )
+from fuzzer.checking.workarounds import try_settings
 from fuzzer.triage.finding import Finding
 from fuzzer.triage.reducer import slips
 from fuzzer.triage.symptom import Symptom
 from fuzzer.triage.wording import listed
 from generators.graph.program import IRS
 from oracles import catalogue
-from oracles.config import Config, Step
+from oracles.config import Config
 from oracles.judging.bench import Trial
 from oracles.languages.language import Failing
 from oracles.languages.trials import judge, last_run
@@ -117,7 +118,7 @@ class Locator:
         elif self.whole.state == AGREES and self.answer.wrong_nodes:
             self.answer.message += "; but that hides a wrong node, which other inputs may show"
         if failure and self.answer.state in (DIFFERS, FAILS, REFUSED):
-            self._try_settings()
+            try_settings(self.subject, self.checker, self.config, failure, self.answer, self._cause)
         self._try_further_forms(waiting)
         self._try_for_second_bugs()
 
@@ -357,30 +358,3 @@ class Locator:
         elif not answer.wrong_nodes:
             self.progress.unstored = True
             self.checker.tell("  No part of it fails so, and no finding is stored." * bool(failure))
-
-    def _settings(self) -> Iterator[tuple[str, Config]]:
-        config, findings = self.config, self.progress.store.findings
-        faults = {node.fault for node in self.answer.wrong_nodes}
-        if "importer" in faults or (self.whole.failure and self.whole.failure.stage == IMPORT):
-            return
-        for name in {findings[id_].culprit.name for id_ in self.progress.sightings}:
-            if catalogue.entry_for(config.ir, name).optional:
-                words = f'PassContext(disabled_pass=["{name}"])'
-                yield words, replace(config, disabled=(Step(name),))
-        if config.level is None:
-            yield "level 4 (opt_level=4 and the target's own pipeline)", replace(config, level=4)
-            yield "level 0 (opt_level=0, for LLVM too)", replace(config, level=0)
-        if config.target != "llvm":
-            yield "the target llvm", replace(config, target="llvm")
-
-    def _try_settings(self) -> None:
-        """On the whole model, once they have helped the part."""
-        self.progress.begin("trying settings that may avoid it")
-        subject, cause, good = self.subject, self._cause, self.answer.avoided_by
-        if subject.dynamic and subject.compare(self.config, fixed=True).state == AGREES:
-            good.append("telling the importer every size (--dims here, shape_dict there)")
-        for words, config in self._settings():
-            helps = not good and (not cause or subject.compare_part(config, cause).state == AGREES)
-            if helps and subject.compare(config).state == AGREES:
-                good.append(words)
-        self.checker.tell(*(f"  Tried: the whole model is right with {words}." for words in good))
