@@ -69,11 +69,24 @@ def _is_as_generated(path: Path, digests: Collection[object]) -> bool:
     return False
 
 
+def _record_of(path: Path) -> Path:
+    return folder / FILE_NAME if (folder := folder_of(path)) else path
+
+
+def _unused_name(record: Path, word: str) -> Path:
+    names = (record.with_stem(f"{record.stem}.{word}{at}") for at in count(1))
+    return next(name for name in names if not name.exists())
+
+
 def set_aside(path: Path) -> Path:
     """Copies the record to a new file beside it."""
-    record = folder / FILE_NAME if (folder := folder_of(path)) else path
-    names = (record.with_stem(f"{record.stem}.earlier{at}") for at in count(1))
-    return Path(shutil.copy(record, next(name for name in names if not name.exists())))
+    return Path(shutil.copy(record := _record_of(path), _unused_name(record, "earlier")))
+
+
+def add_smaller(path: Path, finding: Finding) -> Path:
+    """Writes another record to a new file beside the one that stays."""
+    write_json(file := _unused_name(_record_of(path), "smaller"), finding_to_json(finding))
+    return file
 
 
 def amend(
@@ -85,7 +98,7 @@ def amend(
     Gives the text that each such file would have had. Raises `SetupError`.
     """
     ledger, folder = ledger_of(path), folder_of(path)
-    record = folder / FILE_NAME if folder else path
+    record = _record_of(path)
     with locked(ledger.work) if ledger else nullcontext():
         old, data = read_finding(path), read_json(record, FORMAT)
         changes = change(old)

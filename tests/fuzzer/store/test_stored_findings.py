@@ -15,7 +15,7 @@ from fuzzer.store.store import Store
 from fuzzer.triage.triage import Triage
 from oracles.config import Config, Step
 from oracles.languages.trials import judge
-from tests.support import call, fuzzer, trial
+from tests.support import call, contents, fuzzer, trial
 
 
 @pytest.fixture(scope="module")
@@ -66,16 +66,32 @@ def test_reduce_shrinks_a_finding_in_place(forms, tmp_path):
     assert fuzzer("reduce", folder).returncode == 0
     assert read_finding(folder).trial.program.operators == ["sign"]
     assert "R.add" not in (folder / "repro.py").read_text()
+    assert not (folder / "finding.earlier1.json").exists()
 
 
-def test_reduce_on_another_tvm_keeps_the_one_that_it_was_found_on(forms, tmp_path):
+def test_reduce_on_another_tvm_leaves_the_reproducer_of_the_one_that_it_was_found_on(
+    forms, tmp_path
+):
     store = Store(tmp_path)
     older = replace(forms[0], environment={**forms[0].environment, "tvm": "0.24.0"})
     folder = store.folders[store.add(older)[0]]
+    before = contents(folder)
     assert fuzzer("reduce", folder).returncode == 0
-    reduced = read_finding(folder)
-    assert reduced.environment["tvm"] == forms[0].environment["tvm"]
-    assert (reduced.releases, reduced.regression) == ({"0.24.0": "fails"}, False)
+    assert before.items() < contents(folder).items()
+    smaller = read_finding(folder / "finding.smaller1.json")
+    assert smaller.trial.program.operators == ["sign"]
+    assert smaller.environment["tvm"] == forms[0].environment["tvm"]
+
+
+def test_reduce_on_another_machine_keeps_the_old_record(forms, tmp_path):
+    store = Store(tmp_path)
+    foreign = replace(
+        forms[0], environment={**forms[0].environment, "cpu": "another"}, reduced=False
+    )
+    folder = store.folders[store.add(foreign)[0]]
+    before = contents(folder)["finding.json"]
+    assert fuzzer("reduce", folder).returncode == 0
+    assert contents(folder)["finding.earlier1.json"] == before and read_finding(folder).calls == 1
 
 
 def test_a_finding_with_a_bom_and_crlf_replays_beside_a_damaged_one(folder):
