@@ -6,7 +6,9 @@ import ast
 import inspect
 import io
 import re
+import symtable
 import tokenize
+from collections.abc import Iterator
 
 from fuzzer.text import one_line, printable
 from fuzzer.triage.finding import Finding
@@ -67,6 +69,7 @@ if done.returncode:
     if all(sign in seen for sign in SIGNS):
         raise ThisBug(report)
     pytest.fail(f"not this test's bug, whose signs are {SIGNS}: {report}", pytrace=False)"""
+_IMPORT = re.compile(r"^(?:import \S+.*|from \S+ import [^(\n]+)$\n?", re.M)
 _UNCHECKED = "this is a finding's stored script, not checked: read it, then remove this mark"
 
 
@@ -123,6 +126,29 @@ def block(head: str, *parts: str) -> str:
     return text
 
 
+def imports_apart(*parts: str) -> tuple[list[str], list[str]]:
+    """Their plain imports, and each without those. In a function one would hide a global name."""
+    imports = [line.strip() for part in parts for line in _IMPORT.findall(part)]
+    return imports, [_IMPORT.sub("", part).strip("\n") for part in parts]
+
+
+def _globals_in(scope: symtable.SymbolTable) -> Iterator[str]:
+    yield from (x.get_name() for x in scope.get_symbols() if x.is_global() and x.is_referenced())
+    for inner in scope.get_children():
+        yield from _globals_in(inner)
+
+
+def _sharing(test: str, process: str) -> str:
+    """A statement that lets a script's helpers see what its body sets. Raises `NotExported`."""
+    try:
+        *_, function = symtable.symtable(test, "test", "exec").get_children()
+        read = set(_globals_in(symtable.symtable(process, "test", "exec")))
+    except SyntaxError as error:
+        raise NotExported(f"its script is not Python: {error}") from None
+    shared = sorted(read & {x.get_name() for x in function.get_symbols() if x.is_local()})
+    return f"global {', '.join(shared)}" if shared else ""
+
+
 def pytest_source(finding: Finding, script: Script, plugin: str, xfail: bool, checked: bool) -> str:
     """`plugin` is relative to the file. Unless `checked`, none of `script` runs until it is read.
 
@@ -137,17 +163,20 @@ def pytest_source(finding: Finding, script: Script, plugin: str, xfail: bool, ch
         settings, loading = f"PLUGIN = {path}.resolve(strict=True)\n{settings}", _LOAD_PLUGIN
     head = f"{STAMP}\n#\n{comment(*heading(finding), *filter(None, [finding.link]))}"
     signature = "\n".join([*_marks(finding, xfail, checked), f"def {name}():"])
+    hoisted, inside = imports_apart(script.module, script.body)
+    # What sets alarms, devices or lowerings must not reach pytest's own process.
+    process = block(
+        '# The process of the test.\nif __name__ == "__main__":',
+        script.imports * (not checked),
+        loading,
+        script.preamble,
+        "\n".join(hoisted),
+        f"{name}.__wrapped__()",
+    )
     parts = [
         "\n\n".join(filter(None, [head, imports, script.imports * checked, settings])),
         _isolation(finding),
-        block(signature, script.module, script.body),
-        # What sets alarms, devices or lowerings must not reach pytest's own process.
-        block(
-            '# The process of the test.\nif __name__ == "__main__":',
-            script.imports * (not checked),
-            loading,
-            script.preamble,
-            f"{name}.__wrapped__()",
-        ),
+        block(signature, _sharing(block(signature, *inside), process), *inside),
+        process,
     ]
     return "\n\n\n".join(parts) + "\n"

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from fuzzer.reports.exporting import NotExported, behaviour, block
+from fuzzer.reports.exporting import NotExported, behaviour, block, imports_apart
 from fuzzer.triage.finding import Finding
 from fuzzer.triage.scripts import comment, hardware, without_emulator
 from fuzzer.triage.titles import title
@@ -29,7 +29,6 @@ lint.isort.known-first-party = ["tvm"]
 # Or else the watchdog would end the process during a later test.
 _DISARM = "at_the_end.callback(faulthandler.cancel_dump_traceback_later)"
 _ANNOUNCEMENT = re.compile(rf'^ *print\("{STAGE}\w+", file=sys\.stderr\)\n?', re.M)
-_IMPORT = re.compile(r"^(?:import \S+.*|from \S+ import [^(\n]+)$\n?", re.M)
 
 
 def _tidied(source: str) -> str:
@@ -58,8 +57,9 @@ def function_source(finding: Finding, script: Script) -> str:
     # TVM cannot say whether this is the other processor, so that one stays emulated.
     script = without_emulator(script, needs_device)[0] if hardware(finding) == "GPU" else script
     parts = [_ANNOUNCEMENT.sub("", x) for x in (script.preamble, script.module, script.body)]
-    imports = "\n".join([script.imports, *(x.strip() for x in _IMPORT.findall("\n".join(parts)))])
-    body = [comment(f"{title(finding)}."), *(_IMPORT.sub("", part).strip("\n") for part in parts)]
+    hoisted, parts = imports_apart(*parts)
+    imports = "\n".join([script.imports, *hoisted])
+    body = [comment(f"{title(finding)}."), *parts]
     if finding.kind == "hang":
         imports += "\nimport contextlib"
         body[1:] = [block("with contextlib.ExitStack() as at_the_end:", _DISARM, *body[1:])]

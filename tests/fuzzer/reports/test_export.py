@@ -25,7 +25,7 @@ from tests.samples import (
     swapped,
     unsigned_sign,
 )
-from tests.support import call, shipped, trial
+from tests.support import ROOT, call, shipped, trial
 
 
 def export(out, *words):
@@ -158,3 +158,18 @@ def test_a_function_for_a_hang_stops_its_watchdog():
     (guarded,) = test.body
     assert "cancel_dump_traceback_later" in ast.unparse(guarded.body[0])
     assert "dump_traceback_later(60" in ast.unparse(guarded.body[1])
+
+
+def test_the_tests_of_shipped_findings_use_no_name_that_is_not_set(tmp_path):
+    for finding in map(read_finding, (ROOT / "crashes").glob("*/finding.json")):
+        source = pytest_source(finding, finding.script, "", xfail=True, checked=True)
+        (tmp_path / file_name(finding)).write_text(source)
+    words = "check", "--isolated", "--no-cache", "--select=F821,F823", "--output-format=concise"
+    command = [sys.executable, "-m", "ruff", *words, tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_a_guarded_kernel_fails_for_its_own_bug(tmp_path):
+    assert export(tmp_path, shipped("tir-wrong-result-flattenbuffer-5ce21baa"), "--xfail") == 0
+    assert [end for end, _ in outcomes(tmp_path / "suite").values()] == ["pytest.xfail"]
