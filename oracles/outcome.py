@@ -29,6 +29,8 @@ WRONG_TUPLE, WRONG_ADJOINT = "a result is no tuple of", "the adjoint of"
 # It heads the loop of a script whose bug needs several runs.
 NOT_EVERY_TIME = "# One run may not show it."
 REPEATING = "for _ in range"
+# It follows the step of a script's schedule at which TVM raised an error, unless that is the last.
+SCHEDULE_CUT = "# TVM did not get past this step, so the later ones are left out."
 # How the message of a crash starts, if the process was ended for its size.
 RUNAWAY = "runaway allocation"
 # Under an emulator, which the process outlives.

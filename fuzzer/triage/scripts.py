@@ -12,7 +12,7 @@ from fuzzer.triage.titles import title
 from fuzzer.triage.wording import plain_message
 from generators.core.source import literal
 from oracles.catalogue.target_kinds import GPU_KINDS, kind_of
-from oracles.outcome import EMULATOR_BEGINS, EMULATOR_ENDS, Script
+from oracles.outcome import EMULATOR_BEGINS, EMULATOR_ENDS, SCHEDULE_CUT, Script
 
 EMULATOR = "emulator.py"
 _LOAD_EMULATOR = f"""\
@@ -61,6 +61,12 @@ def without_emulator(script: Script, instead: str) -> tuple[Script, str]:
     before, found, rest = script.preamble.partition(EMULATOR_BEGINS)
     emulator, _, after = rest.partition(EMULATOR_ENDS)
     return replace(script, preamble=before + instead * bool(found) + after), emulator.strip()
+
+
+def may_lack_steps(script: Script, stored: Script) -> bool:
+    """Whether a script that is written anew cuts a schedule short, or schedules fewer kernels."""
+    new, old = (len(re.findall(r"^def schedule\d*\(", x.text(), re.M)) for x in (script, stored))
+    return SCHEDULE_CUT in script.text() or new < old
 
 
 def emulator_script(finding: Finding) -> str:

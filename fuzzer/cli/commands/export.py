@@ -23,7 +23,8 @@ from fuzzer.store.folder import load
 from fuzzer.store.lookup import locate_one, read_all
 from fuzzer.text import counted, one_line
 from fuzzer.triage.finding import Finding
-from fuzzer.triage.replay import lack_of_plugin
+from fuzzer.triage.replay import FAILS, lack_of_plugin, replay
+from fuzzer.triage.scripts import may_lack_steps
 from fuzzer.triage.triage import Triage
 from generators.core.bounds import WouldTrap
 from oracles.checks import targets
@@ -92,11 +93,18 @@ class _Exporter:
         if why := _why_not_run(runner, finding):
             return why
         try:
-            return Triage(runner).script(finding.trial, finding.failure, finding.needs_repeats)
+            script = Triage(runner).script(finding.trial, finding.failure, finding.needs_repeats)
         except WouldTrap as trap:
             raise NotExported(f"its behaviour is undefined: {trap}") from None
         except Failed as error:
             return error.failure.message.rpartition("Unsupported: ")[2]
+        # Without those steps the test would pass when the bug returns.
+        if may_lack_steps(script, finding.script) and replay(runner, finding).state != FAILS:
+            raise NotExported(
+                "this TVM does not take its whole schedule; give --tvm the one that it was found "
+                f"on, {finding.environment.get('tvm')}"
+            )
+        return script
 
     def function(self, finding: Finding) -> str:
         """Raises `NotExported`."""

@@ -24,7 +24,7 @@ from oracles.backends.tir.state import DoesNotApply, State
 from oracles.backends.tir.tensor_expression import LEGALIZE, TensorExpression
 from oracles.backends.tir.tensor_ir import TensorIR
 from oracles.config import Config, Step
-from oracles.outcome import INVALID, Failed, Unsupported
+from oracles.outcome import INVALID, SCHEDULE_CUT, Failed, Unsupported
 
 _NODE_CONSTRUCTORS = re.compile(r"\bir/(prim/)?(stmt|expr|const_fold)\.")
 _FUSING = ("AnnotateTIROpPattern", "FoldConstant", "FuseOps", "FuseTIR")
@@ -84,15 +84,19 @@ def _start(kernel: Any, te: bool) -> State | None:
 
 def body_of(state: State, steps: Sequence[Step]) -> list[str]:
     """The last step is written and not tried, so that one that kills TVM still gets its script."""
-    for step in steps[:-1]:
-        lines = state.source(step.name, dict(step.args))
+    lines, checked = [*state.helpers, *state.lines], set[str]()
+    for at, step in enumerate(steps, 1):
+        checks = [line for line in state.checks(dict(step.args)) if line not in checked]
+        checked.update(checks)
+        lines += [*checks, *state.source(step.name, dict(step.args))]
         try:
-            state.apply(step.name, dict(step.args))
+            if at < len(steps):
+                state.apply(step.name, dict(step.args))
         except Exception as error:
             if not is_tvms(error):
                 raise
-            return [*state.lines, *lines]
-    return [*state.lines, *state.source(steps[-1].name, dict(steps[-1].args))]
+            return [*lines, SCHEDULE_CUT]
+    return lines
 
 
 def _check(config: Config) -> None:

@@ -255,7 +255,8 @@ def write(
         *own.build,
     ]
     helpers = [line for step in tir_passes.added(config) for line in preamble_for(step)]
-    ran = own.call and failure.stage != "build"
+    # A fix may let it build, and miscompile it.
+    ran = own.call and (failure.stage != "build" or not all(x.unjudged.all() for x in expected))
     analyser = tir_passes.analyser_in(config)
     return Script(
         imports="\n".join(source.IMPORTS),

@@ -18,7 +18,7 @@ from oracles.backends.common.errors import SCRIPT_NAME
 
 # Blocks take on the names of the program's values, which change as it shrinks.
 _VALUE_NAME = re.compile(r"^.*?(?=red(_|$))|(?<![A-Za-z\d])(?:[xwcvt]\d+|[lg]v\d*)_|_\d+$")
-_RESERVED = ("sch", "s", "te", "tvm", "kernel", "tensors")
+_RESERVED = ("sch", "s", "te", "tvm", "kernel", "tensors", "require")
 
 
 class DoesNotApply(Exception):
@@ -51,6 +51,8 @@ def _variable(label: str) -> str:
 class State(ABC):
     # The last line of the function that schedules a kernel.
     result: str
+    # Its first lines, which define what `checks` calls.
+    helpers: Sequence[str] = ()
 
     def __init__(self, first_line: str, **names: Any) -> None:
         self.lines: list[str] = []
@@ -77,6 +79,10 @@ class State(ABC):
     @abstractmethod
     def nest(self) -> Nest:
         """Raises if TVM finds the schedule invalid only now."""
+
+    def checks(self, args: Args) -> list[str]:
+        """Lines that fail, and not as a refusal does, on a TVM that lacks a block of this step."""
+        return []
 
     def _run(self, lines: Sequence[str]) -> None:
         exec(compile("\n".join(lines), SCRIPT_NAME, "exec"), self.scope)

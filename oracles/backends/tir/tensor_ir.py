@@ -59,6 +59,14 @@ _ARGUMENTS = {
     "annotate_buffer_access": '{handle}, {index}, "read", lambda *_: {whole}',
     "annotate": '{loop}, "pragma_auto_unroll_max_step", {factor}',
 }
+_REQUIRE = f'''\
+def require(block):
+    """TVM reports a missing block as it does a refusal, and nothing would be tested."""
+    try:
+        sch.{versions.GET_BLOCK}(block)
+    except tvm.{versions.SCHEDULING}.ScheduleError:
+        raise LookupError(f"the kernel has no block {{block}}") from None
+'''
 
 
 def _index_map(rank: int, args: Args) -> str:
@@ -135,6 +143,7 @@ except {package}.ScheduleError as error:
 
 class TensorIR(State):
     result = f'return sch.mod["main"].with_attr("{versions.TIR}.is_scheduled", True)'
+    helpers = _REQUIRE.split("\n")
 
     def __init__(self, kernel: Any) -> None:
         super().__init__(f"sch = tvm.{versions.SCHEDULING}.Schedule(kernel)", kernel=kernel)
@@ -162,6 +171,10 @@ class TensorIR(State):
         loops = [self._sch.get(loop) for loop in self._sch.get_loops(self._handle(key))]
         names = [str(loop.loop_var.name) for loop in loops]
         return Place(literal(key), names, f"sch.get_loops({literal(key)})")
+
+    def checks(self, args: Args) -> list[str]:
+        labels = dict.fromkeys(args[name] for name in ("block", "at") if name in args)
+        return [f"require({literal(self._key(label))})" for label in labels]
 
     def _is_output(self, block: Any) -> bool:
         return any(versions.is_parameter(write, self._sch.mod["main"]) for write in block.writes)
