@@ -164,6 +164,7 @@ def pytest_source(finding: Finding, script: Script, plugin: str, xfail: bool, ch
     head = f"{STAMP}\n#\n{comment(*heading(finding), *filter(None, [finding.link]))}"
     signature = "\n".join([*_marks(finding, xfail, checked), f"def {name}():"])
     hoisted, inside = imports_apart(script.module, script.body)
+    inside = inside if any(inside) else hoisted
     # What sets alarms, devices or lowerings must not reach pytest's own process.
     process = block(
         '# The process of the test.\nif __name__ == "__main__":',
