@@ -154,13 +154,17 @@ def with_rounded_coordinates(node: Node, values: Mapping[str, Bounded]) -> Mappi
     return loose
 
 
+def interpolates(node: Node) -> bool:
+    return node.op in ("Resize", "Upsample") and node.attrs.get("mode", "nearest") != "nearest"
+
+
 def with_numbered_pixels(node: Node, values: Mapping[str, Bounded]) -> Mapping[str, Bounded] | None:
     """Operands on which a result shows which pixel it took, if rounding has a say in that.
 
     The image itself may hide the choice. At its edge, the pixel before and what lies beyond may be
     equal, while the one between them, which no shaken coordinate hits, is not.
     """
-    if node.op not in ("Resize", "Upsample") or node.attrs.get("mode", "nearest") != "nearest":
+    if node.op not in ("Resize", "Upsample") or interpolates(node):
         return None
     name, x = node.args[0], values[node.args[0]]
     if all(setting.exact for other, setting in values.items() if other != name):

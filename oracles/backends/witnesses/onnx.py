@@ -167,6 +167,9 @@ class _Witnesses:
 
         def bounded(run: Compute) -> list[Bounded]:
             found = spread.bounded(run, values, rounding, steady, finest)
+            if meaning.interpolates(node) and (image := args[0]) and is_float(image.dtype):
+                # Whatever the image's dtype, ONNX holds scales in float32.
+                return [spread.interpolated(found[0], image, sum(image.shape), "float32")]
             if numbered is None:
                 return found
             (x,), (pixel,) = found, spread.bounded(run, numbered, Rounding.NONE)

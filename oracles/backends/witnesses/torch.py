@@ -24,7 +24,7 @@ from generators.core.tensors import Array, IllTyped, Inputs, array_of
 from generators.model.edits import operands
 from generators.model.inputs import leaf_values
 from generators.model.program import INPUT, Model, Node
-from generators.model.spread import Rounding, bounded, gap
+from generators.model.spread import Rounding, bounded, gap, interpolated
 from generators.model.turning import with_wide_operands_unknown
 from generators.torch.operators import RULES
 from generators.torch.rule import BRANCHES, COND, INTEGERS, PLACES, REJECTED
@@ -162,14 +162,6 @@ def _promoted(values: Mapping[str, Bounded], dtype: str) -> dict[str, Bounded]:
     }
 
 
-def _with_rounded_coordinates(result: Bounded, image: Bounded) -> Bounded:
-    """A coordinate is good to a few roundings of the image's extent, and no step from one pixel
-    to the next is higher than twice the largest."""
-    slope = 2 * np.abs(image.value).max(initial=0)
-    error = 4 * np.finfo(result.dtype).eps * sum(image.shape[2:]) * slope
-    return replace(result, radius=result.radius + np.nan_to_num(error, nan=UNKNOWN, posinf=UNKNOWN))
-
-
 def _with_own_error(
     results: list[Bounded], code: CodeType, values: Mapping[str, Bounded]
 ) -> list[Bounded]:
@@ -205,7 +197,8 @@ def _bounds(node: Node, code: CodeType, values: Mapping[str, Bounded], dtype: st
     if rounding is Rounding.FORMULA:
         results = _with_own_error(results, code, values)
     if "upsample" in node.op or "grid_sampler" in node.op:
-        results[0] = _with_rounded_coordinates(results[0], values[node.args[0]])
+        image = values[node.args[0]]
+        results[0] = interpolated(results[0], image, sum(image.shape[2:]), results[0].dtype)
     if node.op.endswith("_aa"):
         # For one column PyTorch copies the first row, though it is right on the transposed image.
         results[0] = results[0].unknown_where(np.asarray(results[0].shape[-1] == 1))
