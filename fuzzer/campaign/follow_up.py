@@ -154,10 +154,14 @@ class FollowUp:
             return False
         if stored.identity.symptom != Symptom.of(failure, self.runner.installation.plugin):
             return True
-        # All wrong values have one symptom.
-        is_of_values = failure.kind in WRONG_VALUES
-        now = judge(self.runner, stored.trial, stock=True) if is_of_values else None
-        return now is not None and not shows_as_recorded(self.runner, stored, now)
+        if failure.kind not in WRONG_VALUES:
+            return False
+        # All wrong values have one symptom. Those that differ from run to run tell nothing.
+        afresh = partial(Triage(self.runner).afresh, stored.trial)
+        if shows_as_recorded(self.runner, stored, now := afresh()):
+            return False
+        again = replace(stored, observed=tuple(now.observed))
+        return not now.failure or shows_as_recorded(self.runner, again, afresh())
 
     def _inherited(self, trial: Trial) -> Failure | None:
         """It may need the stock build or many runs, and this may be its only copy."""

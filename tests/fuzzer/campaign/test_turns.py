@@ -86,6 +86,17 @@ def test_an_unreduced_finding_whose_values_have_changed_does_not_stand_for_the_n
     assert first != "other" and second == "same"
 
 
+def test_an_unreduced_finding_whose_values_always_change_is_still_itself():
+    case = trial({"x0": np.ones(8, "float32")}, call("v0", "negative", "x0"))
+    with Runner(Installation(plugin=str(PLUGINS / "ever_changing.py"))) as runner:
+        plan, events = Plan(1, Scope(runner.build), profile_of(), ("reference",)), []
+        finding = Triage(runner, seconds=0).finding(case, judge(runner, case).failure)
+        worker = FollowUp(runner, plan, events.append)
+        worker.known.learn([replace(finding, id="stored", reduced=False)])
+        worker.resume(Paused("stored", case))
+    assert of_type(Found, events)[-1].key == "stored"
+
+
 def test_a_pass_that_has_spent_its_time_holds_back_none_that_needs_it(runner):
     plan = Plan(1, Scope(runner.build), profile_of(), ("passes",))
     examiner = Examiner(runner, plan, lambda _event: None)

@@ -132,3 +132,12 @@ def test_the_candidates_for_drawn_models_are_valid(runner):
         with suppress(WouldTrap):
             count += len(list(candidates(Run.of(model, given, ONNX.witness(runner)))))
     assert count > 100
+
+
+def test_no_candidate_passes_a_sequence_into_or_out_of_a_branch(runner):
+    def joined(name, of):
+        making = node(f"{name}_all", "SequenceConstruct", of)
+        return making, node(name, "ConcatFromSequence", f"{name}_all", axis=0)
+
+    then, otherwise = body("a", *joined("a", "v0")), body("b", node("b", "Neg", "v0"))
+    assert list(candidates(run_of(runner, *joined("v0", "x1"), branch("v1", then, otherwise))))
