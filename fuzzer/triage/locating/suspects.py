@@ -135,9 +135,9 @@ def _hooks(evidence: Evidence) -> Iterator[Weighed]:
         why = f"{hook.within} follows {hook.name} of {hook.operator}"
         yield weight, _hook(evidence, hook), why
     inferring = finding.failure.stage == "construct"
-    weight = 100 if inferring else 60 if finding.has_wrong_type else 36
+    weight = 100 if inferring else 60
     for hook in (hook for hook in hooks if hook.name in _TYPE_HOOKS and not hook.within):
-        if inferring or not evidence.has_own_steps:
+        if inferring or (finding.has_wrong_type and not evidence.has_own_steps):
             yield weight, _hook(evidence, hook), f"{hook.name} of {hook.operator} gives its type"
 
 
