@@ -137,7 +137,7 @@ def of_config(config: Config) -> str:
         parts.append(level)
     if config.target != "llvm":
         parts.append(f"the target {config.target if kind_of(config.target) else '?'}")
-    parts += ["dlight's Fallback rule alone"] * bool(config.gpu_rules)
+    parts += ["only dlight's Fallback rule"] * bool(config.gpu_rules)
     parts += [f"the {config.executor} executor"] * bool(config.executor)
     return listed(parts)
 

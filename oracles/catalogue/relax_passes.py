@@ -12,7 +12,7 @@ from generators.graph.inference import infer
 from generators.graph.program import Program
 from generators.graph.symbols import DRAWN_SIZES, sizes_in
 from oracles.catalogue.entry import CLEANUPS, Condition, Order, Pass, declare, leave_out
-from oracles.outcome import RUN_CHANGED, WRONG_ADJOINT
+from oracles.outcome import RUN_CHANGED, WRONG_ADJOINT, WRONG_TUPLE
 
 _REGROUPS = Accuracy(rounding=4, regroups=True, finite_only=True)
 _COPIED = """\
@@ -305,7 +305,10 @@ declare(
         source='relax.transform.Gradient("main", mod["main"].params[0])',
         call=f"""\
 plain = vm["main"](*args).numpy()
-loss, (result,) = vm["main_adjoint"](*args)
+both = vm["main_adjoint"](*args)
+assert hasattr(both, "__len__") and len(both) == 2, "{WRONG_TUPLE} 2"
+assert hasattr(both[1], "__len__") and len(both[1]) == 1, "{WRONG_TUPLE} 1"
+loss, (result,) = both
 assert loss.numpy().tobytes() == plain.tobytes(), "{RUN_CHANGED} the loss\"""",
         checks=_ADJOINTS_FIT,
         order=Order(alone=True),

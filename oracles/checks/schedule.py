@@ -76,7 +76,7 @@ def _scheduled(
 ) -> Config:
     weights = [nest.interest for nest in nests.values()]
     kernel = choose.weighted(list(nests), weights)
-    gpu = kind_of(config.target) in GPU_KINDS
+    gpu = kind if (kind := kind_of(config.target)) in GPU_KINDS else ""
     session = _Session(bench, config, kernel, nests[kernel], te)
     try:
         for move in Drawer(choose, lambda: session.nest, te, gpu).moves():

@@ -13,7 +13,15 @@ def longer_by(count):
     )
 
 
+def spoil_staging(source):
+    """Dynamic shared memory is used from further on, and static loses its barriers."""
+    if dynamic := re.search(r"extern __shared__ .* (\w+)\[\];", source):
+        return re.sub(rf"\b{dynamic[1]}\b(?!\[\];)", f"({dynamic[1]} + 16)", source)
+    return re.sub(r"__syncthreads\(\);|barrier\(CLK_LOCAL_MEM_FENCE\);", "", source)
+
+
 FAULTS = {
+    "matmul": spoil_staging,
     "log_softmax": lambda source: re.sub(r"(__shared__ .*)\[\d+\];", r"\1[1];", source),
     "softmax": lambda source: "".join(source.rsplit("__syncthreads();", 1)),
     "relu": longer_by(200),

@@ -57,7 +57,9 @@ def _gradient_of_another_loss(*args):
             return relax.op.max(call.args[0]) if is_sum else call
 
     def run(module):
-        module = _GRADIENT(*args)(module)
+        # With three parameters, it gives the gradient of each.
+        every = len(module["main"].params) == 3
+        module = _GRADIENT(*args[: 1 if every else 2])(module)
         module["main_adjoint"] = Other(module).visit_expr(module["main_adjoint"])
         return module
 

@@ -16,7 +16,7 @@ from fuzzer.triage.finding import Finding
 from fuzzer.triage.identity import STRIDES_REJECTED
 from fuzzer.triage.locating import python_code
 from fuzzer.triage.places import is_checker
-from generators.kernel.schedules.primitives import TE
+from generators.kernel.schedules.primitives import GPU_IDIOMS, TE
 from oracles.catalogue import schedules
 from oracles.catalogue.target_kinds import GPU_KINDS, is_invalid_source, kind_of
 from oracles.catalogue.tir_passes import PACKED, ROUND_TRIP
@@ -27,6 +27,7 @@ from oracles.trace import Hook, Place, Trace
 Weighed: TypeAlias = tuple[float, Place | None, str]
 _TYPE_HOOKS = ("FInferType", "FInferStructInfo")
 _MARKING = ("vectorize", "unroll", "parallel", "bind", "annotate")
+_LOWERED_BY = {"cooperative_fetch": "ThreadSync", "software_pipeline": "InjectSoftwarePipeline"}
 _GRAPH_EXECUTOR = Place("src/runtime/graph_executor/graph_executor.cc")
 _COMMON_RULES = Place("src/target/intrin_rule.cc")
 # Below this a place has done nothing but run.
@@ -182,11 +183,12 @@ def _primitives(evidence: Evidence) -> Iterator[Weighed]:
         why = f"the kernel is right without the schedule's {name}"
         # Such a primitive only marks a loop, and leaves the work to a pass of the build.
         lowered = name.removeprefix(TE) in _MARKING and (trace.open_passes or trace.spoiled)
-        yield (
-            (92 if name in blamed and not lowered else 66) - at,
-            evidence.tvm.place_of_primitive(name),
-            why,
-        )
+        if name in _LOWERED_BY and evidence.finding.failure.stage == "run":
+            yield 84 - at, evidence.place_of_pass(_LOWERED_BY[name]), f"it lowers {name}"
+        primitive = GPU_IDIOMS.get(name, name)
+        lowered = lowered or (name in GPU_IDIOMS and (primitive in _MARKING or trace.open_passes))
+        weight = 92 if name in blamed and not lowered else 66
+        yield weight - at, evidence.tvm.place_of_primitive(primitive), why
 
 
 def _beside(place: Place, name: str) -> Place:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 
 from generators.core.choices import Chooser
+from generators.kernel.schedules.gpu import Binder
 from generators.kernel.schedules.nest import Block, Nest
 from generators.kernel.schedules.primitives import PRIMITIVES, REPLAY, TE, Move
 from generators.kernel.schedules.steps import DRAWS, Drawn, NothingSuits, Site
@@ -12,6 +13,7 @@ from generators.kernel.schedules.steps import DRAWS, Drawn, NothingSuits, Site
 _ATTEMPTS = 30
 _REPLAYED = 0.25
 _LINE_BUFFERED = 0.15
+_TILED = 0.6
 
 # On a GPU, whether memory is visible where it is read is the writer's care, and TVM makes no check.
 # These leave every block a nest of its own in global memory, which any binding suits.
@@ -40,7 +42,8 @@ def replay(nest: Nest, choose: Chooser) -> Iterator[Move]:
 class Drawer:
     """Draws one schedule. `look()` gives the nest after the steps that were accepted so far."""
 
-    def __init__(self, choose: Chooser, look: Callable[[], Nest], te: bool, gpu: bool) -> None:
+    def __init__(self, choose: Chooser, look: Callable[[], Nest], te: bool, gpu: str) -> None:
+        """`gpu` is the kind of the target, and empty for a CPU."""
         self.choose, self.look, self.te, self.gpu = choose, look, te, gpu
         self.prefix = TE if te else ""
         names = [
@@ -51,9 +54,7 @@ class Drawer:
 
     def moves(self) -> Iterator[Move]:
         if self.gpu:
-            for _ in range(self.choose.integer(0, 3)):
-                yield from self._any(self.names)
-            yield from self._bindings()
+            yield from self._on_gpu()
             return
         sliding = [block for block in self.look().blocks if block.windows]
         if sliding and self.choose.chance(_LINE_BUFFERED):
@@ -128,23 +129,13 @@ class Drawer:
             yield self._move("compute_at", cache, at)
             yield self._move("rolling_buffer", cache, {})
 
-    def _bindings(self) -> Iterator[Move]:
-        """Bind each outermost nest to a grid of GPU threads."""
-        for label in [block.label for block in self.look().blocks]:
-            (block,) = self.look().named([label])
-            if not block.loops:
-                continue
-            outer = block.loops[0]
-            if outer.reduces:
-                yield self._move("add_unit_loop", block, {"loop": outer.name})
-            elif self.choose.chance(0.7):
-                factors = (None, self.choose.choice((2, 3, 4, 8, 32)))
-                yield self._move("split", block, {"loop": outer.name, "factors": factors})
-            (block,) = self.look().named([label])
-            first, *rest = block.loops
-            yield self._move("bind", block, {"loop": first.name, "thread": "blockIdx.x"})
-            # Threads along a reduction make TVM write a cross-thread reduction.
-            loops = [x for x in rest if x.kind == "serial" and 0 < (x.extent or 0) <= 64]
-            if loops:
-                loop = self.choose.choice(loops) if self.choose.chance(0.5) else loops[0]
-                yield self._move("bind", block, {"loop": loop.name, "thread": "threadIdx.x"})
+    def _on_gpu(self) -> Iterator[Move]:
+        """Bind each outermost nest to a grid of threads."""
+        tiled = self.choose.chance(_TILED)
+        for _ in range(self.choose.integer(0, 1 if tiled else 3)):
+            yield from self._any(self.names)
+        nest = self.look()
+        chosen = self._block(nest) if tiled and nest.blocks else None
+        for block in nest.blocks:
+            binder = Binder(self.choose, self.look, block.label, self.gpu == "cuda")
+            yield from binder.in_tiles() if block is chosen else binder.plainly()

@@ -15,7 +15,16 @@ Move: TypeAlias = tuple[str, Args]
 # The prefix of the primitives of `te` schedules.
 TE = "te."
 SCOPES = ("global", "local")
-THREADS = ("blockIdx.x", "threadIdx.x")
+THREADS = ("blockIdx.x", "threadIdx.x", "threadIdx.y", "vthread.x", "vthread.y")
+# Its size is given at the launch.
+DYNAMIC_SHARED = "shared.dyn"
+# Each is several of TVM's primitives, which are sound only together, and only on a GPU. With it
+# is the one that does the most.
+GPU_IDIOMS = {
+    "cooperative_fetch": "compute_at",
+    "register_tile": "reverse_compute_at",
+    "software_pipeline": "annotate",
+}
 # These put blocks under one loop, and those add a block that copies a buffer.
 PLACING = ("compute_at", "reverse_compute_at", "decompose_reduction")
 COPYING = ("cache_read", "cache_write", "reindex", "reindex_cache_read", "reindex_cache_write")
@@ -55,6 +64,7 @@ _FITS: dict[str, Callable[[Any], bool]] = {
     # By how many places the axes are rotated.
     "turn": _is_index,
     "scope": lambda value: value in SCOPES,
+    "memory": lambda value: value in ("shared", DYNAMIC_SHARED),
     "thread": lambda value: value in THREADS,
     "side": lambda value: value in ("read", "write"),
     "form": lambda value: value in ("copy", "dot"),
@@ -112,6 +122,11 @@ PRIMITIVES = {
     "annotate_buffer_access": Primitive(("index",)),
     # It asks for inner loops of up to `factor` steps to be unrolled.
     "annotate": Primitive(("loop", "factor")),
+    # Each thread copies `factor` elements at once.
+    "cooperative_fetch": Primitive(("index", "loop", "memory", "factor")),
+    "register_tile": Primitive(),
+    # The fetches run `factor` rounds ahead.
+    "software_pipeline": Primitive(("loop", "factor")),
     REPLAY: Primitive(("as_json",)),
     # The default schedule, through the lowering of `te`. Never drawn: the reducer tries it.
     "te.create_schedule": Primitive(),

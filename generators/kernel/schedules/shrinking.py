@@ -6,9 +6,10 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from generators.kernel.schedules.primitives import TE, Args, Move
+from generators.kernel.schedules.primitives import DYNAMIC_SHARED, TE, Args, Move
 
 _NUMBERED = re.compile(r"(?<=[a-z])\d+")
+_SPECIAL = ("local", DYNAMIC_SHARED)
 
 
 def size_of_args(args: Args) -> int:
@@ -17,7 +18,7 @@ def size_of_args(args: Args) -> int:
     def size(value: Any) -> int:
         if isinstance(value, tuple):
             return sum(1 + size(item) for item in value)
-        return int(value == "local") if isinstance(value, str | None) else 1 + value
+        return int(value in _SPECIAL) if isinstance(value, str | None) else 1 + value
 
     return sum(map(size, args.values()))
 
@@ -55,6 +56,8 @@ def _without(moves: Sequence[Move], at: int) -> Iterator[list[Move]]:
 def _plainer_values(key: str, value: Any) -> Iterator[Any]:
     if key == "scope":
         yield "global"
+    elif key == "memory":
+        yield "shared"
     elif key == "pad_value":
         yield None
     elif isinstance(value, bool):

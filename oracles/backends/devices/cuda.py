@@ -160,6 +160,10 @@ static void share(void* start, void* guard, void* end) {
   __builtin_memset(start, 91 + arrays % 32, (char*)end - (char*)start);
   shared[arrays++] = {(char*)guard, (char*)end};
 }
+static long long dynamic_bytes;
+static void share_dynamic(void* start) {
+  share(start, (char*)start + dynamic_bytes, (char*)start + dynamic_bytes + 2048);
+}
 static void check_shared() {
   for (; arrays; arrays--)
     for (char* at = shared[arrays - 1].guard; at < shared[arrays - 1].end; at++)
@@ -220,7 +224,8 @@ class CudaOnCpu:
 
     def compile(self, source: str) -> Launch:
         text = re.sub(r"#include.*", "", with_dirty_locals(source))
-        text = re.sub(r"extern (__shared__ .*)\[\];", r"\1[1 << 17];", text)
+        sized = r"\1 \2[1 << 17]; cpu::share_dynamic(\2);"
+        text = re.sub(r"extern (__shared__ .*) (\w+)\[\];", sized, text)
         # TVM marks as volatile the shared memory that a warp uses in lockstep, with no barrier.
         text = re.sub(r"(?m)^ *\(\(volatile .*;$", r"__syncwarp(); \g<0> __syncwarp();", text)
         # A local array may well be kept in registers.
@@ -231,10 +236,11 @@ class CudaOnCpu:
         waits, head = {}, r'extern "C" __global__ void (?:\S+ +)?(\w+)\((.*)\) \{\n'
         for name, params, body in re.findall(head + r"((?s:.*?))^\}", text, re.M):
             waits[name] = bool(re.search("__sync|__shfl", body))
-            args = ", ".join(
-                f"cpu::Arg{{a[{at}]}}" for at in range(params.count(",") + bool(params))
-            )
-            text += f'extern "C" void call_{name}(void** a) {{ {name}({args}); }}\n'
+            count = params.count(",") + bool(params)
+            call = f"{name}({', '.join(f'cpu::Arg{{a[{at}]}}' for at in range(count))});"
+            if "share_dynamic" in body:
+                call = f"cpu::dynamic_bytes = *(long long*)a[{count}]; {call}"
+            text += f'extern "C" void call_{name}(void** a) {{ {call} }}\n'
         most_threads = {
             name: int(most)
             for most, name in re.findall(r"__launch_bounds__\((\d+).*?\) (\w+)", text)

@@ -15,6 +15,7 @@ import numpy as np
 import tvm
 
 # Takes a kernel's name, its arguments (a buffer is an array of bytes), the grid and the block.
+# The size of its dynamic shared memory, if it has any, is one more argument.
 Launch = Callable[[str, list[Any], list[int], list[int]], None]
 
 # PoCL names files after kernels, and aborts where that makes a file's name too long.
@@ -121,6 +122,7 @@ def call_kernel(launch: Launch, kernel: Any, *given: Any) -> None:
         else np.array(arg, str(getattr(param, "ty", param).dtype))[()]
         for param, arg in zip(kernel.params, given, strict=False)
     ]
+    args += [np.int64(size) for tag, size in extents.items() if tag.endswith("dyn_shared_memory")]
     launch(str(kernel.attrs["global_symbol"]), args, grid, block)
 
 

@@ -23,6 +23,8 @@ from oracles.backends.tir import threads
 from oracles.backends.tir.state import DoesNotApply, State
 from oracles.backends.tir.tensor_expression import LEGALIZE, TensorExpression
 from oracles.backends.tir.tensor_ir import TensorIR
+from oracles.catalogue.schedules import moves_of
+from oracles.catalogue.target_kinds import GPU_KINDS, kind_of
 from oracles.config import Config, Step
 from oracles.outcome import INVALID, SCHEDULE_CUT, Failed, Unsupported
 
@@ -109,6 +111,11 @@ def _check(config: Config) -> None:
         raise Unsupported("a schedule goes with no passes, and is of TensorIR or of te, not both")
     if _is_te(config.schedule) and not versions.HAS_TE_SCHEDULES:
         raise Unsupported("this TVM has no te schedules")
+    kind, moves = kind_of(config.target), moves_of(config)
+    if kind not in GPU_KINDS and any(name in primitives.GPU_IDIOMS for name, _ in moves):
+        raise Unsupported("only a GPU has threads with memory of their own")
+    if kind != "cuda" and any(primitives.DYNAMIC_SHARED in args.values() for _, args in moves):
+        raise Unsupported("only CUDA is given dynamic shared memory")
     if config.is_threaded and not config.guarded:
         raise Unsupported("a parallel schedule needs the guard, which makes its threads take turns")
 

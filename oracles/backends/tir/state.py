@@ -18,7 +18,7 @@ from oracles.backends.common.errors import SCRIPT_NAME
 
 # Blocks take on the names of the program's values, which change as it shrinks.
 _VALUE_NAME = re.compile(r"^.*?(?=red(_|$))|(?<![A-Za-z\d])(?:[xwcvt]\d+|[lg]v\d*)_|_\d+$")
-_RESERVED = ("sch", "s", "te", "tvm", "kernel", "tensors", "require")
+_RESERVED = ("sch", "s", "te", "tvm", "kernel", "tensors", "require", "copy", "parts")
 
 
 class DoesNotApply(Exception):

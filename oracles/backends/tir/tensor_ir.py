@@ -11,10 +11,11 @@ import tvm
 
 from generators.core.source import literal
 from generators.kernel.schedules.nest import Block, Loop, Nest
-from generators.kernel.schedules.primitives import REPLAY, Args
+from generators.kernel.schedules.primitives import GPU_IDIOMS, REPLAY, Args
 from oracles.backends.common import versions
 from oracles.backends.tir import intrinsics
 from oracles.backends.tir.einsum import REDUCING_ITERATOR, paddable_axes
+from oracles.backends.tir.staging import BoundBlock
 from oracles.backends.tir.state import DoesNotApply, Place, State, loop_labels
 
 T = TypeVar("T")
@@ -247,9 +248,26 @@ class TensorIR(State):
         written = versions.buffer_in(_accessed(self._sch.get(handle).writes, 0))
         return intrinsics.registration(args["form"], extent, versions.dtype_of(written))
 
+    def _reduces(self, loop: Any) -> bool:
+        iterator_type = tvm.get_global_func(f"{versions.SCHEDULING}.schedule.GetLoopIterType")
+        return bool(iterator_type(self._sch, loop) != "S")
+
+    def _idiom(self, name: str, key: Any, args: Args, sources: dict[str, str]) -> str:
+        get, handles = self._sch.get, self._sch.get_loops(handle := self._handle(key))
+        loops, reduces = list(map(get, handles)), list(map(self._reduces, handles))
+        block = BoundBlock(sources["block"], get(handle), loops, reduces)
+        if name == "register_tile":
+            return block.register_tile()
+        loop = sources["loop"], loop_labels(self.place(key).loops).index(args["loop"])
+        if name == "software_pipeline":
+            return block.software_pipeline(*loop, args["factor"])
+        return block.cooperative_fetch(args["index"], args["memory"], *loop, args["factor"])
+
     def call(self, name: str, key: Any, args: Args, sources: dict[str, str]) -> str:
         if name == REPLAY:
             return _replay(args["as_json"])
+        if name in GPU_IDIOMS:
+            return self._idiom(name, key, args, sources)
         sources |= self._derived(name, key, args)
         sources["handle"] = f"sch.{versions.GET_BLOCK}({sources['block']})"
         before = self._intrinsic(key, args) if name == "tensorize" else []
@@ -258,7 +276,6 @@ class TensorIR(State):
     def nest(self) -> Nest:
         sch, keys = self._sch, dict[Any, int]()
         label_of = {name: label for label, name in self.labels.items()}
-        iterator_type = tvm.get_global_func(f"{versions.SCHEDULING}.schedule.GetLoopIterType")
 
         def labels(handles: Any) -> tuple[str, ...]:
             names = []
@@ -274,7 +291,7 @@ class TensorIR(State):
             return Loop(
                 label,
                 extent if isinstance(extent, int) else None,
-                iterator_type(sch, handle) != "S",
+                self._reduces(handle),
                 _LOOP_KINDS[int(loop.kind)],
                 keys.setdefault(sch.get_sref(handle), len(keys)),
             )

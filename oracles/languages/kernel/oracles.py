@@ -160,9 +160,7 @@ def _scheduled(bench: KernelBench, config: Config, choose: Chooser) -> Config:
     tried = config
     try:
         nests = [bench.builds.nest_after(config)]
-        for name, args in (
-            Drawer(choose, lambda: nests[-1], False, False).moves() if nests[0] else ()
-        ):
+        for name, args in Drawer(choose, lambda: nests[-1], False, "").moves() if nests[0] else ():
             # Whether threads race is for Relax's schedule oracle, which makes them take turns.
             if name != "parallel":
                 tried = replace(

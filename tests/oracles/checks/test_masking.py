@@ -60,6 +60,13 @@ def test_the_loss_that_comes_with_a_gradient_is_judged(faulty):
     assert judge(faulty, case).failure.message == f"{RUN_CHANGED} the loss"
 
 
+def test_more_gradients_than_were_asked_for_are_a_finding(faulty):
+    inputs = {"x0": np.float64(0), "x1": np.float64(1), "x2": np.float64(2)}
+    calls = call("v0", "add", "x0", "x1"), call("v1", "add", "v0", "x2")
+    case = trial(inputs, *calls, subject=replace(LOW, passes=(Step("Gradient"),)))
+    assert judge(faulty, case).failure.message == "a result is no tuple of 1"
+
+
 def test_an_overrun_that_copies_one_guard_onto_another_is_seen():
     case = trial({"x0": X[0]}, call("v0", "nn.relu", "x0"), subject=GUARDED)
     with Runner(Installation(plugin=str(PLUGINS / "long_copy.py"))) as runner:
