@@ -181,12 +181,12 @@ def _primitives(evidence: Evidence) -> Iterator[Weighed]:
     names = dict.fromkeys(step.name for step in reversed(evidence.config.schedule))
     for at, name in enumerate(sorted(names, key=lambda name: name not in blamed)):
         why = f"the kernel is right without the schedule's {name}"
-        # Such a primitive only marks a loop, and leaves the work to a pass of the build.
-        lowered = name.removeprefix(TE) in _MARKING and (trace.open_passes or trace.spoiled)
         if name in _LOWERED_BY and evidence.finding.failure.stage == "run":
             yield 84 - at, evidence.place_of_pass(_LOWERED_BY[name]), f"it lowers {name}"
         primitive = GPU_IDIOMS.get(name, name)
-        lowered = lowered or (name in GPU_IDIOMS and (primitive in _MARKING or trace.open_passes))
+        # Such a step only marks a loop or a buffer, and leaves the work to a pass of the build.
+        marks = primitive.removeprefix(TE) in _MARKING or name in _LOWERED_BY
+        lowered = marks and (trace.open_passes or trace.spoiled or name in _LOWERED_BY)
         weight = 92 if name in blamed and not lowered else 66
         yield weight - at, evidence.tvm.place_of_primitive(primitive), why
 

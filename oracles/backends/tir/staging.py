@@ -24,9 +24,9 @@ def _axis(loop: Any) -> str:
 
 
 def _require_small(region: Any) -> None:
-    shape = [getattr(dim, "value", None) for dim in versions.buffer_in(region).shape]
-    if not shape or None in shape or not 0 < math.prod(map(int, shape)) <= _MOST_ELEMENTS:
-        raise DoesNotApply("the buffer is no small tensor")
+    shape = [int(getattr(dim, "value", 0)) for dim in versions.buffer_in(region).shape]
+    if not (shape and 0 < math.prod(shape) <= _MOST_ELEMENTS):
+        raise DoesNotApply("the buffer is no small, static tensor")
 
 
 @dataclass(frozen=True)
