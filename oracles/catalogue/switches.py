@@ -41,6 +41,8 @@ SWITCHES = (
     Switch(("relax.FuseOps.max_depth",), (1, 2, 3), ("relax",), level=4),
     Switch(("relay.FuseOps.max_depth",), (1, 2, 3), ("relay",), level=4),
 )
+# Only a schedule that fetches to shared memory gives it work.
+MERGED_SHARED = _of_loops("merge_static_smem")
 
 
 def suits(name: str, ir: str) -> bool:

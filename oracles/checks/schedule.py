@@ -17,6 +17,7 @@ from generators.kernel.schedules.primitives import Move
 from generators.kernel.schedules.steps import MAX_COPIES, MAX_LAUNCHES
 from oracles.backends.traits import traits
 from oracles.catalogue.schedules import moves_of, with_moves
+from oracles.catalogue.switches import MERGED_SHARED
 from oracles.catalogue.target_kinds import GPU_KINDS, KINDS, Device, kind_of
 from oracles.checks import cpus, targets
 from oracles.checks.oracle import InCheck, Oracle, Pair, Scope
@@ -103,6 +104,14 @@ def _gpu_target(scope: Scope, bench: GraphBench, choose: Chooser) -> str | None:
     return None
 
 
+def _perhaps_merged(scope: Scope, subject: Config, choose: Chooser) -> Config:
+    """With the option under which static shared buffers are packed into one."""
+    fetches = any(dict(step.args).get("memory") == "shared" for step in subject.schedule)
+    if fetches and (name := MERGED_SHARED.name_among(scope.build.options)) and choose.chance(0.3):
+        return replace(subject, options=(Step(name, (("value", True),)),))
+    return subject
+
+
 def _on_gpu(
     scope: Scope, bench: GraphBench, on_cpu: Config, nests: dict[str, Nest], choose: Chooser
 ) -> Iterator[Pair]:
@@ -119,7 +128,7 @@ def _on_gpu(
         if first != on_cpu:
             yield on_cpu, first
         if subject != baseline and not bench.verdict(first).failure:
-            yield baseline, subject
+            yield baseline, _perhaps_merged(scope, subject, choose)
 
 
 def _propose(scope: Scope, bench: GraphBench, choose: Chooser) -> Iterator[Pair]:

@@ -120,3 +120,9 @@ class Binder:
                 memory=DYNAMIC_SHARED if is_dynamic else "shared",
                 factor=self.choose.choice((1, 1, 2, 4)),
             )
+        for copy in self.look().blocks:
+            is_own = copy.label.startswith(f"{self.label}.cooperative_fetch")
+            if is_own and copy.rank > 1 and self.choose.chance(0.2):
+                # Rows are padded, so that threads do not queue for one bank.
+                padding = {"axis": copy.rank - 2, "factor": self.choose.choice((4, 8, 32))}
+                yield "storage_align", {"block": copy.label, **padding}

@@ -1,12 +1,17 @@
 """Schedules that stage a GPU kernel's data are sound, and show the faults of their lowering."""
 
+import random
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from generators.core.choices import Chooser
+from generators.kernel.schedules.drawing import Drawer
+from generators.kernel.schedules.primitives import GPU_IDIOMS
+from oracles.checks.schedule import _Session
 from oracles.config import Config, Step
-from oracles.languages.trials import judge
+from oracles.languages.trials import bench_for, judge
 from oracles.sandbox.installation import Installation
 from oracles.sandbox.runner import Runner
 from tests.oracles.checks.test_targets import EXECUTING, config_in_software, config_on
@@ -84,3 +89,17 @@ def test_a_reduction_that_is_not_innermost_is_refused_in_the_build(runner):
     steps = step("reorder", loops=("k", "i1")), GRID, across
     failure = judge(runner, product(config_on(runner, "cuda", ""), *steps)).failure
     assert (failure.kind, failure.stage) == ("refusal", "build")
+
+
+def test_drawn_schedules_reach_every_idiom(runner):
+    case = product(config_on(runner, "cuda", ""))
+    bench, accepted = bench_for(runner, case), set()
+    ((kernel, nest),) = runner.tvm.nests(case.program, None, False).items()
+    for seed in range(20):
+        session = _Session(bench, case.subject, kernel, nest, False)
+        choose = Chooser(random.Random(seed).randint)
+        for move in Drawer(choose, lambda at=session: at.nest, False, "cuda").moves():
+            session.offer(move)
+        assert session.nest.is_bound
+        accepted |= {each.name for each in session.config.schedule}
+    assert accepted >= {*GPU_IDIOMS, "storage_align"}
