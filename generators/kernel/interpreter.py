@@ -61,6 +61,11 @@ class _Machine:
         # Of the blocks in the block that is running.
         self.instances: dict[int, Independence] = {}
 
+    def scalar(self, x: Expr) -> Thunk:
+        """A pass may leave a vector as a size, a bound or a condition, where it means nothing."""
+        require(x.lanes == 1, "a vector stands where only a scalar can")
+        return self.expression(x)
+
     def expression(self, x: Expr) -> Thunk:
         names, op, value = self.names, x.op, x.value
         if op == "var":
@@ -184,8 +189,8 @@ class _Machine:
         return lambda: self.names.__setitem__(node.name, value())
 
     def define(self, buffer: Buffer, source: str = "") -> Thunk:
-        shape, strides = (list(map(self.expression, xs)) for xs in (buffer.shape, buffer.strides))
-        offset = self.expression(buffer.offset or ir.const(0))
+        shape, strides = (list(map(self.scalar, xs)) for xs in (buffer.shape, buffer.strides))
+        offset = self.scalar(buffer.offset or ir.const(0))
 
         def run() -> None:
             memory = self.names[source].memory if source else None
@@ -201,7 +206,7 @@ class _Machine:
         return self.define(node.buffer, node.source)
 
     def _match(self, node: ir.Match) -> Thunk:
-        starts, shape = (list(map(self.expression, xs)) for xs in (node.starts, node.buffer.shape))
+        starts, shape = (list(map(self.scalar, xs)) for xs in (node.starts, node.buffer.shape))
 
         def run() -> None:
             whole = self.names[node.source]
@@ -217,7 +222,7 @@ class _Machine:
         return run
 
     def _assume(self, node: ir.Assume) -> Thunk:
-        condition = self.expression(node.condition)
+        condition = self.scalar(node.condition)
 
         def run() -> None:
             if not _settled(condition()):
@@ -232,7 +237,7 @@ class _Machine:
         return run
 
     def _if(self, node: ir.If) -> Thunk:
-        condition = self.expression(node.condition)
+        condition = self.scalar(node.condition)
         body, otherwise = self.body(node.body), self.body(node.otherwise)
         return lambda: body() if _settled(condition()) else otherwise()
 
@@ -260,7 +265,7 @@ class _Machine:
             outer += own
 
     def _while(self, node: ir.While) -> Thunk:
-        condition, body = self.expression(node.condition), self.body(node.body)
+        condition, body = self.scalar(node.condition), self.body(node.body)
 
         def run() -> None:
             while _settled(condition()) and self._round(body):
@@ -269,7 +274,7 @@ class _Machine:
         return run
 
     def _for(self, node: ir.For) -> Thunk:
-        start, extent = self.expression(node.start), self.expression(node.extent)
+        start, extent = self.scalar(node.start), self.scalar(node.extent)
         body, names, name = self.body(node.body), self.names, node.name
         reorders = node.kind not in ("serial", "unroll") or ir.PIPELINE in dict(node.annotations)
 
@@ -285,8 +290,8 @@ class _Machine:
         return run
 
     def _block(self, node: ir.Block) -> Thunk:
-        predicate, names = self.expression(node.predicate), self.names
-        read = self.expression
+        predicate, names = self.scalar(node.predicate), self.names
+        read = self.scalar
         axes = [(a, read(a.value), read(a.start), read(a.extent)) for a in node.axes]
         defining = [*map(self.define, node.buffers), *map(self._match, node.matches)]
         init, body = self.body(node.init), self.body(node.body)

@@ -3,6 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
+from generators.core.tensors import IllTyped
 from generators.kernel import reals
 from generators.kernel.interpreter import Rules, interpret
 from generators.kernel.ir import (
@@ -140,3 +141,19 @@ def test_a_function_has_its_limit_and_a_power_of_zero_is_zero():
     assert single.unary("exp", reals.exactly(np.inf)) == reals.exactly(np.inf)
     zeros = single.unary("exp", reals.exactly(-np.inf)), single.pow(*map(reals.exactly, (0.0, 2.5)))
     assert all(value == 0 and radius < 1e-30 for value, radius, *_ in zeros)
+
+
+PAIR = Expr("broadcast", "int32", (const(1),), None, 2)
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        Allocate(Buffer("B", (PAIR,), "int32")),
+        For("i", const(0), PAIR, ()),
+        While(call("lt", PAIR, PAIR), ()),
+    ],
+)
+def test_a_vector_as_a_size_or_a_condition_has_no_meaning(node):
+    with pytest.raises(IllTyped, match="only a scalar"):
+        run(node, rules=Rules.LOWERED)
