@@ -50,7 +50,7 @@ def _selu(x: Bounded) -> Bounded:
     below = multiply(arithmetic.subtract(arithmetic.exp(minimum(x, 0)), 1), _SELU_ALPHA)
     result = multiply(add(maximum(x, 0), below), _SELU_SCALE)
     # Both cases of the documented formula keep a NaN, which a maximum need not.
-    return arithmetic.select(Bounded.of(np.isnan(x.value)), x, result)
+    return arithmetic.select(Bounded.of(np.isnan(x.value) & ~x.unknown), x, result)
 
 
 _activation(

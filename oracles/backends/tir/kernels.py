@@ -112,8 +112,8 @@ def _check(config: Config) -> None:
     if _is_te(config.schedule) and not versions.HAS_TE_SCHEDULES:
         raise Unsupported("this TVM has no te schedules")
     kind, moves = kind_of(config.target), moves_of(config)
-    if kind not in GPU_KINDS and any(name in primitives.GPU_IDIOMS for name, _ in moves):
-        raise Unsupported("only a GPU has threads with memory of their own")
+    if kind not in GPU_KINDS and any(name == "bind" for name, _ in moves):
+        raise Unsupported("only a GPU has threads to bind a loop to")
     if kind != "cuda" and any(primitives.DYNAMIC_SHARED in args.values() for _, args in moves):
         raise Unsupported("only CUDA is given dynamic shared memory")
     if config.is_threaded and not config.guarded:

@@ -77,6 +77,7 @@ def test_a_lost_barrier_or_an_overrun_shows(faulty, target, device, memory, sign
         ("cuda", [SPLIT, GRID, THREADS, step("software_pipeline", loop="k_0", factor=1)]),
         ("opencl", [SPLIT, GRID, THREADS, *fetches("shared.dyn")]),
         ("llvm", [SPLIT, GRID, THREADS, *fetches("shared")]),
+        ("llvm", [step("bind", loop="k", thread="threadIdx.x")]),
     ],
 )
 def test_what_is_left_of_an_idiom_is_no_finding(runner, target, steps):
