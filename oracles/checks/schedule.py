@@ -28,8 +28,8 @@ from oracles.sandbox.runner import past_heap_damage
 
 # The baseline is built once for them all. A program with little to schedule gets fewer.
 _MOST_SCHEDULES = 8
-# A build for a GPU costs several times as much.
-_GPU_SHARE = 0.15
+# A build for a GPU costs several times as much, but no other oracle binds threads as it likes.
+_GPU_SHARE, _GPU_SCHEDULES = 0.6, 3
 # Programs that are scheduled for a processor with wider vectors than the generic one.
 _VECTOR_SHARE = 0.3
 # A schedule may compute a value many times over. Beyond this many rounds it would pass for a hang.
@@ -120,7 +120,7 @@ def _on_gpu(
         return
     baseline = Config(scope.ir, level=on_cpu.level, target=target, gpu_rules="fallback")
     # What fails there with no schedule of ours is left to the targets oracle.
-    for _ in range(0 if bench.verdict(baseline).failure else 2):
+    for _ in range(0 if bench.verdict(baseline).failure else _GPU_SCHEDULES):
         subject = _scheduled(bench, baseline, nests, False, choose)
         unbound = itertools.takewhile(lambda step: step.name != "bind", subject.schedule)
         first = replace(on_cpu, schedule=tuple(unbound))
