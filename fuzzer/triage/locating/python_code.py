@@ -200,7 +200,7 @@ def weighed(
         weight += min(len(function.lines), 12) / 2 - 5 * min(beneath, 3)
         weight += 6 * _is_named_after(function, program.operators)
         weight -= 35 * _is_named_after(function, fillers(finding))
-        weight -= 20 * place.function.endswith("__getitem__")
+        weight -= 40 * place.function.endswith("__getitem__")
         # One that only hands over to another, as a table of converters does.
         weight -= 14 * (function.dispatches and not _is_named_after(function, program.operators))
         # A neighbour on the CPU runs none of dlight, which says nothing of any one rule.

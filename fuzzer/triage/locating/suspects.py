@@ -15,6 +15,7 @@ from fuzzer.triage.diagnosis import MOST_SUSPECTS, Suspect
 from fuzzer.triage.finding import Finding
 from fuzzer.triage.identity import STRIDES_REJECTED
 from fuzzer.triage.locating import python_code
+from fuzzer.triage.locating.foundations import foundation
 from fuzzer.triage.places import is_checker
 from generators.kernel.schedules.primitives import GPU_IDIOMS, TE
 from oracles.catalogue import schedules
@@ -32,6 +33,8 @@ _GRAPH_EXECUTOR = Place("src/runtime/graph_executor/graph_executor.cc")
 _COMMON_RULES = Place("src/target/intrin_rule.cc")
 # Below this a place has done nothing but run.
 _LEAST_WEIGHT = 35
+# Shared code is less likely at fault than the suspect that calls it.
+_BENEATH = 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -235,6 +238,11 @@ def ranked(evidence: Evidence) -> tuple[Suspect, ...]:
     weighed += python_code.weighed(
         evidence.finding, evidence.config, evidence.failing, evidence.passing, evidence.ignored
     )
+    weighed += [
+        (weight - _BENEATH, *foundation(place, evidence.place_of_pass))
+        for weight, place, _ in weighed
+        if place
+    ]
     best: dict[tuple[str, str], Suspect] = {}
     for weight, place, why in sorted(weighed, key=lambda one: -one[0]):
         if place and place.file and (weight >= _LEAST_WEIGHT or not best):

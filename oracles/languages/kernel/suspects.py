@@ -40,6 +40,7 @@ def suspected_passes(
             if name in tir_passes.PASSES and narrow & set(tir_passes.PASSES[name].needs):
                 yield name, f"it rewrites what the kernel does with {min(narrow)}"
     elif (failure.kind, failure.stage) == ("crash", "run") and culprit in tir_passes.PASSES:
-        yield culprit, "it is the first pass after which the kernel leaves its bounds"
+        does = "divides by zero" if "SIGFPE" in failure.message else "leaves its bounds"
+        yield culprit, f"it is the first pass after which the kernel {does}"
     elif failure.culprit == tir_passes.PACKED != culprit:
         yield culprit, "it is the first pass after which a variable is out of its scope"

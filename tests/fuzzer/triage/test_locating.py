@@ -362,3 +362,16 @@ def test_a_relay_finding_suspects_no_registry_and_is_titled_in_relays_words(rela
 def test_a_title_quotes_no_printed_module():
     message = 'InternalError: Check failed: (WellFormed(e)) is false: #[version = "0.0.5"] fn (%x0'
     assert gist(message) == "Check failed: (WellFormed(e))"
+
+
+@pytest.mark.parametrize(
+    ("prefix", "shared"),
+    [
+        ("tir-wrong-result-estimate_region_upper_bound-b794214e", "iter_affine_map.cc"),
+        ("tir-wrong-result-build-03c2c28e", "dtype_conversion.cc"),
+        ("tir-invalid-ir-c-29c1c545", "codegen_c.cc"),
+    ],
+)
+def test_the_shared_code_beneath_a_suspect_follows_it(runner, prefix, shared):
+    files = [file for file, _ in places(anew(runner, prefix))]
+    assert shared in files[1:3]
