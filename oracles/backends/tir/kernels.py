@@ -147,7 +147,11 @@ def schedule_lines(program: Program, config: Config) -> tuple[list[str], list[st
     if not calls:
         raise Unsupported("no kernel has the blocks and loops that the schedule names")
     calls += threads.BUILD if config.is_threaded else []
-    return ["from contextlib import suppress", *preamble], [*_lowering(config.level, te), *calls]
+    lowering = _lowering(config.level, te)
+    if kind_of(config.target) in GPU_KINDS:
+        # Some operators have a kernel of their own for a GPU, which no schedule could bind.
+        lowering = ["with target:", *indented(lowering)]
+    return ["from contextlib import suppress", *preamble], [*lowering, *calls]
 
 
 def nests(program: Program, level: int | None, te: bool) -> dict[str, Nest]:
