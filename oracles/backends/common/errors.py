@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
-from oracles.backends.common.refusals import is_refusal
+from oracles.backends.common.refusals import is_refusal, refuses_step
 from oracles.backends.devices.faults import device_failure
 from oracles.catalogue import ROUND_TRIPS
 from oracles.outcome import (
@@ -41,6 +41,8 @@ _LOWERING = re.compile(r"/topi/|/relax/transform/|/dlight/|/backend/dispatch")
 _COMPLAINTS = (RUN_CHANGED, WRONG_TUPLE, WRONG_ADJOINT)
 # TVM's functions that read a module from TVMScript and from JSON.
 _READERS = ("parse", "load_json")
+# Where a call of a schedule primitive enters TVM.
+_PRIMITIVES = ("/schedule/schedule.py", "/schedule/_type_checker.py")
 
 
 # Relay reports a type error to a renderer, and then raises an exception that does not say it.
@@ -114,6 +116,8 @@ def failure_of(error: Exception, stage: str, culprit: str) -> Failure:
         # TVM may decline to write a module, but not to read what it has written.
         reads_back = culprit in ROUND_TRIPS and theirs[0].name in _READERS
         kind = "internal-error" if reads_back else REFUSAL
+    elif theirs[0].filename.endswith(_PRIMITIVES) and refuses_step(message, place):
+        kind = REFUSAL
     else:
         kind = "internal-error"
     shown = frames if kind == INVALID else theirs

@@ -29,6 +29,7 @@ _DECLINES_A_KIND = re.compile(r": (can ?not|can't|unable to)( \w+){1,2} an? [\w 
 # A generator of source, naming the widths of a dtype that it can write.
 _GENERATOR = re.compile(r"\S*/codegen_\w+\.cc")
 _STATES_WIDTHS = re.compile(r"expect\w* \d+(,? (or )?\d+)+ bits")
+_NODE_CONSTRUCTORS = re.compile(r"\bir/(prim/)?(stmt|expr|const_fold)\.")
 
 
 def is_refusal(message: str, place: str) -> bool:
@@ -37,3 +38,9 @@ def is_refusal(message: str, place: str) -> bool:
     declined = declined or (_GENERATOR.fullmatch(place) and _STATES_WIDTHS.search(message))
     refused = _REFUSES.search(_PYTHONS_OWN.sub("", message)) and not _MISHANDLED.search(message)
     return bool(declined or refused or place.startswith(_INSTALLATION))
+
+
+def refuses_step(message: str, place: str) -> bool:
+    """Many a step of a schedule is refused by a bare check. But one that makes an invalid node of
+    IR, as by mixing two index types, has been accepted and has gone wrong."""
+    return not ("mismatched types" in message or _NODE_CONSTRUCTORS.search(place))

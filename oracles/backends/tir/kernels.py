@@ -5,7 +5,6 @@ A schedule is applied to every kernel that has the blocks and loops that it name
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -19,6 +18,7 @@ from generators.kernel.schedules.nest import Nest
 from oracles.backends.common import progress, versions
 from oracles.backends.common.errors import SCRIPT_NAME, failure_of
 from oracles.backends.common.recipe import backend, in_context
+from oracles.backends.common.refusals import refuses_step
 from oracles.backends.tir import threads
 from oracles.backends.tir.state import DoesNotApply, State
 from oracles.backends.tir.tensor_expression import LEGALIZE, TensorExpression
@@ -28,7 +28,6 @@ from oracles.catalogue.target_kinds import GPU_KINDS, kind_of
 from oracles.config import Config, Step
 from oracles.outcome import INVALID, SCHEDULE_CUT, Failed, Unsupported
 
-_NODE_CONSTRUCTORS = re.compile(r"\bir/(prim/)?(stmt|expr|const_fold)\.")
 _FUSING = ("AnnotateTIROpPattern", "FoldConstant", "FuseOps", "FuseTIR")
 
 
@@ -64,11 +63,10 @@ def is_tvms(error: Exception) -> bool:
 
 
 def raise_unless_refusal(error: Exception) -> None:
-    """Many a step is refused by a bare check. But one that makes an invalid node of IR, as by
-    mixing two index types, has been accepted and has gone wrong."""
+    """Of what a step has raised."""
     if (failure := failure_of(error, "build", "")).kind == INVALID:
         raise error
-    if "mismatched types" in failure.message or _NODE_CONSTRUCTORS.search(failure.place):
+    if not refuses_step(failure.message, failure.place):
         raise Failed(failure)
 
 
