@@ -15,6 +15,8 @@ def longer_by(count):
 
 def spoil_staging(source):
     """Dynamic shared memory is used from further on, and static loses its barriers."""
+    if re.search(r"\*\(float2\*\).*dyn", source):
+        return re.sub(r"(?m)^( *\*\(float2\*\).*? \+ )", r"\g<1>1 + ", source)
     if dynamic := re.search(r"extern __shared__ .* (\w+)\[\];", source):
         return re.sub(rf"\b{dynamic[1]}\b(?!\[\];)", f"({dynamic[1]} + 16)", source)
     return re.sub(r"__syncthreads\(\);|barrier\(CLK_LOCAL_MEM_FENCE\);", "", source)

@@ -124,5 +124,5 @@ class Binder:
             is_own = copy.label.startswith(f"{self.label}.cooperative_fetch")
             if is_own and copy.rank > 1 and self.choose.chance(0.2):
                 # Rows are padded, so that threads do not queue for one bank.
-                padding = {"axis": copy.rank - 2, "factor": self.choose.choice((4, 8, 32))}
+                padding = {"axis": copy.rank - 2, "factor": self.choose.choice((8, 16, 32))}
                 yield "storage_align", {"block": copy.label, **padding}

@@ -32,8 +32,10 @@ _MOST_COPIED = 1 << 18
 # Where TVM rejects a call's types. The grammar's rules are held to these by the tests, so a
 # rejection of a valid program is a change in TVM, and must not pass for a fault of ours.
 _TYPING_RULES = ("relax/op/", "relay/op/", "relay/qnn/op/", "ir/diagnostic.cc")
-# A lowering that states what it requires of a drawn schedule has refused that schedule.
-_OF_A_SCHEDULE = "Cross-thread reduction requires"
+# A drawn schedule is refused by a lowering that states what it requires, and by a GPU's limits.
+_OF_A_SCHEDULE = re.compile(
+    "Cross-thread reduction requires|too much shared data|allowed dynamic shared memory size"
+)
 _THREAD_AXIS = re.compile(r"\b(block|thread)Idx\.[xyz]\b")
 # No draw does so, but reducing may take a binding away.
 _UNBOUND = Failure(REFUSAL, "the schedule leaves a block to no thread of the GPU", "build")
@@ -223,7 +225,7 @@ class Stock:
                     return Outcome(outputs, side_effect=failure_of(error, *progress.current))
         except Exception as error:
             failure = failure_of(error, *progress.current)
-            if config.schedule and failure.stage == "build" and _OF_A_SCHEDULE in failure.message:
+            if config.schedule and _OF_A_SCHEDULE.search(str(error)):
                 failure = replace(failure, kind=REFUSAL)
             elif failure.kind == REFUSAL and _THREAD_AXIS.search(failure.message):
                 # Unless we or the user bound it, TVM declines what it has chosen itself.

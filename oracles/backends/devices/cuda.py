@@ -211,7 +211,7 @@ class CudaOnCpu:
     name, is_hardware = "CUDA source compiled for the CPU", False
     # A launch of more would take seconds.
     MOST_FIBERS = 1 << 20
-    GUARD_BYTES = 1 << 14
+    GUARD_BYTES, MOST_DYNAMIC_BYTES = 1 << 14, 96 << 10
     # By the header's flag for each.
     FAULTS: ClassVar = {
         "misaligned": "A vector's address is not aligned",
@@ -224,21 +224,25 @@ class CudaOnCpu:
 
     def compile(self, source: str) -> Launch:
         text = re.sub(r"#include.*", "", with_dirty_locals(source))
-        sized = r"\1 \2[1 << 17]; cpu::share_dynamic(\2);"
-        text = re.sub(r"extern (__shared__ .*) (\w+)\[\];", sized, text)
         # TVM marks as volatile the shared memory that a warp uses in lockstep, with no barrier.
         text = re.sub(r"(?m)^ *\(\(volatile .*;$", r"__syncwarp(); \g<0> __syncwarp();", text)
         # A local array may well be kept in registers.
         for name in set(re.findall(r"(?:__restrict__|__shared__ .*) (\w+)", text)):
-            text = re.sub(rf"\*\((\w+[24])\*\)\({name} \+ ", rf"*cpu::vector<\1>({name}, ", text)
+            # Shared arrays that are merged into one are each cast out of it.
+            access = rf"\*\((\w+[24])\*\)\(({name}|\(\([\w ]+\*\){name}\)) \+ "
+            text = re.sub(access, r"*cpu::vector<\1>(\2, ", text)
+        sized = r"\1 \2[1 << 17]; cpu::share_dynamic(\2);"
+        text = re.sub(r"extern (__shared__ .*) (\w+)\[\];", sized, text)
         guarded = r"\1 \2[\3 + 256]; cpu::share(\2, \2 + \3, \2 + \3 + 256);"
         text = re.sub(r"(__shared__ .*) (\w+)\[(\d+)\];", guarded, text)
-        waits, head = {}, r'extern "C" __global__ void (?:\S+ +)?(\w+)\((.*)\) \{\n'
+        waits, dynamic = {}, set()
+        head = r'extern "C" __global__ void (?:\S+ +)?(\w+)\((.*)\) \{\n'
         for name, params, body in re.findall(head + r"((?s:.*?))^\}", text, re.M):
             waits[name] = bool(re.search("__sync|__shfl", body))
             count = params.count(",") + bool(params)
             call = f"{name}({', '.join(f'cpu::Arg{{a[{at}]}}' for at in range(count))});"
             if "share_dynamic" in body:
+                dynamic.add(name)
                 call = f"cpu::dynamic_bytes = *(long long*)a[{count}]; {call}"
             text += f'extern "C" void call_{name}(void** a) {{ {call} }}\n'
         most_threads = {
@@ -265,6 +269,8 @@ class CudaOnCpu:
                 raise Complaint("invalid launch", "a block has more threads than its launch bounds")
             if waits[name] and np.prod(grid) * np.prod(block) > self.MOST_FIBERS:
                 raise Complaint("device lacks", "the speed for so many threads")
+            if name in dynamic and args[-1] > self.MOST_DYNAMIC_BYTES:
+                raise Complaint("device lacks", "so much shared memory")
             # On copies with a guard behind them: an overrun would damage the heap, by chance.
             buffers = {id(x): x for x in args if isinstance(x, np.ndarray)}
             guards = {at: guard_for(nth, self.GUARD_BYTES) for nth, at in enumerate(buffers)}

@@ -17,16 +17,34 @@ from oracles.backends.tir.state import DoesNotApply
 
 # TVM may keep a whole buffer where a tile would do, and a device has little such memory.
 _MOST_ELEMENTS = 1 << 11
+_MOST_LANES = 4
 
 
 def _axis(loop: Any) -> str:
     return str(loop.thread_binding.thread_tag) if loop.thread_binding is not None else ""
 
 
-def _require_small(region: Any) -> None:
+def runs_on_threads(loop: Any) -> bool:
+    """A virtual thread is only unrolled."""
+    return _axis(loop).startswith(("blockIdx", "threadIdx"))
+
+
+def _require_small(region: Any, padding: int = 0) -> None:
     shape = [int(getattr(dim, "value", 0)) for dim in versions.buffer_in(region).shape]
-    if not (shape and 0 < math.prod(shape) <= _MOST_ELEMENTS):
+    if not (
+        shape and all(shape) and math.prod(shape[:-1]) * (shape[-1] + padding) <= _MOST_ELEMENTS
+    ):
         raise DoesNotApply("the buffer is no small, static tensor")
+
+
+def row_offset(written: Any, factor: int) -> int:
+    """For `storage_align`. Rows of shared memory start where a GPU's widest vector can."""
+    if not versions.buffer_in(written).scope().startswith("shared"):
+        return 1
+    _require_small(written, factor)
+    if factor % (2 * _MOST_LANES):
+        raise DoesNotApply("the rows would not be aligned")
+    return _MOST_LANES
 
 
 @dataclass(frozen=True)

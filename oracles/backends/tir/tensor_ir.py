@@ -15,7 +15,7 @@ from generators.kernel.schedules.primitives import GPU_IDIOMS, REPLAY, Args
 from oracles.backends.common import versions
 from oracles.backends.tir import intrinsics
 from oracles.backends.tir.einsum import REDUCING_ITERATOR, paddable_axes
-from oracles.backends.tir.staging import BoundBlock
+from oracles.backends.tir.staging import BoundBlock, row_offset, runs_on_threads
 from oracles.backends.tir.state import DoesNotApply, Place, State, loop_labels
 
 T = TypeVar("T")
@@ -43,7 +43,7 @@ _ARGUMENTS = {
     "decompose_reduction": "{block}, {loop}",
     "transform_layout": '{block}, ("write", 0), {index_map}, pad_value={pad_value}',
     "transform_block_layout": "{block}, {index_map}",
-    "storage_align": "{block}, 0, {axis}, {factor}, 1",
+    "storage_align": "{block}, 0, {axis}, {factor}, {offset}",
     "set_scope": "{block}, 0, {scope}",
     "pad_einsum": "{block}, {padding}",
     "decompose_padding": "{block}, {loop}",
@@ -189,6 +189,8 @@ class TensorIR(State):
                 not block.writes or self._is_output(block)
             ):
                 raise DoesNotApply("the layout of a parameter is the caller's")
+            case "storage_align":
+                return {"offset": str(row_offset(block.writes[0], args["factor"]))}
             case "transform_layout":
                 (written, *_), value = block.writes, args["pad_value"]
                 dtype = versions.dtype_of(versions.buffer_in(written))
@@ -317,7 +319,7 @@ class TensorIR(State):
             )
 
         def is_bound(handle: Any) -> bool:
-            return any(_LOOP_KINDS[int(sch.get(x).kind)] == "bind" for x in sch.get_loops(handle))
+            return any(runs_on_threads(sch.get(loop)) for loop in sch.get_loops(handle))
 
         every = self._below(self._handle("root"))
         return Nest(tuple(map(block_of, self.blocks())), all(map(is_bound, every)))

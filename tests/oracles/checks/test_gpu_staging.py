@@ -27,9 +27,15 @@ THREADS = step("bind", loop="i1", thread="threadIdx.x")
 SPLIT = step("split", loop="k", factors=(None, 4))
 
 
-def fetches(memory):
+def padded(factor):
+    copy = ("block", "matmul.cooperative_fetch")
+    return Step("storage_align", (copy, ("axis", 0), ("factor", factor)))
+
+
+def fetches(memory, lanes=1):
     return [
-        step("cooperative_fetch", index=at, loop="k_0", memory=memory, factor=1) for at in (0, 1)
+        step("cooperative_fetch", index=at, loop="k_0", memory=memory, factor=lanes)
+        for at in (0, 1)
     ]
 
 
@@ -48,7 +54,7 @@ def faulty():
 
 @pytest.mark.parametrize(("target", "device"), EXECUTING)
 def test_a_staged_matmul_is_right(runner, target, device):
-    staged = fetches("shared.dyn" if target == "cuda" else "shared")
+    staged = *fetches("shared.dyn" if target == "cuda" else "shared"), padded(8)
     first = step("decompose_reduction", loop="k_0")
     steps = SPLIT, GRID, THREADS, step("register_tile"), *staged, first
     assert judge(runner, product(config_on(runner, target, device), *steps)).is_right
@@ -76,6 +82,9 @@ def test_a_lost_barrier_or_an_overrun_shows(faulty, target, device, memory, sign
         ("cuda", [GRID, step("bind", loop="k", thread="threadIdx.x"), step("register_tile")]),
         ("cuda", [SPLIT, GRID, THREADS, step("software_pipeline", loop="k_0", factor=1)]),
         ("opencl", [SPLIT, GRID, THREADS, *fetches("shared.dyn")]),
+        ("cuda", [step("bind", loop="i0", thread="vthread.x")]),
+        ("cuda", [SPLIT, GRID, THREADS, *fetches("shared", 2), padded(2)]),
+        ("cuda", [SPLIT, GRID, THREADS, *fetches("shared"), padded(1024)]),
         ("llvm", [SPLIT, GRID, THREADS, *fetches("shared")]),
         ("llvm", [step("bind", loop="k", thread="threadIdx.x")]),
     ],
@@ -104,3 +113,10 @@ def test_drawn_schedules_reach_every_idiom(runner):
         assert session.nest.is_bound
         accepted |= {each.name for each in session.config.schedule}
     assert accepted >= {*GPU_IDIOMS, "storage_align"}
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_misaligned_vector_in_dynamic_shared_memory_shows(faulty, count):
+    steps = SPLIT, GRID, THREADS, *fetches("shared.dyn", 2)[:count]
+    failure = judge(faulty, product(config_in_software(faulty, "cuda", "c++"), *steps)).failure
+    assert "not aligned" in failure.message
