@@ -94,6 +94,8 @@ def _expected(finding: Finding) -> list[str]:
     apart = trial.baseline != WITNESS and of_config(trial.baseline) != of_config(trial.subject)
     # A gradient is not what the program gives by itself.
     apart &= not catalogue.differentiates(trial.subject)
+    # Where a later pass raises an error, the earlier ones may never have been built.
+    apart &= not (trial.baseline.passes and finding.failure.stage == "pass")
     plain = _setting(trial.baseline) if apart else ""
     plain += " on the target llvm" * (trial.baseline.target == "llvm" != trial.subject.target)
     alike = f", as it does with {plain}{' alone' * (plain in _setting(trial.subject))}" * apart

@@ -288,3 +288,8 @@ def test_a_gradient_is_one_whichever_oracle_met_it_and_its_float64_is_no_conditi
     found = read_finding(shipped("wrong-result-gradient-ad9f093c"))
     found = replace(found, trial=replace(found.trial, oracle="passes"))
     assert "as it does with" not in report_markdown(found) and "with float64" not in title(found)
+
+
+def test_a_report_claims_no_result_for_passes_that_were_not_built():
+    report = report_markdown(read_finding(shipped("internal-error-fusetir-710747e9")))
+    assert "should give this result. " in report
