@@ -170,6 +170,8 @@ class _Witnesses:
             if meaning.interpolates(node) and (image := args[0]) and is_float(image.dtype):
                 # Whatever the image's dtype, ONNX holds scales in float32.
                 return [spread.interpolated(found[0], image, sum(image.shape), "float32")]
+            if node.op == "Mod" and args[0] and args[1] and is_float(args[0].dtype):
+                return [spread.wrapped(found[0], args[0], args[1])]
             if numbered is None:
                 return found
             (x,), (pixel,) = found, spread.bounded(run, numbered, Rounding.NONE)

@@ -24,7 +24,7 @@ from generators.core.tensors import Array, IllTyped, Inputs, array_of
 from generators.model.edits import operands
 from generators.model.inputs import leaf_values
 from generators.model.program import INPUT, Model, Node
-from generators.model.spread import Rounding, bounded, gap, interpolated
+from generators.model.spread import Rounding, bounded, gap, interpolated, wrapped
 from generators.model.turning import with_wide_operands_unknown
 from generators.torch.operators import RULES
 from generators.torch.rule import BRANCHES, COND, INTEGERS, PLACES, REJECTED
@@ -199,6 +199,11 @@ def _bounds(node: Node, code: CodeType, values: Mapping[str, Bounded], dtype: st
     if "upsample" in node.op or "grid_sampler" in node.op:
         image = values[node.args[0]]
         results[0] = interpolated(results[0], image, sum(image.shape[2:]), results[0].dtype)
+    by_numbers = not any(isinstance(value, str) for value in node.attrs.values())
+    if node.op in ("aten.fmod", "aten.remainder") and is_float(results[0].dtype) and by_numbers:
+        given = dict(zip(node.slots, map(values.get, node.args), strict=True))
+        pair = (given.get(x) or Bounded.of(float(node.attrs[x])) for x in ("self", "other"))
+        results[0] = wrapped(results[0], *pair)
     if node.op.endswith("_aa"):
         # For one column PyTorch copies the first row, though it is right on the transposed image.
         results[0] = results[0].unknown_where(np.asarray(results[0].shape[-1] == 1))

@@ -35,7 +35,8 @@ def test_no_other_shipped_finding_reads_as_a_refusal():
     # An importer's words are weighed apart.
     later = [f for f in findings if f.failure.stage != "import"]
     refused = [f.id for f in later if is_refusal(f.failure.message, f.failure.place)]
-    assert refused == ["internal-error-argmax-090a381d"]
+    # In the second, TVM declines a thread axis that it has chosen itself.
+    assert sorted(refused) == ["internal-error-argmax-090a381d", "internal-error-webgpu-d05440c5"]
 
 
 @pytest.mark.parametrize(
