@@ -172,3 +172,9 @@ class Script:
         """The whole script, with `setup` run after the imports."""
         head = "\n\n".join(filter(None, [self.imports, setup, self.preamble]))
         return f"{head}\n\n\n{self.module}\n\n\n{self.body}\n"
+
+
+def tuple_check(name: str, length: int) -> str:
+    """The line of a script that holds a result to its arity."""
+    condition = f'hasattr({name}, "__len__") and len({name}) == {length}'
+    return f'assert {condition}, "{WRONG_TUPLE} {length}"'

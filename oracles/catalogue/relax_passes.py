@@ -12,7 +12,7 @@ from generators.graph.inference import infer
 from generators.graph.program import Program
 from generators.graph.symbols import DRAWN_SIZES, sizes_in
 from oracles.catalogue.entry import CLEANUPS, Condition, Order, Pass, declare, leave_out
-from oracles.outcome import RUN_CHANGED, WRONG_ADJOINT, WRONG_TUPLE
+from oracles.outcome import RUN_CHANGED, WRONG_ADJOINT, tuple_check
 
 _REGROUPS = Accuracy(rounding=4, regroups=True, finite_only=True)
 _COPIED = """\
@@ -306,8 +306,8 @@ declare(
         call=f"""\
 plain = vm["main"](*args).numpy()
 both = vm["main_adjoint"](*args)
-assert hasattr(both, "__len__") and len(both) == 2, "{WRONG_TUPLE} 2"
-assert hasattr(both[1], "__len__") and len(both[1]) == 1, "{WRONG_TUPLE} 1"
+{tuple_check("both", 2)}
+{tuple_check("both[1]", 1)}
 loss, (result,) = both
 assert loss.numpy().tobytes() == plain.tobytes(), "{RUN_CHANGED} the loss\"""",
         checks=_ADJOINTS_FIT,

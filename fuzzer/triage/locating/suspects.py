@@ -188,8 +188,8 @@ def _primitives(evidence: Evidence) -> Iterator[Weighed]:
             yield 84 - at, evidence.place_of_pass(_LOWERED_BY[name]), f"it lowers {name}"
         primitive = GPU_IDIOMS.get(name, name)
         # Such a step only marks a loop or a buffer, and leaves the work to a pass of the build.
-        marks = primitive.removeprefix(TE) in _MARKING or name in _LOWERED_BY
-        lowered = marks and (trace.open_passes or trace.spoiled or name in _LOWERED_BY)
+        marks = primitive.removeprefix(TE) in _MARKING
+        lowered = name in _LOWERED_BY or (marks and (trace.open_passes or trace.spoiled))
         weight = 92 if name in blamed and not lowered else 66
         yield weight - at, evidence.tvm.place_of_primitive(primitive), why
 

@@ -20,7 +20,7 @@ from oracles import catalogue
 from oracles.backends.common import plugin, versions
 from oracles.backends.common.source import ModuleSource
 from oracles.config import Config, Step
-from oracles.outcome import WRONG_TUPLE, Unsupported
+from oracles.outcome import Unsupported, tuple_check
 
 Namespace: TypeAlias = dict[str, Any]
 PRESENT_IRS = tuple(ir for ir in IRS if importlib.util.find_spec(f"tvm.{ir}"))
@@ -144,10 +144,7 @@ def _tuple_checks(program: Program) -> list[str]:
     for path in () if program.written else output_paths(program):
         for index in re.finditer(r"\[(\d+)\]", path):
             lengths[f"result{path[: index.start()]}"] = int(index[1]) + 1
-    return [
-        f'assert hasattr({name}, "__len__") and len({name}) == {length}, "{WRONG_TUPLE} {length}"'
-        for name, length in lengths.items()
-    ]
+    return [tuple_check(name, length) for name, length in lengths.items()]
 
 
 def outputs_lines(program: Program) -> list[str]:

@@ -19,12 +19,13 @@ from oracles.backends.common import progress, versions
 from oracles.backends.common.errors import SCRIPT_NAME, failure_of
 from oracles.backends.common.recipe import backend, in_context
 from oracles.backends.common.refusals import refuses_step
+from oracles.backends.common.targets import is_gpu
 from oracles.backends.tir import threads
 from oracles.backends.tir.state import DoesNotApply, State
 from oracles.backends.tir.tensor_expression import LEGALIZE, TensorExpression
 from oracles.backends.tir.tensor_ir import TensorIR
 from oracles.catalogue.schedules import moves_of
-from oracles.catalogue.target_kinds import GPU_KINDS, kind_of
+from oracles.catalogue.target_kinds import kind_of
 from oracles.config import Config, Step
 from oracles.outcome import INVALID, SCHEDULE_CUT, Failed, Unsupported
 
@@ -110,7 +111,7 @@ def _check(config: Config) -> None:
     if _is_te(config.schedule) and not versions.HAS_TE_SCHEDULES:
         raise Unsupported("this TVM has no te schedules")
     kind, moves = kind_of(config.target), moves_of(config)
-    if kind not in GPU_KINDS and any(name == "bind" for name, _ in moves):
+    if not is_gpu(config) and any(name == "bind" for name, _ in moves):
         raise Unsupported("only a GPU has threads to bind a loop to")
     if kind != "cuda" and any(primitives.DYNAMIC_SHARED in args.values() for _, args in moves):
         raise Unsupported("only CUDA is given dynamic shared memory")
@@ -146,7 +147,7 @@ def schedule_lines(program: Program, config: Config) -> tuple[list[str], list[st
         raise Unsupported("no kernel has the blocks and loops that the schedule names")
     calls += threads.BUILD if config.is_threaded else []
     lowering = _lowering(config.level, te)
-    if kind_of(config.target) in GPU_KINDS:
+    if is_gpu(config):
         # Some operators have a kernel of their own for a GPU, which no schedule could bind.
         lowering = ["with target:", *indented(lowering)]
     return ["from contextlib import suppress", *preamble], [*lowering, *calls]

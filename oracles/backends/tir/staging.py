@@ -13,7 +13,7 @@ from typing import Any
 
 from generators.core.source import literal
 from oracles.backends.common import versions
-from oracles.backends.tir.state import DoesNotApply
+from oracles.backends.tir.state import DoesNotApply, accessed
 
 # TVM may keep a whole buffer where a tile would do, and a device has little such memory.
 _MOST_ELEMENTS = 1 << 11
@@ -65,9 +65,7 @@ class BoundBlock:
 
     def cooperative_fetch(self, index: int, memory: str, loop: str, depth: int, lanes: int) -> str:
         """All threads of a block copy what it reads under a loop to shared memory."""
-        if index >= len(self.block.reads):
-            raise DoesNotApply(f"the block has no access {index}")
-        _require_small(read := self.block.reads[index])
+        _require_small(read := accessed(self.block.reads, index))
         if any(versions.buffer_in(read).same_as(versions.buffer_in(x)) for x in self.block.writes):
             raise DoesNotApply("the block writes what it reads")
         threads = {_axis(x): int(x.extent) for x in self.loops if "threadIdx" in _axis(x)}

@@ -34,6 +34,12 @@ class Place:
     loops_source: str
 
 
+def accessed(regions: Any, index: int) -> Any:
+    if index >= len(regions):
+        raise DoesNotApply(f"the block has no access {index}")
+    return regions[index]
+
+
 def loop_labels(names: Sequence[str]) -> list[str]:
     labels: list[str] = []
     for name in names:

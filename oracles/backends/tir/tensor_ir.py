@@ -16,11 +16,12 @@ from oracles.backends.common import versions
 from oracles.backends.tir import intrinsics
 from oracles.backends.tir.einsum import REDUCING_ITERATOR, paddable_axes
 from oracles.backends.tir.staging import BoundBlock, row_offset, runs_on_threads
-from oracles.backends.tir.state import DoesNotApply, Place, State, loop_labels
+from oracles.backends.tir.state import DoesNotApply, Place, State, accessed, loop_labels
 
 T = TypeVar("T")
 
 _LOOP_KINDS = ("serial", "parallel", "vectorize", "unroll", "bind")
+_ITERATOR_TYPE = tvm.get_global_func(f"{versions.SCHEDULING}.schedule.GetLoopIterType")
 _ATTACH = "{block}, {loop}, preserve_unit_loops={keep_unit_loops}"
 _ARGUMENTS = {
     "split": "{loop}, {factors}",
@@ -83,12 +84,6 @@ def _index_map(rank: int, args: Args) -> str:
 
 def _turned(items: list[T], turn: int) -> list[T]:
     return items[turn:] + items[:turn]
-
-
-def _accessed(regions: Any, index: int) -> Any:
-    if index >= len(regions):
-        raise DoesNotApply(f"the block has no access {index}")
-    return regions[index]
 
 
 def _iterators_in(block: Any, dim: Any) -> list[int]:
@@ -218,16 +213,16 @@ class TensorIR(State):
                 return {"order": literal(_turned(places, args["turn"]))}
             case "reindex_cache_read" | "reindex_cache_write":
                 regions = block.reads if "index" in args else block.writes
-                access = _accessed(regions, args.get("index", 0))
+                access = accessed(regions, args.get("index", 0))
                 return {"index_map": _reindexing(block, access, args["turn"])}
             case "cache_inplace":
-                written = versions.buffer_in(_accessed(block.writes, 0))
+                written = versions.buffer_in(accessed(block.writes, 0))
                 read = [versions.buffer_in(region).same_as(written) for region in block.reads]
                 if not any(read):
                     raise DoesNotApply("the block does not work in place")
                 return {"index": str(read.index(True))}
             case "annotate_buffer_access":
-                shape = versions.buffer_in(_accessed(block.reads, args["index"])).shape
+                shape = versions.buffer_in(accessed(block.reads, args["index"])).shape
                 is_static = all(type(dim).__name__ == "IntImm" for dim in shape)
                 if not (hasattr(self._sch, name) and is_static):
                     raise DoesNotApply("the buffer has no static shape")
@@ -247,12 +242,11 @@ class TensorIR(State):
         extent = getattr(self._sch.get(self._sch.get_loops(handle)[at]).extent, "value", None)
         if not isinstance(extent, int):
             raise DoesNotApply("the loop has no static extent")
-        written = versions.buffer_in(_accessed(self._sch.get(handle).writes, 0))
+        written = versions.buffer_in(accessed(self._sch.get(handle).writes, 0))
         return intrinsics.registration(args["form"], extent, versions.dtype_of(written))
 
     def _reduces(self, loop: Any) -> bool:
-        iterator_type = tvm.get_global_func(f"{versions.SCHEDULING}.schedule.GetLoopIterType")
-        return bool(iterator_type(self._sch, loop) != "S")
+        return bool(_ITERATOR_TYPE(self._sch, loop) != "S")
 
     def _idiom(self, name: str, key: Any, args: Args, sources: dict[str, str]) -> str:
         get, handles = self._sch.get, self._sch.get_loops(handle := self._handle(key))
